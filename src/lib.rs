@@ -1,1 +1,6 @@
-//! An event-sourced autoscaler.
+//! An event-sourced autoscaler. [`core`] decides, with no I/O; everything else is a shell that
+//! feeds it. `docs/architecture.md` is the map.
+
+pub mod cli;
+pub mod core;
+pub mod files;

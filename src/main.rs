@@ -1,3 +1,10 @@
-fn main() {
-    println!("Hello, world!");
+//! The `evenkeel` command.
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    evenkeel::cli::main()
 }

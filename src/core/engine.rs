@@ -1,0 +1,185 @@
+//! The one way to drive the core: messages and times in, records out.
+//!
+//! Every record that comes out has already been applied. Applying the same records to a new
+//! engine, in order, gives the same state.
+
+use super::agenda::{Deadlines, Queue};
+use super::input::Message;
+use super::input::{Accepted, Rejection};
+use super::record::{Decision, Explanation, Mark, Record};
+use super::service::{self, Context};
+use super::state::{Changes, Effects, State, TargetId};
+use super::time::{Span, Timestamp};
+
+/// A turn settles in two or three rounds. The cap turns a bug into a late decision, not a hang.
+const ROUNDS: usize = 16;
+
+#[derive(Debug, Default)]
+pub struct Engine {
+    state: State,
+    effects: Effects,
+    /// Changed since their wanted count was last worked out.
+    unobserved: Queue,
+    /// Due a decision.
+    undecided: Queue,
+    deadlines: Deadlines,
+    /// Records have come since the last [`Mark::Decided`].
+    batch_is_open: bool,
+    /// Kept for their allocations.
+    turns: Vec<TargetId>,
+    decisions: Vec<Decision>,
+}
+
+impl Engine {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Goes on from a snapshot.
+    pub fn from_state(state: State) -> Self {
+        let mut engine = Self { state, ..Self::default() };
+        engine.effects.touched.extend(engine.state.targets.iter().map(|(id, _)| id));
+        engine.queue_touched();
+        engine
+    }
+
+    /// Cloning it for a snapshot is cheap: targets are copied only when they next change.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// What has changed since the last call. The first call starts the tracking.
+    pub fn take_changes(&mut self) -> Changes {
+        self.effects.changes.replace(Changes::default()).unwrap_or_default()
+    }
+
+    /// Folds in a record from the log, deciding nothing.
+    pub fn apply(&mut self, record: &Record) {
+        self.state.apply(record, &mut self.effects);
+        self.queue_touched();
+        match record {
+            Record::Mark { mark, .. } => self.batch_is_open = *mark != Mark::Decided,
+            Record::Input(_) => self.batch_is_open = true,
+            Record::Rejected(_) | Record::Decision { .. } => {}
+        }
+    }
+
+    /// Validates and projects one message. It sends no command: that waits for [`Self::decide`],
+    /// so that a backlog is never acted on. `received` must not be later than that call's time.
+    pub fn ingest(&mut self, message: Message, log: &mut Vec<Record>) {
+        self.ingest_parsed(message.parse(), log);
+    }
+
+    /// [`Self::ingest`], for a caller that parses on another thread.
+    pub fn ingest_parsed(&mut self, parsed: Result<Accepted, Rejection>, log: &mut Vec<Record>) {
+        let record = match parsed {
+            Ok(accepted) if self.state.is_duplicate(&accepted) => return,
+            Ok(accepted) => match self.state.admit(&accepted) {
+                Ok(()) => {
+                    self.observe_until(accepted.message.received, log);
+                    Record::Input(accepted)
+                }
+                Err(cause) => Record::Rejected(Rejection::new(accepted.message, cause)),
+            },
+            Err(rejection) => Record::Rejected(rejection),
+        };
+        self.append(record, log);
+    }
+
+    /// Notes that a writer [`Started`](Mark::Started), or that there is a [`Gap`](Mark::Gap).
+    pub fn mark(&mut self, mark: Mark, time: Timestamp, log: &mut Vec<Record>) {
+        self.append(Record::Mark { time, mark }, log);
+    }
+
+    /// Ends a batch: decides for every target that changed or is due. A [`Mark::Decided`] comes
+    /// before the decisions. Where nothing came in and nothing is decided, nothing is logged.
+    pub fn decide(&mut self, now: Timestamp, log: &mut Vec<Record>) {
+        let now = now.max(self.state.clock());
+        while let Some((_, id)) = self.deadlines.pop_due(now) {
+            self.undecided.push(id);
+        }
+        log.push(Record::Mark { time: now, mark: Mark::Decided });
+        let start = log.len();
+
+        let mut turns = std::mem::take(&mut self.turns);
+        self.unobserved.drain_into(&mut turns);
+        self.undecided.drain_into(&mut turns);
+        for &id in &turns {
+            self.take_turn(id, now, service::decide, log);
+        }
+        self.turns = turns;
+
+        if self.batch_is_open || log.len() > start {
+            self.apply(&Record::Mark { time: now, mark: Mark::Decided });
+        } else {
+            log.pop();
+        }
+    }
+
+    /// When to call [`Self::decide`] if no message comes. It may be early, and is never late.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        if self.undecided.is_empty() { self.deadlines.next() } else { Some(self.state.clock()) }
+    }
+
+    /// Why a target does what it does at `now`. `None` for one that has no policy.
+    pub fn explain(&self, name: &str, now: Timestamp) -> Option<Explanation> {
+        let now = now.max(self.state.clock());
+        let mut target = self.state.targets.named(name)?.clone();
+        target.refresh(now);
+        service::explain(&target, &Context::new(&self.state, now))
+    }
+
+    fn append(&mut self, record: Record, log: &mut Vec<Record>) {
+        self.apply(&record);
+        log.push(record);
+    }
+
+    fn queue_touched(&mut self) {
+        for id in self.effects.touched.drain(..) {
+            self.unobserved.push(id);
+            self.undecided.push(id);
+        }
+    }
+
+    /// Follows the wanted counts through a backlog, a second of arrivals at a time, so that
+    /// debounce windows hold what happened during an outage.
+    fn observe_until(&mut self, received: Timestamp, log: &mut Vec<Record>) {
+        let clock = self.state.clock();
+        if received.secs() <= clock.secs() {
+            return;
+        }
+        let mut turns = std::mem::take(&mut self.turns);
+        self.unobserved.drain_into(&mut turns);
+        for &id in &turns {
+            self.take_turn(id, clock, service::observe, log);
+        }
+        self.turns = turns;
+        while let Some((deadline, id)) = self.deadlines.pop_due(received - Span::from_micros(1)) {
+            self.undecided.push(id);
+            self.take_turn(id, deadline.max(clock), service::observe, log);
+        }
+    }
+
+    /// Runs `step` and applies its decisions until it has no more, and notes the deadline.
+    fn take_turn(&mut self, id: TargetId, now: Timestamp, step: service::Step, log: &mut Vec<Record>) {
+        let Some(target) = self.state.targets.get_mut(id) else { return };
+        target.refresh(now);
+        for _ in 0..ROUNDS {
+            let Some(target) = self.state.targets.get(id) else { return };
+            let deadline = step(target, &Context::new(&self.state, now), &mut self.decisions);
+            if !self.decisions.is_empty() {
+                let name = target.name.clone();
+                for decision in self.decisions.drain(..) {
+                    self.state.apply_decision(id, &decision, now, &mut self.effects);
+                    log.push(Record::Decision { time: now, target: name.clone(), decision });
+                }
+            }
+            if let Some(deadline) = deadline {
+                debug_assert!(deadline > now, "a deadline must lie ahead");
+                return self.deadlines.set(id, deadline);
+            }
+        }
+        debug_assert!(false, "a turn did not settle");
+        self.deadlines.set(id, now + Span::seconds(1));
+    }
+}

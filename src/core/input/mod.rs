@@ -1,0 +1,251 @@
+//! Messages in, and what they mean. Everything is validated here, once; the rest of the core
+//! may assume finite numbers, safe names and JSON that Postgres will store.
+
+mod cloud_event;
+mod json;
+mod news;
+
+use bytes::Bytes;
+use compact_str::CompactString;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::json::Shape;
+pub use self::news::*;
+use super::limits;
+use super::name::{Name, Text};
+use super::number::Measure;
+use super::policy::Policy;
+use super::problem::{self, Problem};
+use super::time::Timestamp;
+
+/// One message, as it was published.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    /// Without the `evenkeel.<cluster>.` prefix.
+    pub subject: CompactString,
+    pub payload: Bytes,
+    /// When NATS stored it.
+    pub received: Timestamp,
+}
+
+/// The first tokens of the subjects that carry input.
+pub const KINDS: [&str; 7] = ["metric", "task", "node", "inventory", "scaling", "policy", "override"];
+
+/// What a valid message says.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    Metric(Sample),
+    Task(Box<TaskNews>),
+    Node(Box<NodeNews>),
+    Inventory(Box<Inventory>),
+    Scaling(Box<PlatformReport>),
+    /// `None` removes the policy.
+    Policy(Option<Policy>),
+    /// `None` lifts the override.
+    Override(Option<Box<Override>>),
+}
+
+impl Input {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Metric(_) => "metric",
+            Self::Task(_) => "task",
+            Self::Node(_) => "node",
+            Self::Inventory(_) => "inventory",
+            Self::Scaling(_) => "scaling",
+            Self::Policy(_) => "policy",
+            Self::Override(_) => "override",
+        }
+    }
+}
+
+/// A valid message with its meaning.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accepted {
+    pub message: Message,
+    pub target: Name,
+    pub input: Input,
+    /// A digest of the subject and the payload's `id`, by which a repeat is known.
+    pub id: Option<u64>,
+    /// The payload's own `time`, even where that is later than its arrival.
+    pub stated_time: Option<Timestamp>,
+}
+
+impl Accepted {
+    /// When it was true.
+    pub fn time(&self) -> Timestamp {
+        self.stated_time.map_or(self.message.received, |time| time.min(self.message.received))
+    }
+}
+
+/// A message that changes nothing, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection {
+    pub message: Message,
+    pub cause: String,
+}
+
+impl Rejection {
+    /// Causes quote what they were given, so they are cut short and kept to one printable line.
+    pub fn new(message: Message, cause: impl ToString) -> Self {
+        const LONGEST_CAUSE: usize = 500;
+        let printable = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
+        Self { message, cause: cause.to_string().chars().take(LONGEST_CAUSE).map(printable).collect() }
+    }
+}
+
+/// What any payload may carry beside its meaning.
+#[derive(Default, Deserialize)]
+struct Stamp {
+    id: Option<Text>,
+    time: Option<Timestamp>,
+}
+
+impl Message {
+    pub fn new(subject: impl Into<CompactString>, payload: impl Into<Bytes>, received: Timestamp) -> Self {
+        Self { subject: subject.into(), payload: payload.into(), received }
+    }
+
+    /// Validates the message by itself. The caps on state are checked when it is ingested.
+    pub fn parse(self) -> Result<Accepted, Rejection> {
+        match read(&self.subject, &self.payload) {
+            Ok((target, input, Stamp { id, time })) => {
+                let subject = || xxhash_rust::xxh3::xxh3_64(self.subject.as_bytes());
+                let id = id.filter(|id| !id.is_empty());
+                let id = id.map(|id| xxhash_rust::xxh3::xxh3_64_with_seed(id.as_bytes(), subject()));
+                Ok(Accepted { message: self, target, input, id, stated_time: time })
+            }
+            Err(problem) => Err(Rejection::new(self, problem)),
+        }
+    }
+}
+
+fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> {
+    let subject = Subject::parse(subject).map_err(|cause| Problem::at("subject", cause))?;
+    let limit = match subject.kind {
+        "inventory" => limits::INVENTORY_BYTES,
+        "policy" => limits::POLICY_BYTES,
+        _ => limits::MESSAGE_BYTES,
+    };
+    if payload.len() > limit {
+        return Err(Problem::new(format!(
+            "the payload's {} bytes are over the limit of {limit}",
+            payload.len()
+        )));
+    }
+    let shape = Shape::of(payload)?;
+    let (input, stamp) = if shape.is_cloud_event {
+        let (data, envelope) = cloud_event::open(shape.text)?;
+        let (mut input, own) = subject.read(&Shape::of(&data)?)?;
+        if let Input::Metric(sample) = &mut input {
+            sample.says_it_all = false;
+        }
+        (input, Stamp { id: own.id.or(envelope.id), time: own.time.or(envelope.time) })
+    } else {
+        subject.read(&shape)?
+    };
+    Ok((subject.target, input, stamp))
+}
+
+struct Subject<'a> {
+    kind: &'a str,
+    target: Name,
+    /// Empty but for a metric.
+    metric: Name,
+}
+
+impl<'a> Subject<'a> {
+    fn parse(subject: &'a str) -> Result<Self, String> {
+        let (kind, rest) = subject.split_once('.').unwrap_or((subject, ""));
+        let (target, metric) = match (kind, rest.split_once('.')) {
+            ("metric", Some((target, metric))) => (target, metric.parse()?),
+            ("metric", None) => return Err("a sample goes to metric.<target>.<name>".into()),
+            (_, None) if KINDS.contains(&kind) && !rest.is_empty() => (rest, Name::default()),
+            _ if KINDS.contains(&kind) => {
+                return Err(format!("expected {kind}.<name>, with no dot in the name"));
+            }
+            _ => return Err(format!("`{kind}` is not one of {}", KINDS.join(", "))),
+        };
+        if target == Name::ALL && kind != "override" {
+            return Err("`_all` is reserved for pausing the cluster".into());
+        }
+        Ok(Self { kind, target: target.parse()?, metric })
+    }
+
+    fn read(&self, shape: &Shape<'_>) -> Result<(Input, Stamp), Problem> {
+        match self.kind {
+            "metric" => self.sample(shape),
+            "policy" if shape.is_null() => Ok((Input::Policy(None), Stamp::default())),
+            "policy" => self.policy(shape.object()?),
+            "override" if shape.is_null() => Ok((Input::Override(None), Stamp::default())),
+            "override" => {
+                let asked: Override = shape.object()?;
+                Ok((Input::Override(asked.validated(&self.target)?.map(Box::new)), shape.object()?))
+            }
+            "task" => {
+                let mut news: Box<TaskNews> = shape.object()?;
+                news.validate()?;
+                let stamp = Stamp { id: news.id.take(), time: news.time };
+                Ok((Input::Task(news), stamp))
+            }
+            "node" => {
+                let news: Box<NodeNews> = shape.object()?;
+                news.validate()?;
+                Ok((Input::Node(news), shape.object()?))
+            }
+            "inventory" => {
+                let mut inventory: Box<Inventory> = shape.object()?;
+                inventory.validate()?;
+                let stamp = Stamp { id: inventory.id.take(), time: inventory.time };
+                Ok((Input::Inventory(inventory), stamp))
+            }
+            _ => {
+                let report: Box<PlatformReport> = shape.object()?;
+                report.validate()?;
+                Ok((Input::Scaling(report), shape.object()?))
+            }
+        }
+    }
+
+    fn sample(&self, shape: &Shape<'_>) -> Result<(Input, Stamp), Problem> {
+        #[derive(Default, Deserialize)]
+        struct Fields {
+            value: Option<Measure>,
+            source: Option<Text>,
+            gone: Option<bool>,
+            id: Option<Text>,
+            time: Option<Timestamp>,
+        }
+        let Fields { value, source, gone, id, time } = if shape.is_object() {
+            shape.object()?
+        } else {
+            Fields { value: Some(shape.read()?), ..Fields::default() }
+        };
+        let gone = gone == Some(true);
+        Problem::unless(value.is_some() || gone, "value", "is missing")?;
+        let kept = usize::from(value.is_some()) + usize::from(source.is_some()) + usize::from(time.is_some());
+        let sample = Sample {
+            metric: self.metric.clone(),
+            source: source.unwrap_or_default(),
+            value: value.filter(|_| !gone).map(|value| value.0),
+            says_it_all: shape.fields <= kept && !gone,
+        };
+        Ok((Input::Metric(sample), Stamp { id, time }))
+    }
+
+    fn policy(&self, mut fields: serde_json::Map<String, Value>) -> Result<(Input, Stamp), Problem> {
+        let stamp = ["id", "time"].into_iter().filter_map(|field| fields.shift_remove_entry(field));
+        let stamp = problem::typed(&Value::Object(stamp.collect()))?;
+        let name_field = if fields.contains_key("groups") { "pool" } else { "service" };
+        fields.entry(name_field).or_insert_with(|| self.target.as_str().into());
+        let policy = Policy::from_value(&Value::Object(fields))?;
+        let (named, subject) = (policy.name(), &self.target);
+        Problem::unless(
+            named == subject,
+            name_field,
+            format_args!("is {named}, but the subject names {subject}"),
+        )?;
+        Ok((Input::Policy(Some(policy)), stamp))
+    }
+}

@@ -1,0 +1,20 @@
+//! The pure core: no clock, I/O or randomness. [`State`](state::State) is a fold of the log, and
+//! deciding takes that state and a time. [`Engine`] drives both for every caller.
+
+mod agenda;
+mod engine;
+pub mod input;
+pub mod limits;
+pub mod name;
+pub mod number;
+pub mod pacing;
+pub mod policy;
+pub mod problem;
+pub mod record;
+pub mod resources;
+pub mod scalar;
+pub mod service;
+pub mod state;
+pub mod time;
+
+pub use self::engine::Engine;

@@ -1,0 +1,221 @@
+//! When a wanted count becomes a command: mode, backoff, debounce, cooldown and step. Services
+//! and node groups both go through here.
+
+use super::name::{Name, Text};
+use super::policy::{Mode, Pace, Pacing};
+use super::record::{Code, Command, Commanded, Cooldown, Decision, Direction, Inputs, Reason, Wanted};
+use super::state::{Order, Scaling};
+use super::time::{Span, Timestamp};
+
+/// The least cooldown after a command that `step` cut short. With none, all the steps would go
+/// out in one instant and the limit would mean nothing.
+const BETWEEN_STEPS: Span = Span::seconds(1);
+
+/// A command that may go out now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    pub to: u32,
+    /// `step` kept it from going further.
+    pub stepped: bool,
+    /// When the debounce window next lets it go further.
+    pub changes_at: Timestamp,
+}
+
+/// A rule that holds a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub code: Code,
+    /// [`Timestamp::NEVER`] where it does not end by itself.
+    pub until: Timestamp,
+}
+
+impl Hold {
+    pub fn open(code: Code) -> Self {
+        Self { code, until: Timestamp::NEVER }
+    }
+
+    /// Holds as `code` while `now` is before `until`.
+    pub fn before(until: Timestamp, now: Timestamp, code: Code) -> Result<(), Self> {
+        if now < until { Err(Self { code, until }) } else { Ok(()) }
+    }
+}
+
+/// One target's pacing at one time.
+#[derive(Clone, Copy, Debug)]
+pub struct Gate<'a> {
+    pub scaling: &'a Scaling,
+    pub pacing: Pacing,
+    pub desired: u32,
+    pub now: Timestamp,
+}
+
+/// Logs the end of the cooldowns that are over, and returns when the next one is.
+pub fn end_cooldowns(scaling: &Scaling, now: Timestamp, out: &mut Vec<Decision>) -> Timestamp {
+    let cooldowns = scaling.cooldowns().iter().copied();
+    out.extend(cooldowns.clone().filter(|cooldown| cooldown.ends_at <= now).map(Decision::CooldownEnded));
+    cooldowns.map(|cooldown| cooldown.ends_at).filter(|end| *end > now).min().unwrap_or(Timestamp::NEVER)
+}
+
+impl Gate<'_> {
+    pub fn pace(&self, direction: Direction) -> Pace {
+        match direction {
+            Direction::Up => self.pacing.up,
+            Direction::Down => self.pacing.down,
+        }
+    }
+
+    /// The record that the debounce window needs before it can be asked about `wanted`, if any.
+    pub fn news(&self, wanted: Wanted) -> Option<Decision> {
+        let is_news = self.pacing.debounces() && self.scaling.debounce().current() != Some(wanted);
+        is_news.then_some(Decision::Wanted(wanted))
+    }
+
+    /// The rules that even a `bounds` or `override` command obeys.
+    pub fn allows(&self, direction: Direction) -> Result<(), Hold> {
+        if direction == Direction::Down && self.pacing.mode == Mode::UpOnly {
+            return Err(Hold::open(Code::UpOnly));
+        }
+        let backoff = self.scaling.backoff().filter(|backoff| backoff.direction == direction);
+        Hold::before(backoff.map_or(Timestamp::EPOCH, |backoff| backoff.until), self.now, Code::Backoff)
+    }
+
+    /// Straight to `to`, which differs from `desired`.
+    pub fn force(&self, to: u32) -> Result<Move, Hold> {
+        self.allows(if to > self.desired { Direction::Up } else { Direction::Down })?;
+        self.unless_shadowed(Move { to, stepped: false, changes_at: Timestamp::NEVER })
+    }
+
+    /// As far towards `wanted`, which differs from `desired`, as the pace allows, and no lower
+    /// than `floor`, which is below `desired`.
+    pub fn towards(&self, wanted: u32, floor: u32) -> Result<Move, Hold> {
+        let direction = if wanted > self.desired { Direction::Up } else { Direction::Down };
+        let (pace, window) = (self.pace(direction), self.scaling.debounce());
+        self.allows(direction)?;
+        let (mut to, mut changes_at) = (wanted, Timestamp::NEVER);
+        if pace.debounce > Span::ZERO {
+            Hold::before(window.since(direction, self.desired) + pace.debounce, self.now, Code::Debounce)?;
+            if let Some((cautious, last_wanted)) = window.more_cautious(direction, self.now - pace.debounce) {
+                (to, changes_at) = (cautious, last_wanted + pace.debounce);
+            }
+        }
+        let step = pace.step.map_or(u32::MAX, |step| step.step_from(self.desired) as u32);
+        let within_step = to.clamp(self.desired.saturating_sub(step), self.desired.saturating_add(step));
+        let next = self.unless_shadowed(Move {
+            to: within_step.max(floor),
+            stepped: within_step != to,
+            changes_at,
+        })?;
+
+        let cooldowns = self.scaling.cooldowns().iter().filter(|cooldown| cooldown.direction == direction);
+        let cool_at = cooldowns.map(|cooldown| cooldown.ends_at).max().unwrap_or_default();
+        // In shadow mode the count can slide back to the one already logged, which ends this hold.
+        let until = if self.scaling.shadowed().is_some() && self.now < cool_at {
+            cool_at.min(changes_at)
+        } else {
+            cool_at
+        };
+        Hold::before(until, self.now, Code::Cooldown).map(|()| next)
+    }
+
+    fn unless_shadowed(&self, next: Move) -> Result<Move, Hold> {
+        if self.scaling.shadowed() == Some(next.to) {
+            Err(Hold { code: Code::Shadow, until: next.changes_at })
+        } else {
+            Ok(next)
+        }
+    }
+
+    /// Logs a command and the cooldowns that it starts.
+    pub fn command(
+        &self,
+        target: &Name,
+        next: Move,
+        remove: Vec<Text>,
+        reason: Reason,
+        inputs: Inputs,
+        out: &mut Vec<Decision>,
+    ) {
+        let direction = if next.to > self.desired { Direction::Up } else { Direction::Down };
+        let generation = self.now.millis().unsigned_abs().max(self.scaling.generation() + 1);
+        let command = Command {
+            id: Command::id_for(target, generation),
+            target: target.clone(),
+            generation,
+            direction,
+            from: self.desired,
+            to: next.to,
+            remove,
+            reason,
+            time: self.now,
+            expires: (direction == Direction::Down).then(|| self.now + Command::DOWN_EXPIRY),
+        };
+        out.push(Decision::Commanded(
+            Commanded { command, shadow: self.pacing.mode == Mode::Shadow, inputs }.into(),
+        ));
+        // A scale-out cools both directions, and a scale-in only its own.
+        for cooled in [Direction::Up, Direction::Down].into_iter().filter(|cooled| *cooled >= direction) {
+            let least = if next.stepped && cooled == direction { BETWEEN_STEPS } else { Span::ZERO };
+            let ends_at = self.now + self.pace(cooled).cooldown.max(least);
+            if ends_at > self.now {
+                out.push(Decision::CooldownStarted(Cooldown {
+                    direction: cooled,
+                    generation,
+                    started_at: self.now,
+                    ends_at,
+                }));
+            }
+        }
+    }
+
+    /// Words for a hold that this gate gave on the way to `wanted`. `None` for any other hold.
+    pub fn describe(&self, hold: Hold, wanted: u32) -> Option<String> {
+        let (until, desired) = (hold.until.whole_seconds(), self.desired);
+        let (direction, side, verb) = if wanted > desired {
+            (Direction::Up, "above", "scale-out")
+        } else {
+            (Direction::Down, "below", "scale-in")
+        };
+        Some(match hold.code {
+            Code::Debounce => {
+                let debounce = self.pace(direction).debounce;
+                format!(
+                    "wants {wanted}, and scales once it has been {side} {desired} for {debounce}, at {until}"
+                )
+            }
+            Code::Cooldown => format!("wants {wanted}, but the {verb} cooldown runs until {until}"),
+            Code::UpOnly => format!("wants {wanted}, but the mode is up_only"),
+            Code::Shadow => {
+                format!(
+                    "would scale to {}, but the mode is shadow",
+                    self.scaling.shadowed().unwrap_or(wanted)
+                )
+            }
+            Code::Backoff => {
+                let error = self.scaling.sent().iter().rev().find_map(|sent| sent.error.as_deref());
+                let error = error.unwrap_or("no cause given");
+                format!("wants {wanted}, but the last {verb} failed ({error}); the retry is at {until}")
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// The range that a count must stay in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Bounds {
+    /// An override's bound replaces the policy's, and pushes the other aside where they cross.
+    pub fn overridden(self, order: Option<&Order>) -> Self {
+        let Some(order) = order else { return self };
+        let min = order.count.or(order.min).unwrap_or(self.min.min(order.max.unwrap_or(u32::MAX)));
+        Self { min, max: order.count.or(order.max).unwrap_or(self.max.max(min)) }
+    }
+
+    pub fn clamp(self, count: u32) -> u32 {
+        count.clamp(self.min, self.max)
+    }
+}

@@ -1,0 +1,294 @@
+//! The checks of a service policy, and how each reads its metrics.
+
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Cron;
+use crate::core::limits;
+use crate::core::name::Name;
+use crate::core::number::{Amount, Count, Measure};
+use crate::core::problem::Problem;
+use crate::core::time::Span;
+
+/// One way to arrive at a count.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Total(Total),
+    Average(Average),
+    Exact(Exact),
+    Queue(Queue),
+    Steps(Steps),
+    Schedule(Box<Schedule>),
+    Forecast(Forecast),
+}
+
+/// How one source's samples in the window become one value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Over {
+    #[default]
+    Last,
+    Mean,
+    Max,
+}
+
+/// How the sources' values become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Combine {
+    Sum,
+    Max,
+    Mean,
+}
+
+/// How a check reads a metric, with the defaults filled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lens {
+    /// Zero when only the last sample counts.
+    pub window: Span,
+    pub over: Over,
+    pub combine: Combine,
+    pub stale_after: Span,
+    pub forget_after: Span,
+}
+
+/// Adds the fields that all metric checks share. Serde's `flatten` would let unknown ones through.
+macro_rules! metric_check {
+    ($(#[$doc:meta])* $check:ident, $combine:ident, { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $check {
+            /// The last part of the subject `metric.<target>.<name>`.
+            pub metric: Name,
+            $($fields)*
+            /// How far back `over` looks in each source's samples.
+            pub window: Option<Span>,
+            /// What to take from the window. Default: last.
+            pub over: Option<Over>,
+            /// How to join the sources. Default: sum for total, queue and forecast, else max.
+            pub combine: Option<Combine>,
+            /// The age at which a sample stops counting. Default: 2m.
+            pub stale_after: Option<Span>,
+            /// How long a quiet source blocks scale-in. Default: 15m.
+            pub forget_after: Option<Span>,
+        }
+
+        impl $check {
+            pub fn lens(&self) -> Lens {
+                let over = self.over.unwrap_or_default();
+                let stale_after = self.stale_after.unwrap_or(Span::minutes(2));
+                Lens {
+                    window: self.window.filter(|_| over != Over::Last).unwrap_or_default(),
+                    over,
+                    combine: self.combine.unwrap_or(Combine::$combine),
+                    stale_after,
+                    forget_after: self.forget_after.unwrap_or(Span::minutes(15)).max(stale_after),
+                }
+            }
+        }
+    };
+}
+
+metric_check! {
+    /// A total, divided by what one task should carry.
+    Total, Sum, {
+        /// What one task should carry.
+        pub per_task: Measure,
+    }
+}
+
+metric_check! {
+    /// A number that is already divided by a count, such as mean CPU.
+    Average, Max, {
+        /// The value to keep it at.
+        pub target: Measure,
+        /// How long before its `time` a sample may have been measured. Default: 1m.
+        pub lag: Option<Span>,
+    }
+}
+
+metric_check! {
+    /// A metric that is the count itself.
+    Exact, Max, {}
+}
+
+metric_check! {
+    /// A backlog. Give `per_task`, or `item_time` and `drain_within`.
+    Queue, Sum, {
+        /// The backlog that one worker should have.
+        pub per_task: Option<Measure>,
+        /// How long one worker takes over one item.
+        pub item_time: Option<Span>,
+        /// How soon the backlog should be gone.
+        pub drain_within: Option<Span>,
+        /// A metric of items arriving a second.
+        pub arrivals: Option<Name>,
+        /// A metric of items being worked on, which is added to the backlog.
+        pub in_flight: Option<Name>,
+    }
+}
+
+metric_check! {
+    /// Thresholds that add or remove tasks.
+    Steps, Max, {
+        pub rules: Vec<Rule>,
+    }
+}
+
+metric_check! {
+    /// Learns the load's trend, cycles and noise, and stays ahead of it.
+    Forecast, Sum, {
+        /// All that one task can carry.
+        pub per_task: Measure,
+        /// The accepted share of time above capacity. Default: 0.01.
+        pub risk: Option<Measure>,
+    }
+}
+
+/// A step to take while the value is above or below a threshold, or between two.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub above: Option<Measure>,
+    pub below: Option<Measure>,
+    /// `2`, `-1` or `-10%`.
+    pub add: Amount,
+}
+
+/// A count between two cron times.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub start: Cron,
+    pub end: Cron,
+    /// An IANA name such as Europe/Lisbon. Default: UTC.
+    #[serde(default, deserialize_with = "timezone")]
+    #[schemars(with = "Option<String>")]
+    pub timezone: Option<Tz>,
+    pub count: Count,
+}
+
+fn timezone<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Tz>, D::Error> {
+    let Some(name) = Option::<String>::deserialize(from)? else { return Ok(None) };
+    Tz::from_str_insensitive(&name).map(Some).map_err(|_| {
+        let known =
+            crate::core::problem::closest(&name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()));
+        let hint =
+            known.map_or("use a name such as Europe/Lisbon".into(), |zone| format!("did you mean `{zone}`?"));
+        serde::de::Error::custom(format!("unknown time zone `{name}`: {hint}"))
+    })
+}
+
+impl Average {
+    pub fn lag(&self) -> Span {
+        self.lag.unwrap_or(Span::minutes(1))
+    }
+}
+
+impl Forecast {
+    pub fn risk(&self) -> f64 {
+        self.risk.map_or(0.01, |risk| risk.0)
+    }
+}
+
+impl Rule {
+    pub fn matches(&self, value: f64) -> bool {
+        self.above.is_none_or(|above| value > above.0) && self.below.is_none_or(|below| value < below.0)
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
+        match (self.above, self.below) {
+            (None, None) => Err(Problem::new("a rule needs `above` or `below`")),
+            (Some(above), Some(below)) => {
+                Problem::unless(above < below, "above", "must be less than `below`")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Queue {
+    fn validate(&self) -> Result<(), Problem> {
+        match (self.per_task, self.item_time, self.drain_within) {
+            (Some(per_task), None, None) => {
+                Problem::unless(self.arrivals.is_none(), "arrivals", "needs `item_time` and `drain_within`")?;
+                positive(per_task.0, "per_task")
+            }
+            (None, Some(item_time), Some(drain_within)) => {
+                positive(item_time.secs_f64(), "item_time")?;
+                positive(drain_within.secs_f64(), "drain_within")
+            }
+            _ => Err(Problem::new("give either `per_task`, or both `item_time` and `drain_within`")),
+        }
+    }
+}
+
+impl Check {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Total(_) => "total",
+            Self::Average(_) => "average",
+            Self::Exact(_) => "exact",
+            Self::Queue(_) => "queue",
+            Self::Steps(_) => "steps",
+            Self::Schedule(_) => "schedule",
+            Self::Forecast(_) => "forecast",
+        }
+    }
+
+    /// The check's main metric and how it is read. `None` for a schedule.
+    pub fn signal(&self) -> Option<(&Name, Lens)> {
+        match self {
+            Self::Total(check) => Some((&check.metric, check.lens())),
+            Self::Average(check) => Some((&check.metric, check.lens())),
+            Self::Exact(check) => Some((&check.metric, check.lens())),
+            Self::Queue(check) => Some((&check.metric, check.lens())),
+            Self::Steps(check) => Some((&check.metric, check.lens())),
+            Self::Forecast(check) => Some((&check.metric, check.lens())),
+            Self::Schedule(_) => None,
+        }
+    }
+
+    /// Calls `visit` with every metric that the check reads.
+    pub fn each_signal(&self, mut visit: impl FnMut(&Name, Lens)) {
+        let Some((metric, lens)) = self.signal() else { return };
+        visit(metric, lens);
+        if let Self::Queue(queue) = self {
+            queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, lens));
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        if let Some((_, lens)) = self.signal() {
+            positive(lens.stale_after.secs_f64(), "stale_after")?;
+            Problem::unless(lens.over == Over::Last || lens.window > Span::ZERO, "over", "needs a `window`")?;
+        }
+        match self {
+            Self::Total(total) => positive(total.per_task.0, "per_task"),
+            Self::Average(average) => positive(average.target.0, "target"),
+            Self::Exact(_) => Ok(()),
+            Self::Queue(queue) => queue.validate(),
+            Self::Steps(Steps { rules, .. }) => {
+                let some = (1..=limits::LIST).contains(&rules.len());
+                Problem::unless(some, "rules", format_args!("give between 1 and {} rules", limits::LIST))?;
+                let mut rules = rules.iter().enumerate();
+                rules.try_for_each(|(index, rule)| rule.validate().map_err(|p| p.under(index).under("rules")))
+            }
+            Self::Schedule(schedule) => {
+                Problem::unless(schedule.start != schedule.end, "end", "equals `start`")
+            }
+            Self::Forecast(forecast) => {
+                positive(forecast.per_task.0, "per_task")?;
+                let risk = forecast.risk();
+                Problem::unless(risk > 0.0 && risk < 1.0, "risk", "must be between 0 and 1, such as 0.01")
+            }
+        }
+    }
+}
+
+fn positive(number: f64, field: &str) -> Result<(), Problem> {
+    Problem::unless(number > 0.0, field, "must be above zero")
+}

@@ -1,0 +1,123 @@
+//! The policy of a node pool.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Mode, Pace, PaceSettings, Pacing, or_default, validate_bounds, validate_name};
+use crate::core::limits;
+use crate::core::name::{Labels, Name, Text};
+use crate::core::number::{Amount, Count, Measure};
+use crate::core::problem::Problem;
+use crate::core::resources::Resources;
+use crate::core::time::Span;
+
+/// How to scale the node groups of a pool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolPolicy {
+    /// The pool's name. Each group is the target `<pool>/<group>`.
+    pub pool: Name,
+    pub groups: Vec<Group>,
+    /// The largest share of the pool that demand may fill, in each resource. Default: 1.
+    pub utilization: Option<Measure>,
+    #[serde(default)]
+    pub evaluator: EvaluatorChoice,
+    /// How soon every waiting task should start. Default: the longest startup + 1m.
+    pub start_within: Option<Span>,
+    #[serde(default)]
+    pub anticipate: Anticipate,
+    #[serde(default)]
+    pub order: OrderChoice,
+    /// Scaling out. Default: no debounce, and a cooldown of 5s.
+    #[serde(default, deserialize_with = "or_default")]
+    pub up: PaceSettings,
+    /// Scaling in. Default: a debounce of 5m, a cooldown of 1m and a step of 20%.
+    #[serde(default, deserialize_with = "or_default")]
+    pub down: PaceSettings,
+    /// How long ordered nodes may take to join. Default: 10m.
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub mode: Mode,
+}
+
+/// Nodes of one shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub name: Name,
+    /// What one node has.
+    pub resources: Resources,
+    /// What every node keeps for itself.
+    #[serde(default)]
+    pub reserved: Resources,
+    #[serde(default)]
+    pub labels: Labels,
+    /// The price of one node, in any unit. Default: 1.
+    pub cost: Option<Measure>,
+    #[serde(default)]
+    pub min: Count,
+    pub max: Count,
+    /// How long a new node takes to be ready.
+    pub startup: Option<Span>,
+}
+
+/// What turns demand without a node into nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EvaluatorChoice {
+    /// The cheapest nodes that start every task within `start_within`.
+    #[default]
+    Lifetime,
+    /// The cheapest nodes that hold every task now.
+    Pack,
+    /// A Rhai script.
+    Script(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Anticipate {
+    #[default]
+    None,
+    /// Add demand's rise over the last start-up time.
+    Trend,
+    /// Learn demand's cycles, and order nodes ahead of them.
+    Forecast,
+}
+
+/// The order in which placement tries nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderChoice {
+    #[default]
+    Tightest,
+    First,
+    LastMatch,
+    AfterLastMatch,
+    /// By the value of this node label.
+    Priority(Text),
+}
+
+impl PoolPolicy {
+    pub fn pacing(&self) -> Pacing {
+        let down = Pace {
+            debounce: Span::minutes(5),
+            cooldown: Span::minutes(1),
+            step: Some(Amount::Percent(20.0)),
+        };
+        Pacing { mode: self.mode, up: self.up.or(Pace::UP), down: self.down.or(down) }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        validate_name(&self.pool, "pool")?;
+        self.up.validate("up")?;
+        self.down.validate("down")?;
+        let share = self.utilization.is_none_or(|share| share.0 > 0.0 && share.0 <= 1.0);
+        Problem::unless(share, "utilization", "must be above 0 and at most 1, such as 0.8")?;
+        let some = (1..=limits::LIST).contains(&self.groups.len());
+        Problem::unless(some, "groups", format_args!("give between 1 and {} groups", limits::LIST))?;
+        self.groups.iter().enumerate().try_for_each(|(index, group)| {
+            validate_bounds(group.min.0, group.max.0).map_err(|problem| problem.under(index).under("groups"))
+        })
+    }
+}

@@ -1,0 +1,294 @@
+//! What the log holds. The serialised form of [`Decision`] and [`Mark`] is a stored format:
+//! add fields with defaults, and never rename or remove one.
+
+use std::fmt;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::input::{Accepted, Rejection};
+use super::name::{Name, Text};
+use super::time::{Span, Timestamp};
+
+/// One row of the log.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Input(Accepted),
+    /// Changes no state, so a fold may leave these out.
+    Rejected(Rejection),
+    Decision {
+        time: Timestamp,
+        target: Name,
+        decision: Decision,
+    },
+    Mark {
+        time: Timestamp,
+        mark: Mark,
+    },
+}
+
+impl Record {
+    /// The `kind` column of the log.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Input(accepted) => accepted.input.kind(),
+            Self::Rejected(_) => "rejected",
+            Self::Decision { decision, .. } => decision.kind(),
+            Self::Mark { mark: Mark::Decided, .. } => "batch",
+            Self::Mark { mark: Mark::Started, .. } => "started",
+            Self::Mark { mark: Mark::Gap { .. }, .. } => "gap",
+        }
+    }
+
+    /// The command to publish, if this is one. A shadow command is not.
+    pub fn command(&self) -> Option<&Command> {
+        match self {
+            Self::Decision { decision: Decision::Commanded(sent), .. } if !sent.shadow => Some(&sent.command),
+            _ => None,
+        }
+    }
+}
+
+/// Something that happened to the cluster as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    /// The clock was read and the core decided. The decisions follow this record.
+    Decided,
+    /// A writer took over, and will look at every target.
+    Started,
+    /// Input was lost, so no count is known until the platform reports again.
+    Gap { cause: String },
+}
+
+/// What the decider did about one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Decision {
+    #[serde(rename = "scaling.commanded")]
+    Commanded(Box<Commanded>),
+    #[serde(rename = "scaling.held")]
+    Held(Box<Held>),
+    /// The wanted count changed. Debounce windows are a fold of these.
+    #[serde(rename = "scaling.wanted")]
+    Wanted(Wanted),
+    /// `desired` rose to the live tasks, for a target that never reports its count.
+    #[serde(rename = "scaling.followed")]
+    Followed { count: u32 },
+    #[serde(rename = "cooldown.started")]
+    CooldownStarted(Cooldown),
+    /// `ends_at` is earlier than it was at the start where the cooldown was cut short.
+    #[serde(rename = "cooldown.ended")]
+    CooldownEnded(Cooldown),
+}
+
+impl Decision {
+    /// The name that serde gives the variant: the `kind` column, beside the content as `data`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Commanded(_) => "scaling.commanded",
+            Self::Held(_) => "scaling.held",
+            Self::Wanted(_) => "scaling.wanted",
+            Self::Followed { .. } => "scaling.followed",
+            Self::CooldownStarted(_) => "cooldown.started",
+            Self::CooldownEnded(_) => "cooldown.ended",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    /// `None` where the counts are equal.
+    pub fn between(from: u32, to: u32) -> Option<Self> {
+        (from != to).then_some(if to > from { Self::Up } else { Self::Down })
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Down => "down",
+        }
+    }
+}
+
+/// The payload of `command.<target>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    pub id: Uuid,
+    pub target: Name,
+    pub generation: u64,
+    pub direction: Direction,
+    pub from: u32,
+    pub to: u32,
+    #[serde(default)]
+    pub remove: Vec<Text>,
+    pub reason: Reason,
+    pub time: Timestamp,
+    /// After this a `down` must not be carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+impl Command {
+    /// How long a scale-in stays safe to carry out.
+    pub const DOWN_EXPIRY: Span = Span::minutes(2);
+
+    /// Ids are derived and not drawn, so that deciding again gives the same ones.
+    pub fn id_for(target: &Name, generation: u64) -> Uuid {
+        let digest = xxhash_rust::xxh3::xxh3_128_with_seed(target.as_bytes(), generation);
+        uuid::Builder::from_custom_bytes(digest.to_be_bytes()).into_uuid()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub code: Code,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commanded {
+    pub command: Command,
+    /// Logged and not published.
+    pub shadow: bool,
+    pub inputs: Inputs,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub reason: Reason,
+    /// When the rule that holds it ends, if it ends by itself.
+    pub until: Option<Timestamp>,
+    pub inputs: Inputs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub count: u32,
+    /// Some data was missing, so this time does not count towards a scale-in.
+    pub blind: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cooldown {
+    pub direction: Direction,
+    /// The generation of the command that started it.
+    pub generation: u64,
+    pub started_at: Timestamp,
+    pub ends_at: Timestamp,
+}
+
+/// All that a decision rested on.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inputs {
+    pub desired: Option<u32>,
+    pub running: u32,
+    /// What the checks ask for, within the bounds.
+    pub wanted: Option<u32>,
+    pub min: u32,
+    pub max: u32,
+    pub checks: Vec<CheckReport>,
+}
+
+/// What one check saw and concluded.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckReport {
+    pub check: CompactString,
+    pub samples: Vec<SampleReport>,
+    /// `None` where it has no opinion, or nothing to go on.
+    pub count: Option<u32>,
+    pub blind: bool,
+    pub arithmetic: String,
+    /// The tasks that an average was multiplied by to scale out.
+    pub multiplier: Option<u32>,
+}
+
+/// A metric as a check read it: after its window, with its sources combined.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SampleReport {
+    pub metric: Name,
+    pub value: f64,
+    /// The time of the newest sample in it.
+    pub time: Timestamp,
+    pub sources: u32,
+}
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $code:ident = $text:literal,)*) => {
+        /// Why a command went out, or why none did.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Code {
+            $($(#[$doc])* #[serde(rename = $text)] $code,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$code => $text,)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The checks asked for it.
+    Demand = "demand",
+    /// The count was outside the policy's bounds.
+    Bounds = "bounds",
+    /// An operator set the count or a bound.
+    Override = "override",
+    /// A pool's demand has no room.
+    Shortfall = "shortfall",
+    /// A pool has nodes that it does not need.
+    Spare = "spare",
+    Steady = "steady",
+    Debounce = "debounce",
+    Cooldown = "cooldown",
+    NoData = "no_data",
+    NoCount = "no_count",
+    NoInventory = "no_inventory",
+    Rollout = "rollout",
+    AtMax = "at_max",
+    AtMin = "at_min",
+    Paused = "paused",
+    Busy = "busy",
+    Budget = "budget",
+    Backoff = "backoff",
+    Unplaceable = "unplaceable",
+    Futile = "futile",
+    UpOnly = "up_only",
+    /// The command that it would send is already logged.
+    Shadow = "shadow",
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// Where a target stands at one time, and why. It is worked out on request, and not logged.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Explanation {
+    pub target: Name,
+    pub time: Timestamp,
+    pub reason: Reason,
+    /// The count of a command that is due at this time.
+    pub to: Option<u32>,
+    /// When the rule that holds it ends, if it ends by itself.
+    pub until: Option<Timestamp>,
+    pub inputs: Inputs,
+}

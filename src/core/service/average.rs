@@ -1,0 +1,55 @@
+//! The `average` check. An average is a load only when multiplied by the tasks that it was
+//! measured over. Multiplying by today's count is how other autoscalers overshoot.
+
+use super::checks::{Opinion, Probe, note};
+use crate::core::number::{DUST, Figure, tasks_for};
+use crate::core::policy::{Average, Over};
+use crate::core::state::Reading;
+
+impl Probe<'_, '_> {
+    pub(super) fn average(&mut self, check: &Average) -> Opinion {
+        let (mut opinion, lens, goal) = (Opinion::NONE, check.lens(), check.target.0);
+        let Some(reading) = self.read(&check.metric, &lens, &mut opinion) else { return opinion };
+
+        if reading.is_from_tasks() {
+            // Any other source here is most likely a task whose own event has yet to come.
+            let (sum, silent) = (reading.tasks.sum, reading.silent(self.running()));
+            self.show(&check.metric, &lens, reading, sum);
+            note!(self, " summed over {} tasks ÷ target {}", reading.tasks.count, Figure(goal));
+            let least = tasks_for(sum, goal);
+            return Opinion { count: Some(self.settle_silent(least, silent, || least + silent)), ..opinion };
+        }
+
+        let value = reading.value(lens.combine, 0, 0.0);
+        self.show(&check.metric, &lens, reading, value);
+        let Some((fewest, most)) = self.target.running.range(reading.oldest - check.lag(), reading.newest)
+        else {
+            note!(
+                self,
+                ", but no task is known to have been running then: publish task events or an inventory"
+            );
+            return Opinion { blind: true, ..opinion };
+        };
+        let pinned = self.pinned_multiplier(check, reading, value).filter(|pinned| *pinned < fewest);
+        let multiplier = pinned.unwrap_or(fewest);
+        let when = if pinned.is_some() { "running when it last changed" } else { "running when measured" };
+        note!(self, " × {multiplier} {when} ÷ target {}", Figure(goal));
+        if let Some(report) = &mut self.report {
+            report.multiplier = Some(multiplier);
+        }
+        let needed = |running: u32| tasks_for(value * f64::from(running), goal);
+        let count = self.settle(needed(multiplier), needed(most), format_args!("if {most} were running"));
+        Opinion { count: Some(count), ..opinion }
+    }
+
+    /// A value that has not moved since the last scale-out has probably not been measured since.
+    fn pinned_multiplier(&self, check: &Average, reading: &Reading, value: f64) -> Option<u32> {
+        let mut pins = self.target.pinned.iter();
+        let pin = pins.find(|pin| pin.metric == check.metric && (pin.value - value).abs() <= value * DUST)?;
+        let series = self.target.series(&check.metric)?;
+        let moved_and_came_back =
+            series.sources() == 1 && check.lens().over == Over::Last && series.changed_at() > pin.time;
+        let in_time = reading.newest < pin.time + check.lag() + self.policy.timeout();
+        (in_time && !moved_and_came_back).then_some(pin.multiplier)
+    }
+}

@@ -1,0 +1,173 @@
+//! What each check makes of its samples. The plain ones are here; the others have a file each.
+
+use std::fmt::{self, Write};
+
+use crate::core::name::Name;
+use crate::core::number::{Figure, tasks_for};
+use crate::core::policy::{Check, Lens, Over, Schedule, ServicePolicy};
+use crate::core::record::{CheckReport, SampleReport};
+use crate::core::state::{Reading, Target};
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opinion {
+    pub count: Option<u32>,
+    /// A metric has no fresh sample at all.
+    pub blind: bool,
+    /// A source has gone quiet, so the count may be too low.
+    pub partial: bool,
+    /// A queue would grow, were its workers not idle.
+    pub futile: bool,
+    pub valid_until: Timestamp,
+}
+
+impl Opinion {
+    pub const NONE: Self =
+        Self { count: None, blind: false, partial: false, futile: false, valid_until: Timestamp::NEVER };
+
+    /// Takes on all of `other` but its count.
+    pub fn include(&mut self, other: &Self) {
+        self.blind |= other.blind;
+        self.partial |= other.partial;
+        self.futile |= other.futile;
+        self.valid_until = self.valid_until.min(other.valid_until);
+    }
+}
+
+/// One check's view of its target.
+pub(super) struct Probe<'a, 'r> {
+    pub target: &'a Target,
+    pub policy: &'a ServicePolicy,
+    pub desired: u32,
+    pub now: Timestamp,
+    /// Where the working is written, when someone will read it.
+    pub report: Option<&'r mut CheckReport>,
+}
+
+/// Adds to the check's arithmetic. It formats nothing unless there is a report.
+macro_rules! note {
+    ($probe:expr, $($words:tt)*) => {
+        $probe.note(format_args!($($words)*))
+    };
+}
+pub(super) use note;
+
+impl<'a> Probe<'a, '_> {
+    pub fn check(mut self, index: usize, check: &Check) -> Opinion {
+        let opinion = match check {
+            Check::Total(total) => self.divide(&total.metric, total.lens(), Some(total.per_task.0)),
+            Check::Exact(exact) => self.divide(&exact.metric, exact.lens(), None),
+            Check::Average(average) => self.average(average),
+            Check::Queue(queue) => self.queue(queue),
+            Check::Steps(steps) => self.steps(steps),
+            Check::Schedule(schedule) => self.schedule(index, schedule),
+            Check::Forecast(forecast) => {
+                self.divide(&forecast.metric, forecast.lens(), Some(forecast.per_task.0))
+            }
+        };
+        if opinion.partial {
+            note!(self, "; a source is silent, which blocks scale-in");
+        }
+        if let Some(report) = self.report {
+            (report.check, report.count, report.blind) = (check.kind().into(), opinion.count, opinion.blind);
+        }
+        opinion
+    }
+
+    pub fn note(&mut self, words: fmt::Arguments<'_>) {
+        if let Some(report) = &mut self.report {
+            // Writing to a string cannot fail.
+            let _ = report.arithmetic.write_fmt(words);
+        }
+    }
+
+    pub fn running(&self) -> u32 {
+        self.target.tasks.counts().running
+    }
+
+    /// Reads a metric, and notes in `opinion` what it lacks and when it expires. `None` if blind.
+    pub fn read(&mut self, metric: &Name, lens: &Lens, opinion: &mut Opinion) -> Option<&'a Reading> {
+        let reading = self.target.reading(metric, lens);
+        opinion.valid_until = opinion.valid_until.min(reading.valid_until);
+        if reading.is_blind() {
+            opinion.blind = true;
+            match self
+                .target
+                .series(metric)
+                .and_then(|series| series.last_seen())
+                .map(Timestamp::whole_seconds)
+            {
+                Some(seen) => note!(self, "{metric} has no sample that counts (the last was at {seen})"),
+                None => note!(self, "{metric} has had no sample"),
+            }
+            return None;
+        }
+        opinion.partial |= reading.quiet > 0;
+        Some(reading)
+    }
+
+    /// Names a value in the arithmetic, and keeps it as an input.
+    pub fn show(&mut self, metric: &Name, lens: &Lens, reading: &Reading, value: f64) {
+        let Some(report) = &mut self.report else { return };
+        let (time, sources) = (reading.newest, reading.fresh_sources());
+        report.samples.push(SampleReport { metric: metric.clone(), value, time, sources });
+        note!(self, "{metric} {}", Figure(value));
+        match lens.over {
+            Over::Last => {}
+            Over::Mean => note!(self, " ({} mean)", lens.window),
+            Over::Max => note!(self, " ({} max)", lens.window),
+        }
+    }
+
+    /// Settles a count that is only known to lie between `least` and `most`: it leaves `desired`
+    /// as far as it is sure to need to. `because` says what the doubt is. Adds `spare`.
+    pub fn settle(&mut self, least: u32, most: u32, because: fmt::Arguments<'_>) -> u32 {
+        note!(self, " = {least}");
+        let spare = self.policy.spare;
+        let with_spare = |count: u32| spare.map_or(count, |spare| spare.on_top_of(count));
+        let count = self.desired.clamp(with_spare(least), with_spare(most.max(least)));
+        if most > least && with_spare(least) < self.desired {
+            note!(self, ", or up to {most} {because}");
+        }
+        match spare {
+            Some(spare) => note!(self, "; with {spare} spare, {count}"),
+            None if count != least && count != most => note!(self, "; so {count}"),
+            None => {}
+        }
+        count
+    }
+
+    /// `total`, or `exact` where there is no `per_task`.
+    fn divide(&mut self, metric: &Name, lens: Lens, per_task: Option<f64>) -> Opinion {
+        let mut opinion = Opinion::NONE;
+        let Some(reading) = self.read(metric, &lens, &mut opinion) else { return opinion };
+        let (running, share) = (self.running(), per_task.unwrap_or(1.0));
+        let value = reading.value(lens.combine, running, 0.0);
+        self.show(metric, &lens, reading, value);
+        if per_task.is_some() {
+            note!(self, " ÷ {} per task", Figure(share));
+        }
+        let count = self.settle_silent(tasks_for(value, share), reading.silent(running), || {
+            tasks_for(reading.value(lens.combine, running, share), share)
+        });
+        Opinion { count: Some(count), ..opinion }
+    }
+
+    /// [`Self::settle`], where `silent` tasks carry nothing in `least` and a full share in `most`.
+    pub fn settle_silent(&mut self, least: u32, silent: u32, most: impl FnOnce() -> u32) -> u32 {
+        let most = if silent > 0 { most() } else { least };
+        self.settle(least, most, format_args!("if the {silent} tasks with no sample that counts are full"))
+    }
+
+    fn schedule(&mut self, index: usize, schedule: &Schedule) -> Opinion {
+        let phase = self.target.phase(index);
+        let count = if phase.active {
+            note!(self, "the schedule until {}", phase.until);
+            Some(self.settle(schedule.count.0, schedule.count.0, format_args!("")))
+        } else {
+            note!(self, "the schedule is off until {}", phase.until);
+            None
+        };
+        Opinion { count, valid_until: phase.until, ..Opinion::NONE }
+    }
+}

@@ -1,0 +1,99 @@
+//! The decider for services and queue workers: checks give a wanted count, and rules turn that
+//! into a command or a hold. Everything here reads the state and changes nothing.
+
+mod assessment;
+mod average;
+mod checks;
+mod queue;
+mod removal;
+mod rules;
+mod steps;
+mod words;
+
+use self::assessment::Assessment;
+use self::rules::Verdict;
+use super::pacing;
+use super::record::{Decision, Direction, Explanation, Held};
+use super::state::{Order, State, Target};
+use super::time::Timestamp;
+
+/// What a decision needs from outside its target.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    pub now: Timestamp,
+    /// The pause on the whole cluster.
+    pub pause: Option<&'a Order>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(state: &'a State, now: Timestamp) -> Self {
+        Self { now, pause: state.cluster_override.active(now) }
+    }
+}
+
+/// Adds its decisions for a refreshed target, and returns the next deadline; or `None`, to be
+/// called again once those decisions are applied.
+pub type Step = fn(&Target, &Context<'_>, &mut Vec<Decision>) -> Option<Timestamp>;
+
+/// Logs the wanted count, and acts on nothing.
+pub fn observe(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
+    let Some(assessment) = Assessment::of(target, context, None) else { return Some(Timestamp::NEVER) };
+    out.extend(assessment.news());
+    Some(assessment.valid_until)
+}
+
+pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
+    let now = context.now;
+    let next_cooldown = pacing::end_cooldowns(&target.scaling, now, out);
+    let Some(assessment) = Assessment::of(target, context, None) else { return Some(next_cooldown) };
+
+    let follows_at = assessment.follows_live_at();
+    if follows_at <= now {
+        out.push(Decision::Followed { count: target.tasks.counts().live() });
+        return None;
+    }
+    if let Some(news) = assessment.news() {
+        out.push(news);
+        return None;
+    }
+    match assessment.verdict() {
+        Verdict::Command(next, _) => {
+            let Explanation { reason, inputs, .. } = explain(target, context)?;
+            let gate = assessment.gate;
+            let remove = match Direction::between(gate.desired, next.to) {
+                Some(Direction::Down) => removal::choose(&target.tasks, gate.desired, next.to),
+                _ => Vec::new(),
+            };
+            gate.command(&target.name, next, remove, reason, inputs, out);
+            None
+        }
+        Verdict::Hold(hold) => {
+            if target.scaling.hold() != Some(hold.code) {
+                let Explanation { reason, until, inputs, .. } = explain(target, context)?;
+                out.push(Decision::Held(Held { reason, until, inputs }.into()));
+            }
+            let pause_ends = context.pause.and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER);
+            Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))
+        }
+    }
+}
+
+/// The verdict with its words and inputs. Most decisions log nothing, so this is a second pass.
+pub fn explain(target: &Target, context: &Context<'_>) -> Option<Explanation> {
+    let mut checks = Vec::new();
+    let assessment = Assessment::of(target, context, Some(&mut checks))?;
+    let verdict = assessment.verdict();
+    let (to, until) = match verdict {
+        Verdict::Command(next, _) => (Some(next.to), None),
+        Verdict::Hold(hold) => (None, hold.until.finite()),
+    };
+    let reason = assessment.reason(verdict, &checks);
+    Some(Explanation {
+        target: target.name.clone(),
+        time: context.now,
+        reason,
+        to,
+        until,
+        inputs: assessment.inputs(checks),
+    })
+}

@@ -1,0 +1,113 @@
+//! A verdict in one sentence, for someone who was asleep a minute ago.
+
+use itertools::Itertools;
+
+use super::assessment::Assessment;
+use super::queue::FUTILE_AFTER;
+use super::rules::Verdict;
+use crate::core::pacing::{Hold, Move};
+use crate::core::record::{CheckReport, Code, Reason};
+
+impl Assessment<'_> {
+    pub fn reason(&self, verdict: Verdict, checks: &[CheckReport]) -> Reason {
+        match verdict {
+            Verdict::Command(next, Code::Demand) => {
+                Reason { code: Code::Demand, text: self.demand(next, checks) }
+            }
+            Verdict::Command(_, code) => Reason { code, text: self.forced(code) },
+            Verdict::Hold(hold) => Reason { code: hold.code, text: self.hold(hold, checks) },
+        }
+    }
+
+    /// Where `asked` comes from.
+    fn basis(&self, checks: &[CheckReport]) -> String {
+        match self.leader {
+            Some(leader) => checks[leader].arithmetic.clone(),
+            None if self.uses_fallback => {
+                format!("{}, so the fallback of {} applies", missing(checks), self.asked)
+            }
+            None if checks.is_empty() => "the policy has no checks".into(),
+            None => checks.iter().map(|check| &check.arithmetic).join("; "),
+        }
+    }
+
+    fn demand(&self, next: Move, checks: &[CheckReport]) -> String {
+        let (basis, wanted, to) = (self.basis(checks), self.wanted, next.to);
+        let limit = match wanted {
+            _ if wanted == self.asked => String::new(),
+            _ if wanted > self.asked => format!("; the minimum is {wanted}"),
+            _ if wanted == self.bounds.max => format!("; the maximum is {wanted}"),
+            _ => format!("; the pool's budget allows {wanted}"),
+        };
+        match to {
+            _ if to == wanted => basis + &limit,
+            _ if to < self.gate.desired && to == self.target.tasks.busy() => {
+                format!("{basis}{limit}; {to} are busy")
+            }
+            _ if next.stepped => format!("{basis}{limit}; one step goes to {to}"),
+            _ => format!("{basis}{limit}; {to} is the most cautious count wanted during the debounce"),
+        }
+    }
+
+    fn forced(&self, code: Code) -> String {
+        let (desired, bounds) = (self.gate.desired, self.bounds);
+        let breach = match self.order.and_then(|order| order.count) {
+            Some(count) => format!("the count is {count}"),
+            None if desired < bounds.min => format!("{desired} is below the minimum of {}", bounds.min),
+            None => format!("{desired} is above the maximum of {}", bounds.max),
+        };
+        match self.order.filter(|_| code == Code::Override) {
+            Some(order) => format!("{breach}, overridden {order}"),
+            None => breach,
+        }
+    }
+
+    fn hold(&self, hold: Hold, checks: &[CheckReport]) -> String {
+        let (name, tasks, desired, wanted) =
+            (&self.target.name, &self.target.tasks, self.gate.desired, self.wanted);
+        let overridden = || self.order.map(|order| format!(", overridden {order}")).unwrap_or_default();
+        let rule = match hold.code {
+            Code::Steady => return self.basis(checks),
+            Code::Override => return self.forced(Code::Override),
+            Code::NoData => {
+                return format!("no scale-in from {desired} while data is missing: {}", missing(checks));
+            }
+            Code::NoCount => {
+                let (why, or) = match self.target.lost_input {
+                    true => ("input was lost, so the count is unknown", "an inventory"),
+                    false => ("the count is unknown", "task events or an inventory"),
+                };
+                return format!(
+                    r#"{why}: publish {{"status": "observed", "count": N}} to scaling.{name}, or {or}"#
+                );
+            }
+            Code::Paused => format!("paused {}", self.pause.map(ToString::to_string).unwrap_or_default()),
+            Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
+            Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
+            Code::Budget => format!("the pool is full, and this service's share is {desired}"),
+            Code::Busy => format!("wants {wanted}, but {} tasks are busy", tasks.busy()),
+            Code::Futile => {
+                let (idle, running) = (tasks.idle(), tasks.counts().running);
+                format!(
+                    "more workers would not help: {idle} of {running} are idle, half or more for over {FUTILE_AFTER}"
+                )
+            }
+            Code::Rollout => {
+                let (versions, until) =
+                    (tasks.versions().map(|(version, _)| version).take(4).join(", "), hold.until);
+                format!(
+                    "wants {wanted}, but a rollout ({versions}) holds scale-in until {}",
+                    until.whole_seconds()
+                )
+            }
+            _ => self.gate.describe(hold, wanted).unwrap_or_default(),
+        };
+        format!("{rule}: {}", self.basis(checks))
+    }
+}
+
+/// The working of the blind checks, or of all where only some sources are silent.
+fn missing(checks: &[CheckReport]) -> String {
+    let any_blind = checks.iter().any(|check| check.blind);
+    checks.iter().filter(|check| check.blind == any_blind).map(|check| &check.arithmetic).join("; ")
+}

@@ -1,0 +1,154 @@
+//! A metric as one check reads it, over all its sources.
+//!
+//! A gauge is a cache: a tree of partial summaries, so that a sample, or a source going stale,
+//! costs the logarithm of the number of sources. What it holds after a refresh depends only on
+//! the state and the time, never on when it was refreshed before.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::core::policy::{Combine, Lens};
+use crate::core::time::Timestamp;
+
+/// Some sources' fresh values.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Values {
+    pub count: u32,
+    pub sum: f64,
+    pub max: f64,
+}
+
+impl Values {
+    pub(super) fn of(value: f64) -> Self {
+        Self { count: 1, sum: value, max: value }
+    }
+
+    fn join(self, other: Self) -> Self {
+        let sum = (self.sum + other.sum).min(f64::MAX);
+        Self { count: self.count + other.count, sum, max: self.max.max(other.max) }
+    }
+}
+
+/// What a metric's sources say at one time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    /// From sources that are not tasks.
+    pub shared: Values,
+    /// From running tasks that have warmed up.
+    pub tasks: Values,
+    /// Running tasks whose fresh sample is set aside for warm-up.
+    pub warming: u32,
+    /// Sources other than tasks that have gone stale and are not yet forgotten.
+    pub quiet: u32,
+    /// The times of the oldest and newest samples that the values rest on.
+    pub oldest: Timestamp,
+    pub newest: Timestamp,
+    /// When this could change with no new input.
+    pub valid_until: Timestamp,
+}
+
+impl Reading {
+    pub const EMPTY: Self = Self {
+        shared: Values { count: 0, sum: 0.0, max: 0.0 },
+        tasks: Values { count: 0, sum: 0.0, max: 0.0 },
+        warming: 0,
+        quiet: 0,
+        oldest: Timestamp::NEVER,
+        newest: Timestamp::EPOCH,
+        valid_until: Timestamp::NEVER,
+    };
+    const OUTDATED: Self = Self { valid_until: Timestamp::EPOCH, ..Self::EMPTY };
+
+    pub fn fresh_sources(&self) -> u32 {
+        self.shared.count + self.tasks.count + self.warming
+    }
+
+    pub fn is_blind(&self) -> bool {
+        self.fresh_sources() == 0
+    }
+
+    pub fn is_from_tasks(&self) -> bool {
+        self.tasks.count + self.warming > 0
+    }
+
+    /// How many of the `running` tasks should have a value here and do not.
+    pub fn silent(&self, running: u32) -> u32 {
+        if self.is_from_tasks() { running.saturating_sub(self.tasks.count) } else { 0 }
+    }
+
+    /// The sources joined, with each silent task counted as carrying `share`.
+    pub fn value(&self, combine: Combine, running: u32, share: f64) -> f64 {
+        let count = self.silent(running);
+        let silent =
+            Values { count, sum: f64::from(count) * share, max: if count > 0 { share } else { 0.0 } };
+        let all = self.shared.join(self.tasks).join(silent);
+        match combine {
+            Combine::Sum => all.sum,
+            Combine::Max => all.max,
+            Combine::Mean => all.sum / f64::from(all.count.max(1)),
+        }
+    }
+
+    fn join(&self, other: &Self) -> Self {
+        Self {
+            shared: self.shared.join(other.shared),
+            tasks: self.tasks.join(other.tasks),
+            warming: self.warming + other.warming,
+            quiet: self.quiet + other.quiet,
+            oldest: self.oldest.min(other.oldest),
+            newest: self.newest.max(other.newest),
+            valid_until: self.valid_until.min(other.valid_until),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Gauge {
+    pub lens: Lens,
+    refreshed_at: Timestamp,
+    /// A full binary tree in heap order, with a leaf for each source.
+    tree: SmallVec<[Reading; 1]>,
+}
+
+impl Gauge {
+    pub fn new(lens: Lens) -> Self {
+        Self { lens, refreshed_at: Timestamp::EPOCH, tree: smallvec![Reading::OUTDATED] }
+    }
+
+    pub fn reading(&self) -> &Reading {
+        &self.tree[0]
+    }
+
+    /// Notes that the source in `slot` must be read again.
+    pub fn outdate(&mut self, slot: usize) {
+        // A slot beyond the tree means that the next refresh builds a larger one.
+        let mut node = (self.tree.len() / 2 + slot).min(self.tree.len() - 1);
+        while self.tree[node].valid_until != Timestamp::EPOCH {
+            self.tree[node].valid_until = Timestamp::EPOCH;
+            node = node.saturating_sub(1) / 2;
+        }
+    }
+
+    /// Brings the reading to `now`. `read` gives the part of one of the `sources`.
+    pub fn refresh(&mut self, sources: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
+        let nodes = 2 * sources.next_power_of_two() - 1;
+        if self.tree.len() != nodes || now < self.refreshed_at {
+            self.tree = smallvec![Reading::OUTDATED; nodes];
+        }
+        self.refreshed_at = now;
+        self.refresh_node(0, now, &|slot| if slot < sources { read(slot) } else { Reading::EMPTY });
+    }
+
+    fn refresh_node(&mut self, node: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
+        if now < self.tree[node].valid_until {
+            return;
+        }
+        self.tree[node] = match node.checked_sub(self.tree.len() / 2) {
+            Some(slot) => read(slot),
+            None => {
+                self.refresh_node(2 * node + 1, now, read);
+                self.refresh_node(2 * node + 2, now, read);
+                self.tree[2 * node + 1].join(&self.tree[2 * node + 2])
+            }
+        };
+    }
+}

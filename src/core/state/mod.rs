@@ -1,0 +1,222 @@
+//! The projector: state is a fold of the log. Applying a record notes facts and judges nothing,
+//! so rebuilding from the log never decides again.
+
+mod admission;
+mod debounce;
+mod gauge;
+mod inventories;
+mod overrides;
+mod recent;
+mod running;
+mod scaling;
+mod series;
+mod target;
+mod targets;
+mod task;
+mod tasks;
+mod window;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::gauge::Reading;
+pub use self::overrides::{Order, Overrides};
+use self::recent::Recent;
+pub use self::scaling::{Backoff, CommandStatus, Scaling, Sent};
+pub use self::series::Series;
+pub use self::target::Target;
+pub use self::targets::{TargetId, Targets};
+pub use self::task::Task;
+pub use self::tasks::{Counts, TaskChange, Tasks};
+use super::input::{Accepted, Input, Inventory};
+use super::limits;
+use super::name::{Name, Text};
+use super::policy::Policy;
+use super::record::{Decision, Mark, Record};
+use super::time::Timestamp;
+
+/// One quiet target is tidied for this many inputs, so that none is ever a scan of them all.
+const INPUTS_PER_SWEEP: u64 = 32;
+
+/// All that the core knows. Its serialised form is a snapshot, which only this version can read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    /// The latest arrival or decision. It never goes back.
+    clock: Timestamp,
+    inputs: u64,
+    /// The override on `_all`.
+    pub cluster_override: Overrides,
+    pub targets: Targets,
+    ids: Recent,
+}
+
+/// What applying records did, for those who follow the state.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Targets to decide for.
+    pub touched: Vec<TargetId>,
+    /// `None` where nobody keeps projections.
+    pub changes: Option<Changes>,
+}
+
+/// What projections must be brought up to date for.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Targets that changed in more than their samples. One that is no longer in the state has
+    /// been forgotten. `_all` stands for the cluster's override.
+    pub targets: foldhash::HashSet<Name>,
+    /// Commands whose status changed, in order.
+    pub answers: Vec<(Name, Sent)>,
+}
+
+impl Effects {
+    fn changed(&mut self, name: &Name) {
+        if let Some(changes) = &mut self.changes {
+            changes.targets.insert(name.clone());
+        }
+    }
+}
+
+impl State {
+    pub fn clock(&self) -> Timestamp {
+        self.clock
+    }
+
+    pub fn apply(&mut self, record: &Record, effects: &mut Effects) {
+        match record {
+            Record::Input(accepted) => self.apply_input(accepted, effects),
+            Record::Rejected(_) => {}
+            Record::Decision { time, target, decision } => {
+                let id = self.targets.id_or_add(target);
+                self.apply_decision(id, decision, *time, effects);
+            }
+            Record::Mark { time, mark: Mark::Decided } => self.clock = self.clock.max(*time),
+            // These two leave the clock alone: a backlog that is older may follow them.
+            Record::Mark { mark: Mark::Started, .. } => self.touch_all(effects),
+            Record::Mark { mark: Mark::Gap { .. }, .. } => {
+                for id in self.targets.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+                    self.targets.edit(id, |target| {
+                        target.lose_input();
+                        effects.changed(&target.name);
+                    });
+                }
+                self.touch_all(effects);
+            }
+        }
+    }
+
+    pub(super) fn apply_decision(
+        &mut self,
+        id: TargetId,
+        decision: &Decision,
+        time: Timestamp,
+        effects: &mut Effects,
+    ) {
+        self.clock = self.clock.max(time);
+        let Some(target) = self.targets.get_mut(id) else { return };
+        target.apply_decision(decision, time);
+        if !matches!(decision, Decision::Wanted(_)) {
+            effects.changed(&target.name);
+        }
+    }
+
+    fn touch_all(&self, effects: &mut Effects) {
+        effects.touched.extend(self.targets.iter().map(|(id, _)| id));
+    }
+
+    fn apply_input(&mut self, accepted: &Accepted, effects: &mut Effects) {
+        self.clock = self.clock.max(accepted.message.received);
+        let (name, time, now) = (&accepted.target, accepted.time(), self.clock);
+        if let Some(id) = accepted.id {
+            self.ids.insert(id, now + limits::ID_MEMORY, now, limits::IDS);
+        }
+        self.sweep(effects);
+        match &accepted.input {
+            Input::Metric(sample) => {
+                return self.hear_of(name, effects, |target| target.sample(sample, time, now));
+            }
+            Input::Task(news) => self.hear_of(name, effects, |target| {
+                target.task(news, time, now);
+                target.counted |= news.state.is_some() && !target.lost_input;
+            }),
+            Input::Node(_) => {}
+            Input::Inventory(inventory) => self.apply_inventory(accepted, inventory, effects),
+            Input::Scaling(report) => {
+                let is_dated = accepted.stated_time.is_some();
+                let answered =
+                    self.hear_of(name, effects, |target| target.report(report, time, is_dated, now));
+                if let Some(changes) = &mut effects.changes {
+                    changes.answers.extend(answered.into_iter().map(|sent| (name.clone(), sent)));
+                }
+            }
+            Input::Policy(policy) => self.hear_of(name, effects, |target| {
+                if time >= target.policy_time {
+                    target.policy_time = time;
+                    let service =
+                        if let Some(Policy::Service(policy)) = policy { Some(policy.clone()) } else { None };
+                    target.set_policy(service, now);
+                }
+            }),
+            Input::Override(asked) if name.as_str() == Name::ALL => {
+                self.cluster_override.set(asked.as_deref(), time);
+                self.touch_all(effects);
+            }
+            Input::Override(asked) => {
+                self.hear_of(name, effects, |target| target.overrides.set(asked.as_deref(), time))
+            }
+        }
+        effects.changed(name);
+    }
+
+    fn apply_inventory(&mut self, accepted: &Accepted, inventory: &Inventory, effects: &mut Effects) {
+        let (time, now) = (accepted.time(), self.clock);
+        self.hear_of(&accepted.target, effects, |target| {
+            for news in inventory.tasks.iter().flatten() {
+                target.task(news, time, now);
+            }
+            let whole = target.inventories.add(inventory, accepted.stated_time, time);
+            if let Some(whole) = whole.filter(|whole| whole.has_tasks) {
+                let unlisted = target.tasks.iter().filter(|(_, task)| task.heard < whole.time);
+                for name in unlisted.map(|(name, _)| name.clone()).collect::<Vec<Text>>() {
+                    target.omit_task(&name, whole.time, now);
+                }
+                (target.counted, target.lost_input) = (true, false);
+            }
+        });
+    }
+
+    /// Changes the target that some input is about, which is then due a decision.
+    fn hear_of<T: Default>(
+        &mut self,
+        name: &Name,
+        effects: &mut Effects,
+        change: impl FnOnce(&mut Target) -> T,
+    ) -> T {
+        let (id, now) = (self.targets.id_or_add(name), self.clock);
+        effects.touched.push(id);
+        self.targets.edit(id, |target| {
+            target.heard_at = now;
+            target.tidy(now);
+            change(target)
+        })
+    }
+
+    /// A target tidies itself when it hears news. This reaches those that hear none.
+    fn sweep(&mut self, effects: &mut Effects) {
+        self.inputs += 1;
+        if !self.inputs.is_multiple_of(INPUTS_PER_SWEEP) {
+            return;
+        }
+        let now = self.clock;
+        self.ids.forget(now, usize::MAX);
+        let Some(id) = self.targets.cycle(self.inputs / INPUTS_PER_SWEEP) else { return };
+        if self.targets.get(id).is_some_and(|target| now >= target.heard_at + limits::MEMORY) {
+            let forgettable = self.targets.edit(id, |target| {
+                target.tidy(now);
+                target.is_forgettable(now)
+            });
+            if forgettable && let Some(name) = self.targets.remove(id) {
+                effects.changed(&name);
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A set of digests that forgets: event ids, and the names of stopped tasks.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "VecDeque<(Timestamp, u64)>")]
+pub struct Recent {
+    /// In order of expiry.
+    order: VecDeque<(Timestamp, u64)>,
+    expiry: HashMap<u64, Timestamp>,
+}
+
+impl Recent {
+    pub fn contains(&self, key: u64, now: Timestamp) -> bool {
+        self.expiry.get(&key).is_some_and(|expiry| now < *expiry)
+    }
+
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// Remembers `key` until `expiry`, or until `capacity` newer keys have come.
+    pub fn insert(&mut self, key: u64, expiry: Timestamp, now: Timestamp, capacity: usize) {
+        self.forget(now, capacity - 1);
+        self.order.push_back((expiry, key));
+        self.expiry.insert(key, expiry);
+    }
+
+    /// Drops what has expired, and the oldest beyond `keep`.
+    pub fn forget(&mut self, now: Timestamp, keep: usize) {
+        while let Some(&(expiry, key)) = self.order.front()
+            && (expiry <= now || self.order.len() > keep)
+        {
+            self.order.pop_front();
+            if self.expiry.get(&key) == Some(&expiry) {
+                self.expiry.remove(&key);
+            }
+        }
+        if self.order.is_empty() {
+            *self = Self::default();
+        }
+    }
+}
+
+impl From<VecDeque<(Timestamp, u64)>> for Recent {
+    fn from(order: VecDeque<(Timestamp, u64)>) -> Self {
+        Self { expiry: order.iter().map(|&(expiry, key)| (key, expiry)).collect(), order }
+    }
+}
+
+impl Serialize for Recent {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.order.serialize(to)
+    }
+}

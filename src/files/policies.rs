@@ -1,0 +1,46 @@
+//! Policy files: one policy, a list of them, or several YAML documents of either.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{BadFile, Documents};
+use crate::core::limits;
+use crate::core::name::Name;
+use crate::core::policy::Policy;
+use crate::core::problem::Problem;
+
+#[derive(Clone, Debug)]
+pub struct PolicyInFile {
+    pub policy: Policy,
+    /// The policy as it was written, which is what to publish.
+    pub written: Value,
+    pub file: String,
+}
+
+/// Every policy in the files, or the first error. No name may have two.
+pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<PolicyInFile>, BadFile> {
+    let (mut found, mut files_by_name) = (Vec::new(), HashMap::<Name, String>::new());
+    for path in paths {
+        let (documents, file, before) = (Documents::read(path)?, path.display().to_string(), found.len());
+        documents.each_item(|written| {
+            let policy = Policy::from_value(written)?;
+            if written.to_string().len() > limits::POLICY_BYTES {
+                return Err(Problem::new(format!(
+                    "the policy is over the limit of {} bytes",
+                    limits::POLICY_BYTES
+                )));
+            }
+            if let Some(other) = files_by_name.insert(policy.name().clone(), file.clone()) {
+                return Err(Problem::new(format!("{} already has a policy in {other}", policy.name())));
+            }
+            found.push(PolicyInFile { policy, written: written.clone(), file: file.clone() });
+            Ok(())
+        })?;
+        if found.len() == before {
+            return Err(BadFile::new(path, None, "holds no policy"));
+        }
+    }
+    Ok(found)
+}
