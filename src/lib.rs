@@ -3,4 +3,6 @@
 
 pub mod cli;
 pub mod core;
+#[cfg(feature = "server")]
+pub mod dev;
 pub mod files;

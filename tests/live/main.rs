@@ -1,0 +1,6 @@
+//! Tests against real Postgres and NATS. Each starts its own servers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod servers;
