@@ -6,3 +6,5 @@ pub mod core;
 #[cfg(feature = "server")]
 pub mod dev;
 pub mod files;
+pub mod replay;
+pub mod scenario;

@@ -1,6 +1,9 @@
 //! The command line. Each subcommand has a module with its `Args` and a `run`.
 
 mod check;
+mod replay;
+mod schema;
+mod test;
 
 use std::io;
 use std::process::ExitCode;
@@ -20,6 +23,9 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Check(check::Args),
+    Test(test::Args),
+    Replay(replay::Args),
+    Schema(schema::Args),
 }
 
 /// The user's input is at fault, so the exit code is 2, as for a bad file or a bad flag.
@@ -31,6 +37,9 @@ pub struct BadInput(pub String);
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Check(args) => check::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Schema(args) => schema::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

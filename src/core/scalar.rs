@@ -4,8 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use serde::Deserializer;
 use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer};
 
 /// A value with a text form, and a meaning for a bare number.
 pub trait FromScalar: FromStr<Err = String> {
@@ -23,6 +23,11 @@ pub trait FromScalar: FromStr<Err = String> {
 
 pub fn read<'de, T: FromScalar, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
     from.deserialize_any(ScalarVisitor(PhantomData))
+}
+
+/// Tells a field that is `null` from one that is missing: as a payload, `null` removes a policy.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
 }
 
 pub fn non_negative(number: f64) -> Result<f64, String> {

@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 pub use self::policies::{PolicyInFile, read_policies};
 pub use self::yaml::{Documents, YAML_BYTES};
 
@@ -25,21 +27,28 @@ impl BadFile {
     }
 }
 
-/// Opens a file, or standard input for `-`.
+/// Opens a file, or standard input for `-`, as UTF-8. A byte-order mark is dropped, and UTF-16
+/// with one is converted.
 pub fn open(path: &Path) -> Result<Box<dyn Read>, BadFile> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
-    }
-    Ok(Box::new(File::open(path).map_err(|error| BadFile::new(path, None, error))?))
+    let bad = |error: io::Error| BadFile::new(path, None, error);
+    let bytes: Box<dyn Read> = match path.extension() {
+        _ if path == Path::new("-") => Box::new(io::stdin()),
+        #[cfg(feature = "server")]
+        Some(extension) if extension == "zst" => {
+            Box::new(File::open(path).and_then(zstd::Decoder::new).map_err(bad)?)
+        }
+        _ => Box::new(File::open(path).map_err(bad)?),
+    };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
-/// A file of at most `limit` bytes as text: UTF-8, or UTF-16 with a byte-order mark. Bytes that
-/// are neither become U+FFFD, which is harmless in a comment and an error in a name.
+/// A file of at most `limit` bytes as text. Bytes that are not UTF-8 become U+FFFD, which is
+/// harmless in a comment and an error in a name.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, BadFile> {
     let mut bytes = Vec::new();
     open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| BadFile::new(path, None, error))?;
     if bytes.len() as u64 > limit {
         return Err(BadFile::new(path, None, format!("larger than the limit of {} MiB", limit >> 20)));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

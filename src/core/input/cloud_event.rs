@@ -10,6 +10,7 @@ use super::json::Shape;
 use super::{Message, Stamp};
 use crate::core::name::Text;
 use crate::core::problem::Problem;
+use crate::core::scalar::present;
 use crate::core::time::Timestamp;
 
 /// The data of a structured event, and the stamp on its envelope.
@@ -19,13 +20,9 @@ pub(super) fn open(text: &str) -> Result<(Cow<'_, [u8]>, Stamp), Problem> {
         id: Option<Text>,
         source: Option<String>,
         time: Option<Timestamp>,
-        /// `null` is data: it removes a policy or lifts an override.
         #[serde(borrow, default, deserialize_with = "present")]
         data: Option<&'a RawValue>,
         data_base64: Option<String>,
-    }
-    fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
-        Deserialize::deserialize(from).map(Some)
     }
 
     let envelope: Envelope<'_> = Shape { text, fields: 0, is_cloud_event: true }.object()?;
