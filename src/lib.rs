@@ -6,5 +6,7 @@ pub mod core;
 #[cfg(feature = "server")]
 pub mod dev;
 pub mod files;
+pub mod plot;
 pub mod replay;
 pub mod scenario;
+pub mod trace;
