@@ -3,6 +3,7 @@
 
 mod agenda;
 mod engine;
+pub mod forecast;
 pub mod input;
 pub mod limits;
 pub mod name;

@@ -61,9 +61,7 @@ impl<'a> Probe<'a, '_> {
             Check::Queue(queue) => self.queue(queue),
             Check::Steps(steps) => self.steps(steps),
             Check::Schedule(schedule) => self.schedule(index, schedule),
-            Check::Forecast(forecast) => {
-                self.divide(&forecast.metric, forecast.lens(), Some(forecast.per_task.0))
-            }
+            Check::Forecast(forecast) => self.forecast(forecast),
         };
         if opinion.partial {
             note!(self, "; a source is silent, which blocks scale-in");

@@ -4,6 +4,7 @@
 mod assessment;
 mod average;
 mod checks;
+mod forecast;
 mod queue;
 mod removal;
 mod rules;

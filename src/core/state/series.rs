@@ -73,7 +73,7 @@ impl Series {
         if self.sources.first()?.name == *source { Some(0) } else { self.slots.get(source).copied() }
     }
 
-    /// Takes in a sample, or with no `value` retires its source. Tells whether it was the newest.
+    /// Takes in a sample, or with no `value` retires its source. Tells whether it was news.
     pub(super) fn record(
         &mut self,
         name: &Text,
@@ -87,6 +87,7 @@ impl Series {
         });
         let source = &mut self.sources[slot];
         let is_newest = time >= source.time;
+        let is_news = is_newest && (time, value) != (source.time, source.value);
         if is_newest {
             if source.value != value {
                 self.changed_at = now;
@@ -104,7 +105,7 @@ impl Series {
             _ => {}
         }
         self.outdate(slot);
-        is_newest
+        is_news
     }
 
     /// Starts keeping `keep` of history, from each source's newest sample.
@@ -151,7 +152,7 @@ impl Series {
         slot
     }
 
-    pub(super) fn refresh(&mut self, lens: Lens, tasks: &Tasks, warmup: Span, now: Timestamp) {
+    pub(crate) fn refresh(&mut self, lens: Lens, tasks: &Tasks, warmup: Span, now: Timestamp) {
         let at = self.gauges.iter().position(|gauge| gauge.lens == lens).unwrap_or_else(|| {
             self.gauges.push(Gauge::new(lens));
             self.gauges.len() - 1

@@ -12,6 +12,7 @@ use super::running::RunningHistory;
 use super::scaling::{Scaling, Sent};
 use super::series::Series;
 use super::tasks::{TaskChange, Tasks};
+use crate::core::forecast::Forecasts;
 use crate::core::input::{PlatformReport, ReportStatus, Sample, TaskNews, TaskState};
 use crate::core::limits;
 use crate::core::name::{Name, Text};
@@ -60,6 +61,7 @@ pub struct Target {
     series: SmallVec<[Series; 1]>,
     pub running: RunningHistory,
     pub pinned: Vec<Pinned>,
+    pub forecasts: Forecasts,
     pub inventories: Inventories,
     pub(super) policy_time: Timestamp,
     /// A cache, by index of check: searching cron times is slow.
@@ -146,6 +148,7 @@ impl Target {
             let keep = self.longest(self.series[at].name(), |lens| lens.window);
             self.series[at].keep(keep.unwrap_or_default());
         }
+        self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
     }
 
     pub(super) fn sample(&mut self, sample: &Sample, time: Timestamp, now: Timestamp) {
@@ -158,7 +161,11 @@ impl Target {
             self.series.push(Series::new(sample.metric.clone(), keep));
             self.series.len() - 1
         });
-        self.series[at].record(&sample.source, time, sample.value, now);
+        if self.series[at].record(&sample.source, time, sample.value, now)
+            && let Some(policy) = &self.policy
+        {
+            self.forecasts.hear(policy, &mut self.series[at], &self.tasks, (sample, time), now);
+        }
     }
 
     pub(super) fn task(&mut self, news: &TaskNews, time: Timestamp, now: Timestamp) -> Option<TaskChange> {

@@ -1,0 +1,69 @@
+//! The expected level: a robust regression on recent levels and on earlier cycles.
+
+use serde::{Deserialize, Serialize};
+
+use super::cycle::Echo;
+use super::history::History;
+use super::learner::{Learner, Prior, dot};
+
+/// The ages at which each mean of recent steps ends. Each starts where the one before ended.
+const SPANS: [usize; 8] = [2, 3, 4, 6, 10, 20, 48, 128];
+const PER_CYCLE: usize = 5;
+const INPUTS: usize = SPANS.len() + 1 + 3 * PER_CYCLE;
+
+/// Until it knows better, it expects the level to stay where it is.
+fn prior() -> Prior<INPUTS> {
+    Prior { weights: [0.0; INPUTS], firmness: 3.0, memory: 3000.0 }
+}
+
+/// Differences between levels, so that the weights hold at any load.
+pub struct Clues {
+    now: f32,
+    inputs: [f32; INPUTS],
+}
+
+impl Clues {
+    pub fn new(history: &History, age: usize, echoes: &[Option<Echo>; 3], spread: f32) -> Self {
+        let now = history.at(age);
+        let mut inputs = [0.0; INPUTS];
+        let mut from = 1;
+        for (input, to) in inputs.iter_mut().zip(SPANS) {
+            let window = history.window(age + from, to - from);
+            *input = window.iter().map(|code| code.level() - now).sum::<f32>() / window.len().max(1) as f32;
+            from = to;
+        }
+        inputs[SPANS.len()] = spread * 0.0;
+        let before = (inputs[0] + inputs[1] + inputs[2]) / 3.0 + now;
+        for (inputs, echo) in inputs[SPANS.len() + 1..].chunks_mut(PER_CYCLE).zip(echoes) {
+            if let Some(echo) = echo {
+                inputs.copy_from_slice(&[
+                    echo.usual - now,
+                    echo.usual_now - now,
+                    echo.usual_before - before,
+                    echo.ahead()[0] - echo.usual,
+                    echo.last_now - echo.usual_now,
+                ]);
+            }
+        }
+        Self { now, inputs }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Centre(Learner<INPUTS>);
+
+impl Centre {
+    pub fn expect(&self, clues: &Clues) -> f32 {
+        (clues.now + dot(&self.0.weights(&prior()), &clues.inputs)).max(0.0)
+    }
+
+    /// `spread` is the size of a usual error.
+    pub fn learn(&mut self, clues: &Clues, outcome: f32, spread: f32) {
+        let error = clues.now + dot(&self.0.weights(&prior()), &clues.inputs) - outcome;
+        // Neither a wild input nor a wild outcome may outweigh the many ordinary lessons.
+        let largest = clues.inputs.iter().fold(0.0, |largest, input| input.abs().max(largest));
+        let unit = spread + 0.1 * largest;
+        let weight = (2.0 * unit / error.abs()).min(1.0);
+        self.0.learn(&prior(), &clues.inputs.map(|input| [input / unit]), [weight * error / unit], [weight]);
+    }
+}

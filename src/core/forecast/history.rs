@@ -1,0 +1,114 @@
+//! The load of past steps, in bounded memory: recent steps one by one, older ones by their peaks.
+//!
+//! The model works on *levels*, the square roots of loads. Counting noise is then about as large
+//! at any level, zero needs no special case, and the metric's unit makes no difference.
+
+use serde::{Deserialize, Serialize};
+
+/// Steps kept one by one: over a day of the shortest step.
+const RECENT: usize = 3072;
+/// Older steps share one peak between this many.
+const STRIDE: usize = 10;
+/// Peaks kept: over a week of the shortest step.
+const PEAKS: usize = 2048;
+/// The most steps remembered.
+pub const REACH: usize = STRIDE * PEAKS;
+
+/// A level as a 16-bit float with no sign: loads from 1e-14 to 1e24, to a part in a thousand.
+/// Codes order as their levels do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Code(i16);
+
+impl Code {
+    const ZERO: Self = Self(i16::MIN);
+    const DROPPED_BITS: u32 = 13;
+    const OFFSET: i32 = ((127 - 24) << 10) - i16::MIN as i32;
+
+    pub fn of(level: f32) -> Self {
+        let rounded =
+            (level.max(0.0).to_bits() as i32 + (1 << (Self::DROPPED_BITS - 1))) >> Self::DROPPED_BITS;
+        Self((rounded - Self::OFFSET).clamp(i16::MIN.into(), i16::MAX.into()) as i16)
+    }
+
+    pub fn level(self) -> f32 {
+        let bits = (i32::from(self.0) + Self::OFFSET) << Self::DROPPED_BITS;
+        if self == Self::ZERO { 0.0 } else { f32::from_bits(bits as u32) }
+    }
+}
+
+/// Ages count steps back from the newest, whose age is 0.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first.
+    recent: Vec<Code>,
+    peaks: Vec<Code>,
+    steps: u64,
+}
+
+impl History {
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// How many ages [`Self::at`] knows.
+    pub fn len(&self) -> usize {
+        (self.steps as usize).min(REACH - STRIDE)
+    }
+
+    pub fn push(&mut self, level: f32) {
+        if self.steps > 0 && self.steps.is_multiple_of(STRIDE as u64) {
+            let peak = Code::of(self.peak(0, STRIDE));
+            push_within(&mut self.peaks, peak, PEAKS);
+        }
+        push_within(&mut self.recent, Code::of(level), RECENT);
+        self.steps += 1;
+    }
+
+    /// Replaces the newest step.
+    pub fn revise(&mut self, level: f32) {
+        if let Some(newest) = self.recent.last_mut() {
+            *newest = Code::of(level);
+        }
+    }
+
+    /// The level at `age`, or the oldest known.
+    pub fn at(&self, age: usize) -> f32 {
+        let age = age.min(self.len().saturating_sub(1));
+        if let Some(index) = self.recent.len().checked_sub(age + 1) {
+            return self.recent[index].level();
+        }
+        let without_peak = (self.steps.saturating_sub(1) % STRIDE as u64) as usize + 1;
+        self.peaks.iter().nth_back(age.saturating_sub(without_peak) / STRIDE).map_or(0.0, |peak| peak.level())
+    }
+
+    /// Up to `steps` recent steps that end at `age`, oldest first.
+    pub fn window(&self, age: usize, steps: usize) -> &[Code] {
+        let end = self.recent.len().saturating_sub(age);
+        &self.recent[end.saturating_sub(steps)..end]
+    }
+
+    pub fn peak(&self, age: usize, steps: usize) -> f32 {
+        Code(self.window(age, steps).iter().fold(i16::MIN, |peak, code| peak.max(code.0))).level()
+    }
+
+    /// The same past, in steps that are `ratio` times as long.
+    pub fn resampled(&self, ratio: f64) -> Self {
+        let mut resampled = Self::default();
+        for age in (0..((self.len() as f64 / ratio).ceil() as usize).min(REACH)).rev() {
+            let (from, to) = ((age as f64 * ratio) as usize, ((age + 1) as f64 * ratio).ceil() as usize);
+            resampled.push((from..to.min(self.len())).map(|age| self.at(age)).fold(0.0, f32::max));
+        }
+        resampled
+    }
+}
+
+/// Grows, and drops the oldest, a little at a time: a young target stays small.
+fn push_within(codes: &mut Vec<Code>, code: Code, keep: usize) {
+    const SLACK: usize = 64;
+    if codes.len() == keep + SLACK {
+        codes.drain(..SLACK);
+    } else if codes.len() == codes.capacity() {
+        codes.reserve_exact(SLACK);
+    }
+    codes.push(code);
+}

@@ -1,0 +1,282 @@
+//! Forecasts a load from its own past: online, deterministic, and in bounded work and memory.
+//!
+//! Samples fall into equal steps (`cadence`), whose peaks make a `history`. Two `lookout`s give
+//! the odds of passing any level, before and once a new task could serve, and `margin` turns
+//! those into capacity. Nothing here depends on the time of asking.
+
+mod by_check;
+mod cadence;
+mod centre;
+mod cycle;
+mod history;
+mod learner;
+mod lookout;
+mod margin;
+mod odds;
+mod period;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::by_check::Forecasts;
+use self::cadence::Cadence;
+use self::history::{History, REACH};
+use self::lookout::{Ahead, Curve, Lookout, Periods};
+use self::margin::Margin;
+use self::period::Period;
+use crate::core::number::tasks_for;
+use crate::core::time::{Span, Timestamp};
+
+/// Values this close in time are one measurement, whose sources report one after another.
+const INSTANT: Span = Span::seconds(1);
+/// Up to this many steps without a sample repeat the last value. More are a gap.
+const BRIDGED: usize = 2;
+/// Steps of history before a forecast may go below the load just seen.
+const TRUSTED_AFTER: u64 = 100;
+/// Steps after a start or a gap in which nothing is given up.
+const SETTLING: u8 = 3;
+/// A level is learned as at most this many times the recent record, so that one absurd sample
+/// is soon forgotten. A real jump is caught up with in a few steps, and is covered meanwhile.
+const LARGEST_JUMP: f32 = 4.0;
+/// How often a value that holds is taken as a sample.
+const TICK: Span = Span::minutes(1);
+/// A day of them. Whatever lies further back is a gap.
+const MOST_TICKS: i64 = 1440;
+const DAY: Span = Span::hours(24);
+
+/// What a forecast is for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    /// How long new capacity takes to serve.
+    pub startup: Span,
+    /// The accepted share of time above capacity, between 0 and 1.
+    pub risk: f64,
+    /// The load that one unit of capacity carries.
+    pub per_task: f64,
+}
+
+/// A forecast, in the load's own unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outlook {
+    /// The likely load once capacity ordered now could serve.
+    pub expected: f64,
+    /// Capacity below this should be ordered now.
+    pub order: f64,
+    /// Capacity up to this should be kept. It covers the whole horizon, and is at least `order`.
+    pub keep: f64,
+    pub horizon: Span,
+}
+
+impl Outlook {
+    /// The count nearest to `count` that this allows.
+    pub fn count(&self, count: u32, per_task: f64) -> u32 {
+        count.clamp(tasks_for(self.order, per_task), tasks_for(self.keep, per_task))
+    }
+
+    /// The same, raised to at least these loads.
+    pub fn covering(self, order: f64, keep: f64) -> Self {
+        Self { order: self.order.max(order), keep: self.keep.max(keep).max(order), ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forecaster {
+    goal: Goal,
+    cadence: Cadence,
+    /// When the latest measurement began, and its value.
+    latest: Option<(Timestamp, f64)>,
+    /// The highest earlier value of the newest step.
+    earlier_peak: f64,
+    /// Its newest step is still open, and is revised with each value.
+    history: History,
+    period: Period,
+    soon: Lookout,
+    then: Lookout,
+    margin: Margin,
+    /// Steps finished since the start or the last gap, up to [`SETTLING`].
+    settled: u8,
+    outlook: Outlook,
+    /// The outlook takes the newest step as whole.
+    is_current: bool,
+}
+
+impl Forecaster {
+    pub fn new(goal: Goal) -> Self {
+        Self {
+            goal,
+            cadence: Cadence::default(),
+            latest: None,
+            earlier_peak: 0.0,
+            history: History::default(),
+            period: Period::default(),
+            soon: Lookout::default(),
+            then: Lookout::default(),
+            margin: Margin::default(),
+            settled: 0,
+            outlook: Outlook::default(),
+            is_current: false,
+        }
+    }
+
+    /// As of the latest value. `None` before the first.
+    pub fn outlook(&self) -> Option<Outlook> {
+        self.latest.map(|_| self.outlook)
+    }
+
+    pub fn latest(&self) -> Option<f64> {
+        self.latest.map(|(_, value)| value)
+    }
+
+    /// Whether it has seen too little, since it began or since a gap, to justify a scale-in.
+    pub fn is_settling(&self) -> bool {
+        self.settled < SETTLING
+    }
+
+    /// Changes the goal, and keeps what has been learned.
+    pub fn aim(&mut self, goal: Goal) {
+        let before = std::mem::replace(&mut self.goal, goal);
+        if goal.risk != before.risk || goal.per_task != before.per_task {
+            self.margin = Margin::default();
+        }
+        if let Some((time, _)) = self.latest.filter(|_| goal != before) {
+            self.refit(time);
+            self.outlook = self.look_ahead();
+        }
+    }
+
+    /// Takes in the load at `time`. A value that is no later than the latest replaces it.
+    pub fn observe(&mut self, time: Timestamp, value: f64) {
+        match self.latest {
+            None => {
+                self.refit(time);
+                self.history.push(0.0);
+                self.latest = Some((time, value));
+            }
+            Some((began, latest)) if time < began + INSTANT => {
+                if value == latest {
+                    return;
+                }
+                self.latest = Some((began, value));
+            }
+            Some((began, latest)) => {
+                self.cadence.note_gap(time - began);
+                self.refit(began);
+                self.earlier_peak = self.peak();
+                let steps = self.cadence.advance(time);
+                if steps > 0 {
+                    self.move_on(steps, latest);
+                }
+                self.latest = Some((time, value));
+            }
+        }
+        self.history.revise(self.level_of(self.peak()));
+        self.is_current = self.latest.is_some_and(|(time, _)| self.cadence.completes_step(time));
+        if self.is_current {
+            self.outlook = self.look_ahead();
+        } else if value > self.outlook.order {
+            // The rest of this step is still to come, so part of one can only add to the outlook.
+            self.outlook = self.look_ahead().covering(self.outlook.order, self.outlook.keep);
+        }
+    }
+
+    /// For a load that is reported only when it changes: the latest value has held until `time`.
+    pub fn hold_until(&mut self, time: Timestamp) {
+        let Some((since, value)) = self.latest else { return };
+        let ticks = (time - since).micros() / TICK.micros();
+        for tick in (ticks - MOST_TICKS).max(0)..ticks {
+            self.observe(since + Span::from_micros(TICK.micros() * (tick + 1)), value);
+        }
+    }
+
+    fn peak(&self) -> f64 {
+        self.earlier_peak.max(self.latest().unwrap_or(0.0))
+    }
+
+    fn record(&self) -> f32 {
+        self.history.peak(1, 1024)
+    }
+
+    fn level_of(&self, load: f64) -> f32 {
+        let (level, record) = (load.sqrt().min(1e12) as f32, self.record());
+        if record > 0.0 { level.min(record * LARGEST_JUMP) } else { level }
+    }
+
+    fn refit(&mut self, time: Timestamp) {
+        let before = self.cadence.step();
+        if self.cadence.refit(time, self.goal.startup) && before > Span::ZERO {
+            if self.history.len() > 1 {
+                self.history = self.history.resampled(self.cadence.step().secs_f64() / before.secs_f64());
+            }
+            self.period = Period::default();
+            self.soon.interrupt();
+            self.then.interrupt();
+        }
+    }
+
+    /// Finishes the newest step, and opens the one that is `steps` later.
+    fn move_on(&mut self, steps: usize, latest: f64) {
+        if !self.is_current {
+            self.outlook = self.look_ahead();
+        }
+        self.finish_step();
+        let (level, day) = (self.level_of(latest), self.cadence.steps_in(DAY));
+        self.earlier_peak = 0.0;
+        if steps - 1 <= BRIDGED {
+            for _ in 1..steps {
+                self.history.push(level);
+                self.finish_step();
+            }
+        } else {
+            // Missing is not zero: the day before is the best guess, and keeps the cycles whole.
+            for _ in 1..steps.min(REACH) {
+                self.history.push(if self.history.len() >= day { self.history.at(day - 1) } else { level });
+            }
+            self.soon.interrupt();
+            self.then.interrupt();
+            self.settled = 0;
+        }
+        self.history.push(level);
+    }
+
+    fn finish_step(&mut self) {
+        let (periods, lead) = (self.periods(), self.lead());
+        if lead > 0 {
+            self.soon.learn(&self.history, periods, Ahead { first: 1, last: lead });
+        }
+        self.then.learn(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
+        self.period.learn(&self.history);
+        let per_minute = 60.0 / self.cadence.step().secs_f64() as f32;
+        self.margin.learn(&self.goal, lead, self.peak(), &self.outlook, per_minute);
+        self.settled = SETTLING.min(self.settled + 1);
+    }
+
+    fn lead(&self) -> usize {
+        self.cadence.lead(self.goal.startup)
+    }
+
+    fn periods(&self) -> Periods {
+        let day = self.cadence.steps_in(DAY);
+        [self.period.steps(), Some(day), Some(7 * day)]
+    }
+
+    fn look_ahead(&self) -> Outlook {
+        let (periods, lead) = (self.periods(), self.lead());
+        let soon =
+            (lead > 0).then(|| self.soon.curve(&self.history, periods, Ahead { first: 1, last: lead }));
+        let then = self.then.curve(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
+        self.outlook_from(&self.margin, self.goal.risk, soon.as_ref(), &then)
+    }
+
+    fn outlook_from(&self, margin: &Margin, risk: f64, soon: Option<&Curve>, then: &Curve) -> Outlook {
+        let (order, keep) = margin.loads(risk, soon, then);
+        let horizon = Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1));
+        let outlook =
+            Outlook { expected: f64::from(then.expected).powi(2), order, keep: keep.max(order), horizon };
+        let latest = self.latest().unwrap_or(0.0);
+        let is_unheard_of = latest.sqrt() > f64::from(self.record()) * 1.1 as f64;
+        if is_unheard_of || self.is_settling() || self.history.steps() < TRUSTED_AFTER {
+            outlook.covering(latest, latest)
+        } else {
+            outlook
+        }
+    }
+}
