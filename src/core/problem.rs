@@ -70,9 +70,14 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Problem {
 
 /// The candidate that `word` is most likely a slip for.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let scored =
-        candidates.into_iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
+    // Comparing is quadratic, and no name is longer than this.
+    let word: String = word.chars().take(super::limits::NAME_BYTES).flat_map(char::to_lowercase).collect();
+    let likeness = |known: &str| match strsim::jaro_winkler(&word, known) {
+        // That measure is harsh on short words, where one slip is most of the word.
+        score if strsim::osa_distance(&word, known) == 1 => score.max(0.9),
+        score => score,
+    };
+    let scored = candidates.into_iter().map(|known| (likeness(&known.to_lowercase()), known));
     scored.filter(|(score, _)| *score >= 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }
 

@@ -60,7 +60,7 @@ impl Documents {
 
 fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
     // Aliases may repeat content, but never to many times the size of the file.
-    let room = text.len() * 4 + 1_000_000;
+    let room = text.len() * 4 + 100_000;
     let budget = serde_saphyr::budget! {
         max_documents: room, max_events: room, max_nodes: room, max_aliases: room, max_merge_keys: room,
         enforce_alias_anchor_ratio: false,
