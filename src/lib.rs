@@ -2,10 +2,14 @@
 //! feeds it. `docs/architecture.md` is the map.
 
 pub mod cli;
+#[cfg(feature = "connectors")]
+pub mod connect;
 pub mod core;
 #[cfg(feature = "server")]
 pub mod dev;
 pub mod files;
+#[cfg(feature = "connectors")]
+pub mod import;
 pub mod plot;
 pub mod replay;
 pub mod scenario;

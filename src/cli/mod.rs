@@ -1,6 +1,8 @@
 //! The command line. Each subcommand has a module with its `Args` and a `run`.
 
 mod check;
+#[cfg(feature = "connectors")]
+mod import;
 mod replay;
 mod schema;
 mod test;
@@ -25,6 +27,8 @@ enum Command {
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
+    #[cfg(feature = "connectors")]
+    Import(import::Args),
     Schema(schema::Args),
 }
 
@@ -39,6 +43,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
+        #[cfg(feature = "connectors")]
+        Command::Import(args) => import::run(args),
         Command::Schema(args) => schema::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

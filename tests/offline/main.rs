@@ -3,6 +3,8 @@
 mod cli;
 mod files;
 mod histories;
+#[cfg(feature = "connectors")]
+mod import;
 mod messages;
 mod replay;
 mod scenarios;

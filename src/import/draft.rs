@@ -1,0 +1,198 @@
+//! A policy while it is being put together, with the connector settings that feed it.
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::promql;
+use crate::connect::legal_name;
+use crate::core::policy::{PaceSettings, Policy};
+use crate::core::time::Span;
+
+/// How long a sample stays fresh where a check does not say.
+const STALE_AFTER: Span = Span::minutes(2);
+/// Allowed on top of a query's own range, for the scrape to happen and to arrive.
+pub const SCRAPE_DELAY: Span = Span::minutes(1);
+
+/// A valid policy in shadow mode.
+#[derive(Clone, Debug)]
+pub struct Imported {
+    pub name: String,
+    /// The file, and the place in it.
+    pub origin: String,
+    pub policy: Value,
+    /// Its part of the connectors' settings file.
+    pub settings: Value,
+    /// What was not carried over, or means something else now.
+    pub notes: Vec<String>,
+}
+
+/// What carries out the policy's commands.
+#[derive(Debug, Default)]
+pub enum Platform {
+    #[default]
+    Unknown,
+    /// The connector's name, and the target's settings there.
+    Known(&'static str, Value),
+}
+
+#[derive(Debug, Default)]
+pub struct Draft {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+    pub fallback: Option<u32>,
+    pub up: PaceSettings,
+    pub down: PaceSettings,
+    pub platform: Platform,
+    /// How often the old autoscaler read its sources.
+    pub every: Option<Span>,
+    checks: Vec<Value>,
+    metrics: IndexSet<String>,
+    /// A connector, the name of its list, and an entry of that list.
+    sources: Vec<(&'static str, &'static str, Value)>,
+    notes: IndexSet<String>,
+}
+
+/// A metric that a check can read.
+#[derive(Debug, Default)]
+pub struct Signal {
+    pub metric: String,
+    /// How long before its time a sample may have been measured, where that is known.
+    pub lag: Option<Span>,
+    pub stale_after: Option<Span>,
+}
+
+impl Draft {
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.notes.insert(note.into());
+    }
+
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty()
+    }
+
+    /// A legal metric name like `hint` that this policy does not use yet.
+    pub fn new_metric(&mut self, hint: &str) -> String {
+        let legal = legal_name(hint);
+        let numbered = std::iter::once(legal.to_string()).chain((2..).map(|n| format!("{legal}_{n}")));
+        let name = numbered.into_iter().find(|name| !self.metrics.contains(name)).unwrap_or_default();
+        self.metrics.insert(name.clone());
+        name
+    }
+
+    /// A metric that no connector publishes.
+    pub fn own_signal(&mut self, hint: &str, what: &str) -> Signal {
+        let metric = self.new_metric(hint);
+        self.note(format!("no connector reads {what}: publish it as the metric `{metric}`"));
+        Signal { metric, ..Signal::default() }
+    }
+
+    /// A metric that the platform's connector publishes for each task.
+    pub fn task_signal(&mut self, metric: String) -> Signal {
+        if self.metrics.insert(metric.clone()) {
+            self.add_to_target("metrics", json!(metric));
+        }
+        Signal { metric, ..Signal::default() }
+    }
+
+    /// Adds to a list in the target's settings.
+    pub fn add_to_target(&mut self, list: &str, entry: Value) {
+        if let Platform::Known(_, target) = &mut self.platform {
+            super::render::merge(target, json!({list: [entry]}));
+        }
+    }
+
+    pub fn prometheus_signal(
+        &mut self,
+        hint: &str,
+        query: &str,
+        offset: Option<Span>,
+        url: Option<String>,
+    ) -> Signal {
+        let (metric, delay) = (self.new_metric(hint), offset.unwrap_or_default());
+        let entry = json!({"metric": metric, "query": query.trim(), "offset": offset, "url": url});
+        self.add_source("prometheus", "queries", entry);
+        let lag = promql::reach(query) + delay + SCRAPE_DELAY;
+        Signal { metric, lag: Some(lag), stale_after: self.stale_after(delay) }
+    }
+
+    pub fn add_source(&mut self, connector: &'static str, list: &'static str, mut entry: Value) {
+        entry["every"] = json!(self.every.filter(|every| *every > Span::ZERO));
+        self.sources.push((connector, list, entry));
+    }
+
+    /// Room for samples that come `delay` late and for two missed polls, if the default has none.
+    pub fn stale_after(&self, delay: Span) -> Option<Span> {
+        let every = self.every.unwrap_or_default();
+        Some(delay + (every + every + every).max(STALE_AFTER)).filter(|needed| *needed > STALE_AFTER)
+    }
+
+    pub fn check(&mut self, kind: &str, signal: Signal, settings: Value) {
+        let mut check = json!({"metric": signal.metric});
+        super::render::merge(&mut check, settings);
+        check["lag"] = json!(signal.lag.filter(|_| kind == "average"));
+        check["stale_after"] = json!(signal.stale_after);
+        self.checks.push(json!({kind: check}));
+    }
+
+    pub fn schedule(&mut self, start: &str, end: &str, timezone: Option<String>, count: u32) {
+        self.checks
+            .push(json!({"schedule": {"start": start, "end": end, "timezone": timezone, "count": count}}));
+    }
+
+    /// Empty where the file gives none.
+    pub(super) fn name(&self, with_namespace: bool) -> String {
+        match &self.namespace {
+            _ if self.name.is_empty() => String::new(),
+            Some(namespace) if with_namespace => {
+                legal_name(&format!("{namespace}/{}", self.name)).to_string()
+            }
+            _ => legal_name(&self.name).to_string(),
+        }
+    }
+
+    pub(super) fn finish(mut self, name: &str, max: Option<u32>, origin: String) -> Result<Imported, String> {
+        if let Some((stated, max)) = self.max.zip(max).filter(|(stated, max)| stated != max) {
+            self.note(format!("--max {max} replaces the maximum of {stated}"));
+        }
+        let max = match (name, max.or(self.max)) {
+            ("", None) => Err("it has no name and no maximum: give --service NAME and --max N"),
+            ("", _) => Err("it has no name: give --service NAME"),
+            (_, max) => max.ok_or("it has no maximum: give --max N"),
+        }?;
+        let policy = tidy(json!({
+            "service": name, "mode": "shadow", "min": self.min, "max": max, "checks": self.checks,
+            "up": self.up, "down": self.down, "fallback": self.fallback,
+        }));
+        Policy::from_value(&policy).map_err(|problem| format!("the policy would not be valid: {problem}"))?;
+
+        let mut settings = json!({});
+        if let Platform::Known(connector, target) = self.platform {
+            settings[connector] = json!({"targets": {name: target}});
+        }
+        for (connector, list, fields) in self.sources {
+            let mut entry = json!({"target": name});
+            super::render::merge(&mut entry, fields);
+            super::render::merge(&mut settings, json!({connector: {list: [entry]}}));
+        }
+        let notes = self.notes.into_iter().collect();
+        Ok(Imported { name: name.into(), origin, policy, settings: tidy(settings), notes })
+    }
+}
+
+/// As a person would write it: with nothing that is empty, and no `.0`.
+fn tidy(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let fields = fields.into_iter().map(|(key, value)| (key, tidy(value)));
+            let is_empty = |value: &Value| value.is_null() || *value == json!({}) || *value == json!([]);
+            Value::Object(fields.filter(|(_, value)| !is_empty(value)).collect())
+        }
+        Value::Array(items) => items.into_iter().map(tidy).collect(),
+        other => match other.as_f64() {
+            Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => json!(whole as i64),
+            _ => other,
+        },
+    }
+}

@@ -1,0 +1,58 @@
+//! What `import` prints.
+
+use serde_json::{Value, json};
+
+use super::Report;
+
+impl Report {
+    /// A policy file, with each policy's notes in comments above it.
+    pub fn policies(&self) -> anyhow::Result<String> {
+        let documents = self.imported.iter().map(|imported| {
+            let notes = imported.notes.iter().map(|note| comment(&format!("note: {note}")));
+            let heading = comment(&format!("From {}", imported.origin)) + &notes.collect::<String>();
+            Ok(heading + &yaml(&imported.policy)?)
+        });
+        Ok(documents.collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
+    }
+
+    /// The settings file of the connectors that the policies need.
+    pub fn settings(&self) -> anyhow::Result<String> {
+        let mut all = json!({});
+        self.imported.iter().for_each(|imported| merge(&mut all, imported.settings.clone()));
+        yaml(&all)
+    }
+
+    /// The settings as comments, to follow the policies. Empty where none are needed.
+    pub fn commented_settings(&self) -> anyhow::Result<String> {
+        if self.imported.iter().all(|imported| imported.settings == json!({})) {
+            return Ok(String::new());
+        }
+        let heading = "\n# Settings for `evenkeel connect`. `import --settings FILE` saves them.\n#\n";
+        Ok(heading.to_owned() + &self.settings()?.lines().map(comment).collect::<String>())
+    }
+}
+
+fn yaml(value: &Value) -> anyhow::Result<String> {
+    // A folded query is harder to read and to search for than a long line.
+    Ok(serde_saphyr::to_string_with_options(
+        value,
+        serde_saphyr::ser_options! { prefer_block_scalars: false },
+    )?)
+}
+
+/// One line whatever `text` holds, so that nothing from a file can end the comment.
+fn comment(text: &str) -> String {
+    let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}'..='\u{ffff}');
+    format!("# {}\n", text.replace(breaks, " "))
+}
+
+/// Joins mappings key by key, and lists end to end.
+pub fn merge(into: &mut Value, more: Value) {
+    match (into, more) {
+        (Value::Object(into), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(into), Value::Array(more)) => into.extend(more),
+        (into, more) => *into = more,
+    }
+}
