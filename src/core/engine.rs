@@ -8,7 +8,7 @@ use super::input::Message;
 use super::input::{Accepted, Rejection};
 use super::record::{Decision, Explanation, Mark, Record};
 use super::service::{self, Context};
-use super::state::{Changes, Effects, State, TargetId};
+use super::state::{Changes, Effects, LOOKAHEAD, State, TargetId};
 use super::time::{Span, Timestamp};
 
 /// A turn settles in two or three rounds. The cap turns a bug into a late decision, not a hang.
@@ -25,6 +25,7 @@ pub struct Engine {
     deadlines: Deadlines,
     /// Records have come since the last [`Mark::Decided`].
     batch_is_open: bool,
+    brief_holds: bool,
     /// Kept for their allocations.
     turns: Vec<TargetId>,
     decisions: Vec<Decision>,
@@ -33,6 +34,12 @@ pub struct Engine {
 impl Engine {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Leaves the words out of services' holds, for a caller that keeps no log. They are much of
+    /// the work, and change no decision.
+    pub fn with_brief_holds(self) -> Self {
+        Self { brief_holds: true, ..self }
     }
 
     /// Goes on from a snapshot.
@@ -104,8 +111,9 @@ impl Engine {
         let mut turns = std::mem::take(&mut self.turns);
         self.unobserved.drain_into(&mut turns);
         self.undecided.drain_into(&mut turns);
-        for &id in &turns {
-            self.take_turn(id, now, service::decide, log);
+        for next in turns.chunks(LOOKAHEAD) {
+            self.state.targets.prefetch_for_decision(next);
+            next.iter().for_each(|&id| self.take_turn(id, now, service::decide, log));
         }
         self.turns = turns;
 
@@ -150,8 +158,9 @@ impl Engine {
         }
         let mut turns = std::mem::take(&mut self.turns);
         self.unobserved.drain_into(&mut turns);
-        for &id in &turns {
-            self.take_turn(id, clock, service::observe, log);
+        for next in turns.chunks(LOOKAHEAD) {
+            self.state.targets.prefetch_for_decision(next);
+            next.iter().for_each(|&id| self.take_turn(id, clock, service::observe, log));
         }
         self.turns = turns;
         while let Some((deadline, id)) = self.deadlines.pop_due(received - Span::from_micros(1)) {
@@ -166,7 +175,8 @@ impl Engine {
         target.refresh(now);
         for _ in 0..ROUNDS {
             let Some(target) = self.state.targets.get(id) else { return };
-            let deadline = step(target, &Context::new(&self.state, now), &mut self.decisions);
+            let context = Context { brief_holds: self.brief_holds, ..Context::new(&self.state, now) };
+            let deadline = step(target, &context, &mut self.decisions);
             if !self.decisions.is_empty() {
                 let name = target.name.clone();
                 for decision in self.decisions.drain(..) {

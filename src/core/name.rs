@@ -88,7 +88,17 @@ impl Name {
 impl FromStr for Name {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'/' | b':');
+        // A table, as every message's subject passes through here.
+        const ALLOWED: [bool; 256] = {
+            let (mut table, mut byte) = ([false; 256], 0_u8);
+            while byte < 128 {
+                table[byte as usize] =
+                    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'/' | b':');
+                byte += 1;
+            }
+            table
+        };
+        let allowed = |byte: u8| ALLOWED[usize::from(byte)];
         if text.len() > limits::NAME_BYTES {
             Err(format!("a name of {} bytes is over the limit of {}", text.len(), limits::NAME_BYTES))
         } else if text.is_empty() || !text.bytes().all(allowed) {

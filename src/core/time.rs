@@ -109,9 +109,10 @@ impl fmt::Debug for Timestamp {
 impl FromStr for Timestamp {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        match (DateTime::parse_from_rfc3339(text), text) {
-            (Ok(time), _) => Ok(time.to_utc().into()),
-            (Err(_), text) => match text.parse() {
+        // The second parser is slower, and also takes spellings such as +0000.
+        match DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()) {
+            Ok(time) => Ok(time.to_utc().into()),
+            Err(_) => match text.parse() {
                 Ok(seconds) => Self::from_number(seconds),
                 Err(_) => Err(format!("`{text}` is not {}", Self::EXPECTED)),
             },

@@ -29,7 +29,16 @@ impl Documents {
     pub fn parse(path: &Path, text: String) -> Result<Self, BadFile> {
         let values = documents(&text).map_err(|error| {
             let line = error.location().map(|location| location.line());
-            BadFile::new(path, line, error.render_with_formatter(&UserMessageFormatter))
+            let mut message = error.render_with_formatter(&UserMessageFormatter);
+            // It looks like a space, comes with text copied from a page, and breaks the next line.
+            let mut before = text.lines().take(line.unwrap_or(0) as usize);
+            if let Some(index) = before.position(|line| line.contains('\u{a0}')) {
+                message += &format!(
+                    "; line {} has a no-break space, which YAML does not take for a space",
+                    index + 1
+                );
+            }
+            BadFile::new(path, line, message)
         })?;
         Ok(Self { path: path.into(), text, values })
     }

@@ -43,3 +43,18 @@ pub(super) enum Clock {
     /// Only where a line says that the writer did, so that its outages are reproduced too.
     Logged,
 }
+
+/// The `at`, `subject` and `data` of a line that has those three in that order, as nearly all do.
+/// It checks none of them: the caller trusts the split only if they make a valid message.
+pub(super) fn split_usual(line: &[u8]) -> Option<(&[u8], &str, &[u8])> {
+    let rest = line.strip_prefix(br#"{"at":"#)?.strip_suffix(b"}")?.trim_ascii_start();
+    let (at, rest) = rest.split_at(memchr::memchr(b',', rest)?);
+    let rest = rest[1..]
+        .trim_ascii_start()
+        .strip_prefix(br#""subject":"#)?
+        .trim_ascii_start()
+        .strip_prefix(b"\"")?;
+    let (subject, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
+    let data = rest.strip_prefix(b"\",")?.trim_ascii_start().strip_prefix(br#""data":"#)?.trim_ascii_start();
+    Some((at, std::str::from_utf8(subject).ok()?, data))
+}

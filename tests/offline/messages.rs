@@ -109,6 +109,20 @@ fn a_flood_of_names_is_capped_and_keeps_no_policy_out() {
     assert_eq!(logged(&mut engine, message("metric.web.rps", "1")), ["metric"], "the policy reads this one");
 }
 
+proptest::proptest! {
+    #![proptest_config(crate::histories::seeded(2000))]
+
+    #[test]
+    fn a_bare_number_reads_as_json_reads_it(text in "[0-9]{0,9}[.e]?[0-9]{0,9}") {
+        let read = message("metric.web.rps", &text).parse().ok().map(|accepted| match accepted.input {
+            Input::Metric(sample) => sample.value.unwrap(),
+            other => panic!("{other:?}"),
+        });
+        // Exponents far out of range are rejected, even where JSON would round them to zero.
+        assert!(read == serde_json::from_str(&text).ok() || read.is_none() && text.starts_with("0e"));
+    }
+}
+
 #[test]
 fn quiet_names_are_forgotten() {
     let mut engine = Engine::new();

@@ -77,6 +77,25 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// The value of a payload such as `64` or `0.25`, which most are. `None` for any other.
+pub fn plain_number(payload: &[u8]) -> Option<f64> {
+    // Up to 15 digits and their power of ten are exact, so one division rounds as parsing does.
+    if payload.len() > 15 || matches!(payload, [] | [b'.', ..] | [.., b'.'] | [b'0', b'0'..=b'9', ..]) {
+        return None;
+    }
+    let (mut digits, mut scale) = (0_u64, None);
+    for byte in payload {
+        match byte {
+            b'0'..=b'9' => {
+                (digits, scale) = (digits * 10 + u64::from(byte - b'0'), scale.map(|scale: u64| scale * 10))
+            }
+            b'.' if scale.is_none() => scale = Some(1),
+            _ => return None,
+        }
+    }
+    Some(digits as f64 / scale.unwrap_or(1) as f64)
+}
+
 /// The string that opens at `start`, quotes included.
 fn string_at(text: &str, start: usize) -> Result<&str, Problem> {
     let (bytes, mut end, mut escaped) = (text.as_bytes(), start + 1, false);

@@ -123,6 +123,11 @@ impl Message {
 
 fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> {
     let subject = Subject::parse(subject).map_err(|cause| Problem::at("subject", cause))?;
+    if let Some(value) = json::plain_number(payload).filter(|_| subject.kind == "metric") {
+        let sample =
+            Sample { metric: subject.metric, source: Text::default(), value: Some(value), says_it_all: true };
+        return Ok((subject.target, Input::Metric(sample), Stamp::default()));
+    }
     let limit = match subject.kind {
         "inventory" => limits::INVENTORY_BYTES,
         "policy" => limits::POLICY_BYTES,
@@ -148,6 +153,11 @@ fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> 
     Ok((subject.target, input, stamp))
 }
 
+/// `split_once('.')`, without the set-up that only pays on long text.
+fn first_token(subject: &str) -> Option<(&str, &str)> {
+    subject.bytes().position(|byte| byte == b'.').map(|dot| (&subject[..dot], &subject[dot + 1..]))
+}
+
 struct Subject<'a> {
     kind: &'a str,
     target: Name,
@@ -157,8 +167,8 @@ struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     fn parse(subject: &'a str) -> Result<Self, String> {
-        let (kind, rest) = subject.split_once('.').unwrap_or((subject, ""));
-        let (target, metric) = match (kind, rest.split_once('.')) {
+        let (kind, rest) = first_token(subject).unwrap_or((subject, ""));
+        let (target, metric) = match (kind, first_token(rest)) {
             ("metric", Some((target, metric))) => (target, metric.parse()?),
             ("metric", None) => return Err("a sample goes to metric.<target>.<name>".into()),
             (_, None) if KINDS.contains(&kind) && !rest.is_empty() => (rest, Name::default()),

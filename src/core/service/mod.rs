@@ -14,7 +14,7 @@ mod words;
 use self::assessment::Assessment;
 use self::rules::Verdict;
 use super::pacing;
-use super::record::{Decision, Direction, Explanation, Held};
+use super::record::{Decision, Direction, Explanation, Held, Reason};
 use super::state::{Order, State, Target};
 use super::time::Timestamp;
 
@@ -24,11 +24,13 @@ pub struct Context<'a> {
     pub now: Timestamp,
     /// The pause on the whole cluster.
     pub pause: Option<&'a Order>,
+    /// Nobody will read a hold's words or its checks' working.
+    pub brief_holds: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(state: &'a State, now: Timestamp) -> Self {
-        Self { now, pause: state.cluster_override.active(now) }
+        Self { now, pause: state.cluster_override.active(now), brief_holds: false }
     }
 }
 
@@ -70,8 +72,11 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
         }
         Verdict::Hold(hold) => {
             if target.scaling.hold() != Some(hold.code) {
-                let Explanation { reason, until, inputs, .. } = explain(target, context)?;
-                out.push(Decision::Held(Held { reason, until, inputs }.into()));
+                let (reason, inputs) = match context.brief_holds {
+                    true => (Reason { code: hold.code, text: String::new() }, assessment.inputs(Vec::new())),
+                    false => explain(target, context).map(|full| (full.reason, full.inputs))?,
+                };
+                out.push(Decision::Held(Held { reason, until: hold.until.finite(), inputs }.into()));
             }
             let pause_ends = context.pause.and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER);
             Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))

@@ -6,6 +6,7 @@ mod debounce;
 mod gauge;
 mod inventories;
 mod overrides;
+mod prefetch;
 mod recent;
 mod running;
 mod scaling;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::gauge::Reading;
 pub use self::overrides::{Order, Overrides};
+pub use self::prefetch::LOOKAHEAD;
 use self::recent::Recent;
 pub use self::scaling::{Backoff, CommandStatus, Scaling, Sent};
 pub use self::series::Series;
