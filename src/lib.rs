@@ -13,4 +13,5 @@ pub mod import;
 pub mod plot;
 pub mod replay;
 pub mod scenario;
+pub mod simulate;
 pub mod trace;

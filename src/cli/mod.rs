@@ -5,6 +5,7 @@ mod check;
 mod import;
 mod replay;
 mod schema;
+mod simulate;
 mod test;
 
 use std::io;
@@ -27,6 +28,7 @@ enum Command {
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
+    Simulate(Box<simulate::Args>),
     #[cfg(feature = "connectors")]
     Import(import::Args),
     Schema(schema::Args),
@@ -43,6 +45,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Simulate(args) => simulate::run(*args),
         #[cfg(feature = "connectors")]
         Command::Import(args) => import::run(args),
         Command::Schema(args) => schema::run(args),

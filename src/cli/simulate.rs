@@ -1,0 +1,123 @@
+//! `evenkeel simulate`, and what `backtest` shares with it.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use itertools::Itertools;
+
+use super::BadInput;
+use crate::core::name::Name;
+use crate::core::policy::Policy;
+use crate::files;
+use crate::simulate::pool::{self, Durations};
+use crate::simulate::service::{self, Sampling};
+use crate::simulate::{Progress, Report, Settings};
+use crate::trace::{self, Trace};
+
+const EXAMPLES: &str = "Examples:
+  evenkeel simulate web.yaml --trace requests.csv
+  evenkeel simulate web.yaml --trace range-query.json --compare --html report.html
+  evenkeel simulate web.yaml --trace requests.csv --capacity 120 --startup 90s --tune
+  evenkeel simulate pool.yaml --trace tasks.csv --compare --json";
+
+/// Run a policy against a recorded workload, with no servers
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A CSV of time and load, a Prometheus range-query reply, or for a pool a CSV of tasks; - for standard input
+    #[arg(long, value_name = "FILE")]
+    trace: PathBuf,
+    #[command(flatten)]
+    study: Study,
+    /// What a pool knows of how long its tasks last
+    #[arg(long, value_name = "HOW", default_value = "declared", help_heading = "The platform")]
+    durations: Durations,
+    #[command(flatten)]
+    sampling: Sampling,
+    #[command(flatten)]
+    reading: trace::Options,
+}
+
+/// Which policy to run, how, and where the report goes.
+#[derive(Debug, clap::Args)]
+pub struct Study {
+    /// A policy file
+    #[arg(value_name = "POLICY")]
+    policy: PathBuf,
+    /// Which policy, where the file holds several
+    #[arg(long, value_name = "NAME")]
+    target: Option<Name>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write the report, with plots, as one HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// List each command with its reason
+    #[arg(long)]
+    commands: bool,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+impl Study {
+    /// The policy that `--target` names, or else the only one, or else the only one that `suits`.
+    pub fn policy(&self, suits: impl Fn(&Policy) -> bool) -> anyhow::Result<Policy> {
+        let found = files::read_policies(std::slice::from_ref(&self.policy))?;
+        let policies = || found.iter().map(|found| &found.policy);
+        let is_meant = |policy: &&Policy| match &self.target {
+            Some(target) => policy.name() == target,
+            None => found.len() == 1 || suits(policy),
+        };
+        let Ok(policy) = policies().filter(is_meant).exactly_one() else {
+            let names = policies().map(Policy::name).take(20).join(", ");
+            return Err(BadInput(format!(
+                "pass --target with one of the policies in {}: {names}",
+                self.policy.display()
+            ))
+            .into());
+        };
+        Ok(policy.clone())
+    }
+
+    pub fn present(&self, mut report: Report) -> anyhow::Result<()> {
+        if let Some(path) = &self.html {
+            std::fs::write(path, report.html())
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        if self.commands {
+            report.list_commands();
+        }
+        let text = if self.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() };
+        Ok(anstream::stdout().write_all(text.as_bytes())?)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let trace = trace::read(&args.trace, &args.reading)?;
+    let policy =
+        args.study.policy(|policy| matches!(policy, Policy::Pool(_)) == matches!(trace, Trace::Tasks(_)))?;
+    let (settings, name, file) = (&args.study.settings, policy.name(), args.trace.display());
+    let report = match (&policy, trace) {
+        (Policy::Service(policy), Trace::Load(trace)) => {
+            service::simulate(policy, trace, &args.sampling, settings, &Progress::on_stderr())
+        }
+        (Policy::Pool(policy), Trace::Tasks(trace)) => {
+            pool::simulate(policy, &trace, args.durations, settings, &Progress::on_stderr())
+        }
+        (Policy::Service(_), Trace::Tasks(_)) => {
+            return Err(BadInput(format!(
+                "{name} is a service and needs a trace of time and load, but {file} holds tasks"
+            ))
+            .into());
+        }
+        (Policy::Pool(_), Trace::Load(_)) => {
+            let needed = "a trace of tasks (arrival,duration,cpu_millis,memory_mib)";
+            return Err(
+                BadInput(format!("{name} is a pool and needs {needed}, but {file} holds load")).into()
+            );
+        }
+    };
+    args.study.present(report.map_err(|mismatch| BadInput(mismatch.to_string()))?)
+}

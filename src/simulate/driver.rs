@@ -1,0 +1,77 @@
+//! The real core as a controller. News goes in already parsed, since JSON would be most of the work.
+
+use bytes::Bytes;
+
+use crate::core::Engine;
+use crate::core::input::{Accepted, Input, Message, PlatformReport, ReportStatus};
+use crate::core::name::{Name, Text};
+use crate::core::number::Count;
+use crate::core::record::{Command, Decision, Record};
+use crate::core::time::Timestamp;
+
+#[derive(Default)]
+pub struct Driver {
+    engine: Engine,
+    log: Vec<Record>,
+    /// Things that a user would see in the log and should hear of, each once.
+    warnings: Vec<String>,
+}
+
+impl Driver {
+    pub fn tell(&mut self, target: &Name, input: Input, now: Timestamp) {
+        let message = Message::new("", Bytes::new(), now);
+        self.retell(Accepted { message, target: target.clone(), input, id: None, stated_time: None });
+    }
+
+    pub fn retell(&mut self, accepted: Accepted) {
+        self.engine.ingest_parsed(Ok(accepted), &mut self.log);
+    }
+
+    pub fn observed(&mut self, target: &Name, count: u32, now: Timestamp) {
+        self.report(target, ReportStatus::Observed, None, Some(Count(count)), now);
+    }
+
+    /// The commands that are due. The platform accepts each at once.
+    pub fn decide(&mut self, now: Timestamp) -> Vec<Command> {
+        self.engine.decide(now, &mut self.log);
+        let mut commands = Vec::new();
+        for record in self.log.drain(..) {
+            match record {
+                Record::Decision { decision: Decision::Commanded(sent), .. } => commands.push(sent.command),
+                Record::Rejected(rejection) if self.warnings.is_empty() => {
+                    self.warnings.push(format!("Events were rejected: {}.", rejection.cause));
+                }
+                _ => {}
+            }
+        }
+        for command in &commands {
+            self.report(&command.target, ReportStatus::Applied, Some(command.generation), None, now);
+        }
+        commands
+    }
+
+    pub fn wakes_at(&self) -> Timestamp {
+        self.engine.next_deadline().unwrap_or(Timestamp::NEVER)
+    }
+
+    pub fn into_warnings(self) -> Vec<String> {
+        self.warnings
+    }
+
+    fn report(
+        &mut self,
+        target: &Name,
+        status: ReportStatus,
+        generation: Option<u64>,
+        count: Option<Count>,
+        now: Timestamp,
+    ) {
+        let report = PlatformReport { status, command: None, generation, count, error: None };
+        self.tell(target, Input::Scaling(report.into()), now);
+    }
+}
+
+/// The name of a task or node: `t7`.
+pub fn numbered(prefix: char, number: usize) -> Text {
+    compact_str::format_compact!("{prefix}{number}").parse().expect("a letter and digits are valid text")
+}

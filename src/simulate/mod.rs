@@ -1,0 +1,20 @@
+//! Closed loops around the real core: a workload, a platform that takes time to start things, and
+//! a controller, which is either [`Engine`](crate::core::Engine) or a model of another autoscaler.
+
+mod driver;
+pub mod pool;
+mod progress;
+mod report;
+pub mod service;
+mod settings;
+mod sweep;
+mod waits;
+
+pub use self::progress::Progress;
+pub use self::report::Report;
+pub use self::settings::Settings;
+
+/// The policy, the workload and the settings do not go together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Mismatch(String);

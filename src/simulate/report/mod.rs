@@ -1,0 +1,210 @@
+//! What came of a study. The serialised form is what `--json` prints.
+
+mod columns;
+mod html;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::waits::Wait;
+use crate::core::name::Name;
+use crate::core::record::Direction;
+use crate::core::time::Timestamp;
+
+/// The name of runs of the real core.
+pub(super) const OURS: &str = "evenkeel";
+/// The name of the run that a backtest reads from the log.
+pub(super) const RECORDED: &str = "recorded";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Service,
+    Queue,
+    Pool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub target: Name,
+    pub kind: Kind,
+    pub from: Timestamp,
+    pub to: Timestamp,
+    /// False where the trace only counts from zero.
+    pub dated: bool,
+    /// What was taken for granted, and what looks amiss.
+    pub notes: Vec<String>,
+    pub runs: Vec<Run>,
+    /// The curves of `--tune`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tuning: Vec<Run>,
+    /// What the policy itself commanded, where that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commands: Option<Vec<Change>>,
+    /// The tasks or nodes that the work would just fill.
+    #[serde(skip)]
+    pub need: Vec<(Timestamp, f64)>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Run {
+    pub name: &'static str,
+    /// A model of another autoscaler's rule, and not that program.
+    pub model: bool,
+    /// How it differs from the policy, or what a model aims at.
+    pub setting: String,
+    #[serde(flatten)]
+    pub score: Score,
+    #[serde(skip)]
+    pub course: Course,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Score {
+    /// Task-hours from when each was ordered; for a pool, node-hours times their group's `cost`.
+    pub cost: f64,
+    pub node_hours: Option<f64>,
+    /// The share of each node's fullest resource that no task asked for, over time.
+    pub idle_node_hours: Option<f64>,
+    /// Node-hours with no task at all, start-up included.
+    pub empty_node_hours: Option<f64>,
+    pub peak: u32,
+    /// The share of the load that was above capacity.
+    pub shortfall: Option<f64>,
+    /// The share of the time with load above capacity.
+    pub time_short: Option<f64>,
+    pub wait: Option<Wait>,
+    pub commands: usize,
+    /// Commands in the other direction than the one before.
+    pub reversals: usize,
+}
+
+/// How a run went, for its plots.
+#[derive(Debug, Default)]
+pub struct Course {
+    pub counts: Vec<Counts>,
+    /// A queue's backlog, or a pool's pending tasks.
+    pub waiting: Vec<(Timestamp, f64)>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub time: Timestamp,
+    pub desired: u32,
+    pub running: u32,
+}
+
+/// One command.
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub time: Timestamp,
+    pub target: Name,
+    pub from: u32,
+    pub to: u32,
+    /// Empty for a model.
+    pub reason: String,
+}
+
+impl Score {
+    /// What cost is traded against.
+    pub fn harm(&self) -> f64 {
+        self.wait.map(|wait| wait.p95).or(self.shortfall).unwrap_or_default()
+    }
+}
+
+impl Course {
+    /// Notes the counts from `counts.time` on.
+    pub(super) fn count(&mut self, counts: Counts) {
+        self.counts.pop_if(|last| last.time == counts.time);
+        if self
+            .counts
+            .last()
+            .is_none_or(|last| (last.desired, last.running) != (counts.desired, counts.running))
+        {
+            self.counts.push(counts);
+        }
+    }
+
+    /// The figures that follow from the counts and commands since `from`.
+    pub(super) fn score(&self, from: Timestamp) -> Score {
+        let first = self.counts.partition_point(|counts| counts.time <= from).saturating_sub(1);
+        let peak = self.counts[first..].iter().map(|counts| counts.desired).max().unwrap_or(0);
+        let (mut score, mut directions) = (Score { peak, ..Score::default() }, BTreeMap::new());
+        for change in self.changes.iter().filter(|change| change.time >= from) {
+            let direction = Direction::between(change.from, change.to);
+            score.commands += 1;
+            score.reversals += usize::from(
+                directions.insert(&change.target, direction).is_some_and(|last| last != direction),
+            );
+        }
+        score
+    }
+}
+
+impl Run {
+    /// For a run that is not plotted over time.
+    pub(super) fn without_course(self) -> Self {
+        Self { course: Course::default(), ..self }
+    }
+
+    fn label(&self) -> String {
+        if self.model { format!("{} model", self.name) } else { self.name.into() }
+    }
+}
+
+impl Report {
+    /// Adds the policy's commands to the table and the JSON.
+    pub fn list_commands(&mut self) {
+        self.commands = self.ours().map(|run| run.course.changes.clone());
+    }
+
+    fn ours(&self) -> Option<&Run> {
+        self.runs.iter().find(|run| run.name == OURS)
+    }
+
+    fn heading(&self) -> String {
+        let length = (self.to - self.from).whole_seconds();
+        match self.dated {
+            true => format!("{}, for {length} from {}", self.target, self.from.whole_seconds()),
+            false => format!("{}, for {length}", self.target),
+        }
+    }
+
+    fn when(&self, time: Timestamp) -> String {
+        if self.dated {
+            time.whole_seconds().to_string()
+        } else {
+            (time - self.from).whole_seconds().to_string()
+        }
+    }
+
+    fn harm_name(&self) -> &'static str {
+        if self.kind == Kind::Service { "shortfall" } else { "p95 wait" }
+    }
+
+    /// What the sweep offers in place of the policy as it is.
+    fn advice(&self) -> Vec<String> {
+        let Some(Run { score: now, .. }) = self.ours().filter(|_| !self.tuning.is_empty()) else {
+            return Vec::new();
+        };
+        let swept = || self.tuning.iter().filter(|run| run.name == OURS);
+        let less = |new: f64, old: f64| format!("{}%", crate::plot::short((1.0 - new / old) * 100.0));
+        let cheaper = swept().find(|run| run.score.harm() <= now.harm() && run.score.cost < now.cost);
+        let safer = swept().rfind(|run| run.score.cost <= now.cost && run.score.harm() < now.harm());
+        let harm = self.harm_name();
+        let mut advice = Vec::from_iter(cheaper.map(|run| {
+            format!("{} less cost, with no more {harm}: {}", less(run.score.cost, now.cost), run.setting)
+        }));
+        advice.extend(safer.map(|run| {
+            format!("{} less {harm}, at no more cost: {}", less(run.score.harm(), now.harm()), run.setting)
+        }));
+        if advice.is_empty() {
+            advice.push(format!("No setting that was tried beats the policy on both cost and {harm}."));
+        }
+        advice
+    }
+}

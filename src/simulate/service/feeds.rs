@@ -1,0 +1,100 @@
+//! The metrics that a policy reads, and how each follows from the load and the fleet.
+
+use itertools::Itertools;
+
+use crate::core::name::Name;
+use crate::core::policy::{Check, Lens, Queue, ServicePolicy};
+use crate::core::time::Span;
+use crate::simulate::Settings;
+
+const DEFAULT_ITEM_TIME: Span = Span::seconds(1);
+/// Knative's default share of a task's capacity, and a usual target for the others.
+const USUAL_UTILIZATION: f64 = 0.7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Does not depend on the count.
+    Total,
+    /// A total divided by the tasks that were running.
+    Average,
+    Backlog,
+    InFlight,
+}
+
+#[derive(Clone, Debug)]
+pub struct Feed {
+    /// `None` for the load of a policy that reads no metric, which only the peers hear.
+    pub source: Option<(Name, Lens)>,
+    pub shape: Shape,
+    /// The value that calls for one task.
+    pub per_task: f64,
+    /// What a peer would be set to.
+    pub peer_target: f64,
+}
+
+/// One feed for each metric. The first is the load's: a queue's, else a forecast's, else the first
+/// check's. A policy with no metric is taken to carry `peak` at its `max`.
+pub fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
+    let rank = |check: &&Check| (!matches!(check, Check::Queue(_)), !matches!(check, Check::Forecast(_)));
+    let all = policy.checks.iter().sorted_by_key(rank).flat_map(|check| of_check(check, policy, settings));
+    let feeds: Vec<_> =
+        all.unique_by(|feed| feed.source.as_ref().map(|(metric, _)| metric.clone())).collect();
+    if !feeds.is_empty() {
+        return feeds;
+    }
+    let per_task =
+        settings.capacity.unwrap_or(if peak > 0.0 { peak / f64::from(policy.max.0.max(1)) } else { 1.0 });
+    vec![Feed { source: None, shape: Shape::Total, per_task, peer_target: per_task * USUAL_UTILIZATION }]
+}
+
+fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<Feed> {
+    let Some((metric, lens)) = check.signal() else { return Vec::new() };
+    let feed = |metric: &Name, shape, per_task| Feed {
+        source: Some((metric.clone(), lens)),
+        shape,
+        per_task,
+        peer_target: per_task,
+    };
+    match check {
+        Check::Total(total) => vec![feed(metric, Shape::Total, total.per_task.0)],
+        Check::Exact(_) => vec![feed(metric, Shape::Total, 1.0)],
+        Check::Average(average) => vec![feed(metric, Shape::Average, average.target.0)],
+        Check::Forecast(forecast) => {
+            let full = forecast.per_task.0;
+            vec![Feed { peer_target: full * USUAL_UTILIZATION, ..feed(metric, Shape::Total, full) }]
+        }
+        // Steps settle only on a metric that falls as tasks are added.
+        Check::Steps(steps) => {
+            let thresholds = steps.rules.iter().flat_map(|rule| [rule.above, rule.below]).flatten();
+            let highest = thresholds.map(|threshold| threshold.0).fold(0.0, f64::max);
+            vec![feed(metric, Shape::Average, if highest > 0.0 { highest } else { 1.0 })]
+        }
+        Check::Queue(queue) => {
+            let by_time =
+                queue.drain_within.zip(queue.item_time).map(|(all, one)| all.secs_f64() / one.secs_f64());
+            let backlog =
+                feed(metric, Shape::Backlog, queue.per_task.map(|given| given.0).or(by_time).unwrap_or(1.0));
+            let in_flight = queue.in_flight.iter().map(|metric| feed(metric, Shape::InFlight, 1.0));
+            let arrivals = queue
+                .arrivals
+                .iter()
+                .map(|metric| feed(metric, Shape::Total, items_a_second(policy, settings)));
+            [backlog].into_iter().chain(in_flight).chain(arrivals).collect()
+        }
+        Check::Schedule(_) => Vec::new(),
+    }
+}
+
+/// The load that calls for one task. A queue's load is its arrivals.
+pub fn load_per_task(first: &Feed, policy: &ServicePolicy, settings: &Settings) -> f64 {
+    if first.shape == Shape::Backlog { items_a_second(policy, settings) } else { first.per_task }
+}
+
+pub fn queue_of(policy: &ServicePolicy) -> Option<&Queue> {
+    policy.checks.iter().find_map(|check| if let Check::Queue(queue) = check { Some(queue) } else { None })
+}
+
+fn items_a_second(policy: &ServicePolicy, settings: &Settings) -> f64 {
+    let item_time = settings.item_time.or_else(|| queue_of(policy)?.item_time);
+    1.0 / item_time.unwrap_or(DEFAULT_ITEM_TIME).secs_f64()
+}
