@@ -1,0 +1,122 @@
+//! NATS: how to reach it, a cluster's subjects and streams, and publishing with acknowledgements.
+
+mod settings;
+mod streams;
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::anyhow;
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::{Client, jetstream};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+pub use self::settings::{ClusterArg, Settings};
+pub use self::streams::{EventStream, Stored, StreamSettings};
+use crate::core::name::Name;
+
+/// Publishes that may await their acknowledgement at once. The client hangs at 5,000.
+pub const IN_FLIGHT: usize = 1000;
+
+/// The name of a cluster: one writer, one log and one pair of streams.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster(Name);
+
+impl Cluster {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The full subject for one such as `metric.web.load`.
+    pub fn subject(&self, subject: &str) -> String {
+        format!("evenkeel.{self}.{subject}")
+    }
+
+    /// The stream that holds input until it is committed, and for a day after.
+    pub fn event_stream(&self) -> String {
+        self.stream("events")
+    }
+
+    /// The stream that holds the last command of each target.
+    pub fn command_stream(&self) -> String {
+        self.stream("commands")
+    }
+
+    /// A stream's name is a folder's name too, which rules out two characters that a cluster's may have.
+    fn stream(&self, role: &str) -> String {
+        format!("evenkeel_{role}_{}", self.0.replace('/', "+").replace(':', "="))
+    }
+}
+
+impl FromStr for Cluster {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self)
+    }
+}
+
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A connection to NATS for one cluster. It reconnects by itself, and is cheap to clone.
+#[derive(Clone)]
+pub struct Bus {
+    pub client: Client,
+    pub jetstream: jetstream::Context,
+    pub cluster: Cluster,
+    /// The servers, with no credentials: safe to show.
+    pub address: String,
+}
+
+impl Bus {
+    /// Publishes to a subject such as `metric.web.load`, and waits until the stream has it.
+    pub async fn publish(&self, subject: &str, payload: impl Into<Bytes>) -> anyhow::Result<()> {
+        self.publish_all([(subject, payload.into())]).await
+    }
+
+    /// Publishes in order, many at a time, and waits until the stream has them all.
+    pub async fn publish_all<S: AsRef<str>>(
+        &self,
+        messages: impl IntoIterator<Item = (S, Bytes)>,
+    ) -> anyhow::Result<()> {
+        let messages = messages.into_iter();
+        self.send_all(messages.map(|(subject, payload)| (subject, PublishMessage::build().payload(payload))))
+            .await
+    }
+
+    /// [`Self::publish_all`], for messages with headers.
+    pub async fn send_all<S: AsRef<str>>(
+        &self,
+        messages: impl IntoIterator<Item = (S, PublishMessage)>,
+    ) -> anyhow::Result<()> {
+        let full = |(subject, message): (S, _)| (self.cluster.subject(subject.as_ref()), message);
+        let messages: Vec<(String, PublishMessage)> = messages.into_iter().map(full).collect();
+        stream::iter(messages)
+            .then(|(subject, message)| self.jetstream.send_publish(subject, message))
+            .map_ok(IntoFuture::into_future)
+            .try_buffered(IN_FLIGHT)
+            .try_for_each(|_| std::future::ready(Ok(())))
+            .await
+            .map_err(|error| self.refusal(&error))
+    }
+
+    fn refusal(&self, error: &PublishError) -> anyhow::Error {
+        let Self { address, cluster, .. } = self;
+        match error.kind() {
+            PublishErrorKind::StreamNotFound => anyhow!(
+                "NATS at {address} has no stream for that subject in cluster {cluster}: \
+                 check the subject and --cluster, and that `evenkeel serve` has been started"
+            ),
+            PublishErrorKind::TimedOut => anyhow!(
+                "NATS at {address} did not acknowledge a message: \
+                 check that it is up, and that this user may publish to the subject"
+            ),
+            _ => anyhow!("NATS at {address} refused a message: {error}"),
+        }
+    }
+}

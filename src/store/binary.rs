@@ -1,0 +1,90 @@
+//! Postgres's binary `COPY` format, which sqlx carries but neither writes nor reads.
+
+use anyhow::Context;
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::core::time::Timestamp;
+
+/// The signature, no flags and no extension.
+const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+/// Stands for the count of fields after the last row.
+const END: i16 = -1;
+const NULL: i32 = -1;
+/// Postgres counts microseconds from the year 2000.
+const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
+pub struct Encoder(Vec<u8>);
+
+impl Encoder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        let mut buffer = Vec::with_capacity(bytes);
+        buffer.extend_from_slice(HEADER);
+        Self(buffer)
+    }
+
+    pub fn row(&mut self, fields: i16) -> &mut Self {
+        self.0.put_i16(fields);
+        self
+    }
+
+    pub fn field(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+        self.0.put_i32(value.as_ref().len() as i32);
+        self.0.extend_from_slice(value.as_ref());
+        self
+    }
+
+    pub fn nullable(&mut self, value: Option<impl AsRef<[u8]>>) -> &mut Self {
+        match value {
+            Some(value) => return self.field(value),
+            None => self.0.put_i32(NULL),
+        }
+        self
+    }
+
+    pub fn time(&mut self, time: impl Into<Option<Timestamp>>) -> &mut Self {
+        self.nullable(time.into().map(|time| (time.micros() - EPOCH_MICROS).to_be_bytes()))
+    }
+
+    /// A `jsonb` is a version byte and then the text.
+    pub fn jsonb(&mut self, json: Option<&str>) -> &mut Self {
+        self.nullable(json.map(|json| [&[1], json.as_bytes()].concat()))
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.0.put_i16(END);
+        self.0
+    }
+}
+
+/// The fields of one row, in order.
+pub struct Decoder(Bytes);
+
+impl Decoder {
+    /// Postgres sends a row a message, with the header before the first. `None` is the end.
+    pub fn of(mut message: Bytes) -> anyhow::Result<Option<Self>> {
+        if message.starts_with(HEADER) {
+            message.advance(HEADER.len());
+        }
+        Ok((message.try_get_i16()? != END).then_some(Self(message)))
+    }
+
+    pub fn bytes(&mut self) -> anyhow::Result<Option<Bytes>> {
+        let Ok(length) = usize::try_from(self.0.try_get_i32()?) else { return Ok(None) };
+        anyhow::ensure!(length <= self.0.len(), "a row is cut short");
+        Ok(Some(self.0.split_to(length)))
+    }
+
+    pub fn fixed<const N: usize>(&mut self) -> anyhow::Result<Option<[u8; N]>> {
+        if self.0.try_get_i32()? == NULL {
+            return Ok(None);
+        }
+        let mut value = [0; N];
+        self.0.try_copy_to_slice(&mut value).ok().context("a row is cut short")?;
+        Ok(Some(value))
+    }
+
+    pub fn time(&mut self) -> anyhow::Result<Option<Timestamp>> {
+        let micros = self.fixed()?.map(i64::from_be_bytes);
+        Ok(micros.map(|micros| Timestamp::from_micros(micros.saturating_add(EPOCH_MICROS))))
+    }
+}

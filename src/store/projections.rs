@@ -1,0 +1,209 @@
+//! The rows of the projections, worked out from records and the state that they led to. The
+//! writer, `rebuild` and `verify` all get them here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::core::input::Input;
+use crate::core::name::Name;
+use crate::core::record::{Code, Decision, Direction, Record};
+use crate::core::state::{Changes, Sent, State, Target};
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AllocationRow {
+    target: Name,
+    desired: Option<u32>,
+    pending: u32,
+    starting: u32,
+    running: u32,
+    stopping: u32,
+    busy: u32,
+    hold: Option<Code>,
+}
+
+impl AllocationRow {
+    /// `None` for a target that is known only by its samples.
+    fn of(target: &Target) -> Option<Self> {
+        let (counts, desired) = (target.tasks.counts(), target.desired());
+        let is_known = target.is_managed() || desired.is_some() || counts.live() + counts.stopping > 0;
+        is_known.then(|| Self {
+            target: target.name.clone(),
+            desired,
+            pending: counts.pending,
+            starting: counts.starting,
+            running: counts.running,
+            stopping: counts.stopping,
+            busy: target.tasks.busy(),
+            hold: target.scaling.hold(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SettingsRow {
+    target: Name,
+    policy: Value,
+    r#override: Value,
+}
+
+impl SettingsRow {
+    fn of(name: &Name, state: &State) -> Option<Self> {
+        let target = state.targets.named(name);
+        let overrides = match name.as_str() {
+            Name::ALL => Some(&state.cluster_override),
+            _ => target.map(|target| &target.overrides),
+        };
+        // Whether it has expired is for the reader to say: no event marks that moment.
+        let order = overrides.and_then(|overrides| overrides.active(Timestamp::EPOCH));
+        let policy = target.and_then(|target| target.policy.as_ref());
+        (policy.is_some() || order.is_some()).then(|| Self {
+            target: name.clone(),
+            policy: without_nulls(json!(policy)),
+            r#override: without_nulls(json!(order)),
+        })
+    }
+}
+
+fn without_nulls(mut value: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    strip(&mut value);
+    value
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CommandRow {
+    id: Uuid,
+    target: Name,
+    generation: u64,
+    time: Timestamp,
+    from_count: u32,
+    to_count: u32,
+    status: &'static str,
+    answered_at: Option<Timestamp>,
+    error: Option<String>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CooldownRow {
+    target: Name,
+    direction: Direction,
+    started_at: Timestamp,
+    ends_at: Timestamp,
+    ended_at: Option<Timestamp>,
+    generation: u64,
+}
+
+/// The argument of the SQL function `evenkeel.project`.
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Projections {
+    pub allocations: Vec<AllocationRow>,
+    pub allocations_gone: Vec<Name>,
+    pub settings: Vec<SettingsRow>,
+    pub settings_gone: Vec<Name>,
+    pub commands: Vec<CommandRow>,
+    pub cooldowns: Vec<CooldownRow>,
+}
+
+/// Follows records, and gives the rows that they changed.
+#[derive(Debug, Default)]
+pub struct Projector {
+    resettled: BTreeSet<Name>,
+    commands: BTreeMap<(Name, u64), CommandRow>,
+    cooldowns: BTreeMap<(Name, u64, Direction), CooldownRow>,
+}
+
+impl Projector {
+    pub fn note(&mut self, record: &Record) {
+        match record {
+            Record::Input(accepted) if matches!(accepted.input, Input::Policy(_) | Input::Override(_)) => {
+                self.resettled.insert(accepted.target.clone());
+            }
+            Record::Decision { target, decision, .. } => self.note_decision(target, decision),
+            _ => {}
+        }
+    }
+
+    fn note_decision(&mut self, target: &Name, decision: &Decision) {
+        match decision {
+            Decision::Commanded(commanded) => {
+                let command = &commanded.command;
+                let row = CommandRow {
+                    id: command.id,
+                    target: target.clone(),
+                    generation: command.generation,
+                    time: command.time,
+                    from_count: command.from,
+                    to_count: command.to,
+                    status: if commanded.shadow { "shadow" } else { "sent" },
+                    answered_at: None,
+                    error: None,
+                };
+                self.commands.insert((target.clone(), command.generation), row);
+            }
+            Decision::CooldownStarted(cooldown) | Decision::CooldownEnded(cooldown) => {
+                let row = CooldownRow {
+                    target: target.clone(),
+                    direction: cooldown.direction,
+                    started_at: cooldown.started_at,
+                    ends_at: cooldown.ends_at,
+                    ended_at: None,
+                    generation: cooldown.generation,
+                };
+                let row = self.cooldowns.entry((target.clone(), row.generation, row.direction)).or_insert(row);
+                row.ended_at = matches!(decision, Decision::CooldownEnded(_)).then_some(cooldown.ends_at);
+            }
+            _ => {}
+        }
+    }
+
+    /// The rows that changed since the last call. `changes` are the engine's over the same records.
+    pub fn take(&mut self, changes: Changes, state: &State) -> Projections {
+        let Self { mut resettled, mut commands, cooldowns } = std::mem::take(self);
+        for (target, sent) in changes.answers {
+            let Sent { id, generation, from, to, time, status, answered_at, error, .. } = sent;
+            let (from_count, to_count, status) = (from, to, status.as_str());
+            let key = (target.clone(), generation);
+            let row = CommandRow { id, target, generation, time, from_count, to_count, status, answered_at, error };
+            commands.insert(key, row);
+        }
+        let mut rows = Projections {
+            commands: commands.into_values().collect(),
+            cooldowns: cooldowns.into_values().collect(),
+            ..Projections::default()
+        };
+        // In the order of the index, so that neighbours share its pages.
+        for name in changes.targets.into_iter().collect::<BTreeSet<Name>>() {
+            let target = state.targets.named(&name);
+            if target.is_none() {
+                resettled.insert(name.clone());
+            }
+            match target.and_then(AllocationRow::of) {
+                Some(row) => rows.allocations.push(row),
+                None => rows.allocations_gone.push(name),
+            }
+        }
+        for name in resettled {
+            match SettingsRow::of(&name, state) {
+                Some(row) => rows.settings.push(row),
+                None => rows.settings_gone.push(name),
+            }
+        }
+        rows
+    }
+}

@@ -1,0 +1,297 @@
+//! Records as rows of the log, and back. This is a stored format: what it once wrote, it must
+//! always read.
+//!
+//! A [`Mark::Decided`] is a column of the row before it where there is one, so a batch of one
+//! sample costs one row.
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use compact_str::{CompactString, format_compact};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::binary::{Decoder, Encoder};
+use crate::core::input::{Accepted, Input, KINDS, Message, Rejection, Sample};
+use crate::core::name::{Name, Text};
+use crate::core::record::{Decision, Mark, Record};
+use crate::core::time::Timestamp;
+
+/// A row's place in its cluster's log, counted from 1.
+pub type Position = i64;
+
+/// A record with its place. A [`Mark::Decided`] may share that of the record before it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub position: Position,
+    pub record: Record,
+}
+
+/// The `decided_after` of a sample that ended no batch. A NULL would widen the row by eight bytes.
+const NOT_DECIDED: i32 = -1;
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct SampleRow {
+    position: Position,
+    time: Timestamp,
+    received: Timestamp,
+    value: Option<f64>,
+    decided_after: i32,
+    target: Name,
+    metric: Name,
+    source: Text,
+    #[serde(serialize_with = "bytea")]
+    payload: Bytes,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct RecordRow {
+    position: Position,
+    time: Timestamp,
+    received: Option<Timestamp>,
+    decided: Option<Timestamp>,
+    kind: &'static str,
+    target: Option<Name>,
+    #[serde(serialize_with = "nullable_bytea")]
+    payload: Option<Bytes>,
+    data: Option<Box<RawValue>>,
+}
+
+fn bytea<S: Serializer>(bytes: &Bytes, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&format_args!("\\x{}", data_encoding::HEXLOWER.encode(bytes)))
+}
+
+fn nullable_bytea<S: Serializer>(bytes: &Option<Bytes>, to: S) -> Result<S::Ok, S::Error> {
+    bytea(&bytes.clone().unwrap_or_default(), to)
+}
+
+/// Rows that are yet to be committed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Rows {
+    /// The position before the first row.
+    pub after: Position,
+    /// The position of the last.
+    pub through: Position,
+    #[serde(skip)]
+    bytes: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) samples: Vec<SampleRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) records: Vec<RecordRow>,
+}
+
+impl Rows {
+    pub fn after(position: Position) -> Self {
+        Self { after: position, through: position, bytes: 0, samples: Vec::new(), records: Vec::new() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.samples.len() + self.records.len()
+    }
+
+    /// Of payloads and decisions.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Adds a record, and returns its position.
+    pub fn push(&mut self, record: Record) -> Position {
+        let kind = record.kind();
+        let row = |position, time, data: Option<String>| RecordRow {
+            position,
+            time,
+            received: None,
+            decided: None,
+            kind,
+            target: None,
+            payload: None,
+            data: data.and_then(|json| RawValue::from_string(storable(json)).ok()),
+        };
+        let position = self.through + 1;
+        let row = match record {
+            Record::Mark { time, mark: Mark::Decided } if self.end_batch(time) => return self.through,
+            Record::Mark { time, mark: Mark::Gap { cause } } => {
+                row(position, time, Some(json!({ "cause": cause }).to_string()))
+            }
+            Record::Mark { time, .. } => row(position, time, Some("{}".into())),
+            Record::Decision { time, target, decision } => {
+                RecordRow { target: Some(target), ..row(position, time, Some(content(&decision))) }
+            }
+            Record::Rejected(Rejection { message, cause }) => {
+                let data = json!({ "subject": message.subject, "cause": cause }).to_string();
+                let row = row(position, message.received, Some(data));
+                RecordRow { received: Some(message.received), payload: Some(message.payload), ..row }
+            }
+            Record::Input(accepted) => {
+                let time = accepted.time();
+                let Accepted { message: Message { payload, received, .. }, target, input, .. } = accepted;
+                if let Input::Metric(Sample { metric, source, value, says_it_all }) = input {
+                    let is_whole = says_it_all && accepted.stated_time.is_none_or(|stated| stated == time);
+                    let payload = if is_whole { Bytes::new() } else { payload };
+                    self.bytes += payload.len();
+                    let decided_after = NOT_DECIDED;
+                    let row =
+                        SampleRow { position, time, received, value, decided_after, target, metric, source, payload };
+                    self.samples.push(row);
+                    self.through = position;
+                    return position;
+                }
+                let row = row(position, time, None);
+                RecordRow { received: Some(received), target: Some(target), payload: Some(payload), ..row }
+            }
+        };
+        self.bytes += row.payload.as_ref().map_or(0, Bytes::len);
+        self.bytes += row.data.as_ref().map_or(0, |data| data.get().len());
+        self.records.push(row);
+        self.through = position;
+        position
+    }
+
+    /// Notes the batch's time on the last row, if that can hold it.
+    fn end_batch(&mut self, time: Timestamp) -> bool {
+        if let Some(row) = self.samples.last_mut().filter(|row| row.position == self.through)
+            && row.decided_after == NOT_DECIDED
+            && let Ok(micros @ 0..) = i32::try_from(time.micros() - row.received.micros())
+        {
+            row.decided_after = micros;
+            return true;
+        }
+        let last = self.records.last_mut().filter(|row| row.position == self.through && row.decided.is_none());
+        last.map(|row| row.decided = Some(time)).is_some()
+    }
+
+    pub(super) fn copy_of_samples(&self, cluster: &str) -> Vec<u8> {
+        let mut out = Encoder::with_capacity(self.samples.len() * 128);
+        for row in &self.samples {
+            out.row(10).field(row.position.to_be_bytes()).time(row.time).time(row.received);
+            out.nullable(row.value.map(f64::to_be_bytes)).field(row.decided_after.to_be_bytes());
+            out.field(cluster).field(&*row.target).field(&*row.metric).field(&*row.source).field(&row.payload);
+        }
+        out.finish()
+    }
+
+    pub(super) fn copy_of_records(&self, cluster: &str) -> Vec<u8> {
+        let mut out = Encoder::with_capacity(self.records.len() * 128 + self.bytes);
+        for row in &self.records {
+            out.row(9).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(row.decided);
+            out.field(cluster).field(row.kind).nullable(row.target.as_deref()).nullable(row.payload.as_ref());
+            out.jsonb(row.data.as_deref().map(RawValue::get));
+        }
+        out.finish()
+    }
+}
+
+/// A decision's JSON without the `{"kind": …}` that serde puts around it.
+fn content(decision: &Decision) -> String {
+    let tagged = serde_json::to_string(decision).expect("decisions have only text for keys");
+    tagged[decision.kind().len() + r#"{"":"#.len()..tagged.len() - 1].into()
+}
+
+/// `jsonb` refuses a zero byte, which would fail the whole batch. A subject or a script can hold one.
+pub(super) fn storable(json: String) -> String {
+    if !json.contains("\\u0000") {
+        return json;
+    }
+    let pieces: Vec<String> = json.split("\\\\").map(|piece| piece.replace("\\u0000", "\\ufffd")).collect();
+    pieces.join("\\\\")
+}
+
+/// What [`decode`] reads, from each table.
+pub(super) const SAMPLE_COLUMNS: &str = "position, time, received, NULL::timestamptz, decided_after, value, \
+     NULL::text COLLATE \"C\", target, metric, source, payload, NULL::jsonb";
+pub(super) const RECORD_COLUMNS: &str = "position, time, received, decided, NULL::integer, NULL::float8, \
+     kind, target, NULL::text COLLATE \"C\", NULL::text COLLATE \"C\", payload, data";
+
+/// A row's record, and the time of the batch that it ended.
+pub(super) fn decode(mut row: Decoder) -> anyhow::Result<(Entry, Option<Timestamp>)> {
+    let position = row.fixed()?.map_or(0, i64::from_be_bytes);
+    let (record, decided) = decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
+    Ok((Entry { position, record }, decided))
+}
+
+fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)> {
+    let (time, received, decided) = (row.time()?.unwrap_or_default(), row.time()?.unwrap_or_default(), row.time()?);
+    let decided_after = row.fixed()?.map(i32::from_be_bytes).filter(|micros| *micros != NOT_DECIDED);
+    let decided =
+        decided.or(decided_after.map(|micros| Timestamp::from_micros(received.micros() + i64::from(micros))));
+    let value = row.fixed()?.map(f64::from_be_bytes);
+    let mut next = || row.bytes().map(Option::unwrap_or_default);
+    let (kind, target, metric, source, payload, data) = (next()?, next()?, next()?, next()?, next()?, next()?);
+    let (kind, target) = (str::from_utf8(&kind)?, str::from_utf8(&target)?);
+    // Past the version byte of a `jsonb`.
+    let data = data.get(1..).unwrap_or_default();
+
+    let input = |subject: CompactString, payload| match Message::new(subject, payload, received).parse() {
+        Ok(accepted) => Record::Input(accepted),
+        // A later version may be stricter than the one that took it in.
+        Err(rejection) => Record::Rejected(rejection),
+    };
+    let record = match kind {
+        "" => {
+            let (metric, source) = (str::from_utf8(&metric)?, str::from_utf8(&source)?);
+            let subject = format_compact!("metric.{target}.{metric}");
+            if payload.is_empty() {
+                let sample = Sample { metric: parsed(metric)?, source: parsed(source)?, value, says_it_all: true };
+                let stated_time = (time != received).then_some(time);
+                let message = Message::new(subject, sample_payload(&sample, stated_time), received);
+                let input = Input::Metric(sample);
+                Record::Input(Accepted { message, target: parsed(target)?, input, id: None, stated_time })
+            } else {
+                input(subject, payload)
+            }
+        }
+        _ if KINDS.contains(&kind) => input(format_compact!("{kind}.{target}"), payload),
+        "batch" => Record::Mark { time, mark: Mark::Decided },
+        "started" => Record::Mark { time, mark: Mark::Started },
+        "gap" => Record::Mark { time, mark: Mark::Gap { cause: serde_json::from_slice::<Note>(data)?.cause } },
+        "rejected" => {
+            let Note { subject, cause } = serde_json::from_slice(data)?;
+            Record::Rejected(Rejection { message: Message::new(subject, payload, received), cause })
+        }
+        _ => {
+            let tagged = [b"{\"", kind.as_bytes(), b"\":", data, b"}"].concat();
+            Record::Decision { time, target: parsed(target)?, decision: serde_json::from_slice(&tagged)? }
+        }
+    };
+    Ok((record, decided))
+}
+
+#[derive(Deserialize)]
+struct Note {
+    #[serde(default)]
+    subject: CompactString,
+    cause: String,
+}
+
+fn parsed<T: std::str::FromStr<Err = String>>(text: &str) -> anyhow::Result<T> {
+    text.parse().map_err(|cause: String| anyhow!(cause))
+}
+
+/// A payload that means what the one that was not kept did.
+fn sample_payload(sample: &Sample, time: Option<Timestamp>) -> Vec<u8> {
+    #[serde_with::skip_serializing_none]
+    #[derive(Serialize)]
+    struct Fields<'a> {
+        value: Option<f64>,
+        source: Option<&'a Text>,
+        time: Option<Timestamp>,
+    }
+    let written = match (Some(&sample.source).filter(|source| !source.is_empty()), time) {
+        (None, None) => serde_json::to_vec(&sample.value),
+        (source, time) => serde_json::to_vec(&Fields { value: sample.value, source, time }),
+    };
+    written.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::storable;
+
+    #[test]
+    fn only_a_true_zero_byte_is_replaced() {
+        let json = serde_json::to_string("a\0 \\u0000 \\\0").unwrap();
+        let read: String = serde_json::from_str(&storable(json)).unwrap();
+        assert_eq!(read, "a\u{fffd} \\u0000 \\\u{fffd}");
+    }
+}

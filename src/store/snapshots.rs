@@ -1,0 +1,110 @@
+//! Snapshots: the state at a position. One that this version cannot read is passed over, and the
+//! log is folded instead.
+
+use std::io::{BufReader, BufWriter, Write};
+
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+use super::{Position, Reader, Selection, Store};
+use crate::core::state::{Effects, State};
+
+/// Raise this whenever the fields of [`State`], or what they mean, change.
+const FORMAT: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub position: Position,
+    pub state: State,
+}
+
+impl Snapshot {
+    /// This takes a while for a large state, so call it where it blocks nothing.
+    pub fn encode(&self) -> anyhow::Result<Vec<u8>> {
+        let mut compressor = zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?;
+        compressor.include_checksum(true)?;
+        let mut out = BufWriter::with_capacity(1 << 17, &mut compressor);
+        rmp_serde::encode::write_named(&mut out, &self.state)?;
+        out.flush()?;
+        drop(out);
+        Ok(compressor.finish()?)
+    }
+
+    fn decode(position: Position, bytes: &[u8]) -> anyhow::Result<Self> {
+        let mut source = BufReader::with_capacity(1 << 17, zstd::Decoder::with_buffer(bytes)?);
+        let state = rmp_serde::from_read(&mut source)?;
+        // The checksum is at the end.
+        std::io::copy(&mut source, &mut std::io::sink())?;
+        Ok(Self { position, state })
+    }
+}
+
+impl Reader {
+    /// The newest readable snapshot no later than `position`, or the empty state.
+    pub async fn snapshot_by(&mut self, mut position: Position) -> anyhow::Result<Snapshot> {
+        let newest = "SELECT position, state FROM evenkeel.snapshots
+            WHERE cluster = $1 AND position <= $2 AND format = $3 ORDER BY position DESC LIMIT 1";
+        loop {
+            let query = sqlx::query_as(newest).bind(self.store.cluster.as_str()).bind(position).bind(FORMAT);
+            let found: Option<(Position, Vec<u8>)> = query.fetch_optional(&mut self.connection).await?;
+            let Some((at, bytes)) = found else { return Ok(Snapshot::default()) };
+            match Snapshot::decode(at, &bytes) {
+                Ok(snapshot) => return Ok(snapshot),
+                Err(error) => tracing::warn!("passing over the snapshot at position {at}: {error}"),
+            }
+            position = at - 1;
+        }
+    }
+
+    /// Folds the log into a snapshot, up to `position`.
+    pub async fn advance(&mut self, snapshot: &mut Snapshot, position: Position) -> anyhow::Result<()> {
+        if snapshot.position < position {
+            let selection = Selection { through: Some(position), ..Selection::after(snapshot.position) };
+            let mut effects = Effects::default();
+            self.scan(&selection, |entry| {
+                snapshot.state.apply(&entry.record, &mut effects);
+                effects.touched.clear();
+                Ok(())
+            })
+            .await?;
+            snapshot.position = position;
+        }
+        Ok(())
+    }
+
+    /// The state at the end of the log.
+    pub async fn state(&mut self) -> anyhow::Result<Snapshot> {
+        let mut snapshot = self.snapshot_by(self.head.position).await?;
+        self.advance(&mut snapshot, self.head.position).await?;
+        Ok(snapshot)
+    }
+}
+
+impl Store {
+    /// Stores a writer's snapshot, if its term still stands, in place of the last.
+    pub async fn save_snapshot(&self, term: Uuid, position: Position, bytes: &[u8]) -> anyhow::Result<()> {
+        let mut transaction = self.begin_write().await?;
+        let stands = "SELECT FROM evenkeel.clusters WHERE cluster = $1 AND term = $2 AND position >= $3";
+        let stands = sqlx::query(stands).bind(self.cluster.as_str()).bind(term).bind(position);
+        if stands.fetch_optional(&mut *transaction).await?.is_some() {
+            self.insert_snapshot(&mut transaction, position, bytes).await?;
+            let prune = "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2
+                AND position <> (SELECT horizon FROM evenkeel.clusters WHERE cluster = $1)";
+            sqlx::query(prune).bind(self.cluster.as_str()).bind(position).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub(super) async fn insert_snapshot(
+        &self,
+        connection: &mut PgConnection,
+        position: Position,
+        bytes: &[u8],
+    ) -> sqlx::Result<()> {
+        let insert = "INSERT INTO evenkeel.snapshots (cluster, position, format, state) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (cluster, position, format) DO UPDATE SET state = excluded.state, taken_at = now()";
+        let insert = sqlx::query(insert).bind(self.cluster.as_str()).bind(position).bind(FORMAT).bind(bytes);
+        insert.execute(connection).await.map(drop)
+    }
+}
