@@ -1,6 +1,8 @@
 //! An event-sourced autoscaler. [`core`] decides, with no I/O; everything else is a shell that
 //! feeds it. `docs/architecture.md` is the map.
 
+#[cfg(feature = "server")]
+pub mod bus;
 pub mod cli;
 #[cfg(feature = "connectors")]
 pub mod connect;
@@ -13,5 +15,9 @@ pub mod import;
 pub mod plot;
 pub mod replay;
 pub mod scenario;
+#[cfg(feature = "server")]
+pub mod server;
 pub mod simulate;
+#[cfg(feature = "server")]
+pub mod store;
 pub mod trace;

@@ -3,22 +3,24 @@
 mod settings;
 mod streams;
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::anyhow;
-use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::context::{PublishAckFuture, PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, jetstream};
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 
 pub use self::settings::{ClusterArg, Settings};
 pub use self::streams::{EventStream, Stored, StreamSettings};
 use crate::core::name::Name;
 
 /// Publishes that may await their acknowledgement at once. The client hangs at 5,000.
-pub const IN_FLIGHT: usize = 1000;
+const IN_FLIGHT: usize = 1000;
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The name of a cluster: one writer, one log and one pair of streams.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,13 +98,26 @@ impl Bus {
     ) -> anyhow::Result<()> {
         let full = |(subject, message): (S, _)| (self.cluster.subject(subject.as_ref()), message);
         let messages: Vec<(String, PublishMessage)> = messages.into_iter().map(full).collect();
-        stream::iter(messages)
-            .then(|(subject, message)| self.jetstream.send_publish(subject, message))
-            .map_ok(IntoFuture::into_future)
-            .try_buffered(IN_FLIGHT)
-            .try_for_each(|_| std::future::ready(Ok(())))
-            .await
-            .map_err(|error| self.refusal(&error))
+        let mut awaited = VecDeque::new();
+        for (subject, message) in messages {
+            if awaited.len() == IN_FLIGHT
+                && let Some(oldest) = awaited.pop_front()
+            {
+                self.acknowledged(oldest).await?;
+            }
+            // The client's queue is full while it is disconnected, and it would wait for ever.
+            let queued = tokio::time::timeout(QUEUE_TIMEOUT, self.jetstream.send_publish(subject, message));
+            let queued = queued.await.unwrap_or(Err(PublishErrorKind::TimedOut.into()));
+            awaited.push_back(queued.map_err(|error| self.refusal(&error))?);
+        }
+        for acknowledgement in awaited {
+            self.acknowledged(acknowledgement).await?;
+        }
+        Ok(())
+    }
+
+    async fn acknowledged(&self, acknowledgement: PublishAckFuture) -> anyhow::Result<()> {
+        acknowledgement.await.map(drop).map_err(|error| self.refusal(&error))
     }
 
     fn refusal(&self, error: &PublishError) -> anyhow::Error {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use async_nats::{ConnectErrorKind, ConnectOptions, ServerAddr, jetstream};
+use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr, jetstream};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
@@ -98,6 +98,11 @@ impl Settings {
         let mut options = ConnectOptions::new()
             .name("evenkeel")
             .ping_interval(PING_EVERY)
+            .event_callback(|event| async move {
+                if let Event::ServerError(error) = event {
+                    tracing::warn!("NATS says: {error}");
+                }
+            })
             .reconnect_delay_callback(|attempts| {
                 (Duration::from_millis(50) * attempts.min(100) as u32).min(LONGEST_RECONNECT_DELAY)
             });

@@ -80,7 +80,12 @@ impl Bus {
         self.ensure_stream(events, settings.replicas, size).await
     }
 
-    async fn ensure_stream(&self, new: Config, replicas: Option<u8>, size: Option<i64>) -> anyhow::Result<()> {
+    async fn ensure_stream(
+        &self,
+        new: Config,
+        replicas: Option<u8>,
+        size: Option<i64>,
+    ) -> anyhow::Result<()> {
         let name = new.name.clone();
         let found = self.stream_info(&name).await?.map(|info| info.config);
         let mut wanted = found.clone().unwrap_or_else(|| new.clone());
@@ -165,7 +170,8 @@ impl Bus {
         struct Found {
             message: Stored,
         }
-        let found = self.find::<Found>(format!("STREAM.MSG.GET.{stream}"), which, ErrorCode::NO_MESSAGE_FOUND);
+        let found =
+            self.find::<Found>(format!("STREAM.MSG.GET.{stream}"), which, ErrorCode::NO_MESSAGE_FOUND);
         Ok(found.await?.map(|found| found.message))
     }
 

@@ -4,7 +4,11 @@ mod check;
 #[cfg(feature = "connectors")]
 mod import;
 mod replay;
+#[cfg(feature = "server")]
+pub mod runtime;
 mod schema;
+#[cfg(feature = "server")]
+mod serve;
 mod simulate;
 mod test;
 
@@ -25,6 +29,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[cfg(feature = "server")]
+    Serve(serve::Args),
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
@@ -42,6 +48,8 @@ pub struct BadInput(pub String);
 /// Exits with 0 on success, 2 on bad input, and 1 on any other failure.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        #[cfg(feature = "server")]
+        Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),

@@ -49,7 +49,8 @@ impl Committer {
     async fn try_commit(&mut self, mut batch: Batch) -> anyhow::Result<()> {
         let (name, rows) = (self.store.name(), &mut batch.rows);
         if rows.through > self.prepared {
-            let prepare = format!("SELECT evenkeel.prepare_log({name}, {}, {})", rows.after + 1, rows.through);
+            let prepare =
+                format!("SELECT evenkeel.prepare_log({name}, {}, {})", rows.after + 1, rows.through);
             let prepared = sqlx::raw_sql(AssertSqlSafe(prepare)).fetch_one(&mut self.connection).await?;
             self.prepared = prepared.try_get(0)?;
         }

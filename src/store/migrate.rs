@@ -15,7 +15,8 @@ impl Store {
     /// All in one transaction, so that of several processes that start together, one does the work.
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
         let mut transaction = self.begin_write().await?;
-        let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut *transaction).await?;
+        let encoding: String =
+            sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut *transaction).await?;
         ensure!(
             matches!(encoding.as_str(), "UTF8" | "SQL_ASCII"),
             "the database's encoding is {encoding}, which cannot hold every name: create it with ENCODING 'UTF8'"
@@ -65,7 +66,12 @@ impl AsyncQuery<Vec<Migration>> for Driver<'_> {
         let rows: Vec<(i32, String, String, String)> =
             sqlx::query_as(AssertSqlSafe(query)).fetch_all(&mut *self.0).await?;
         let applied = rows.into_iter().map(|(version, name, applied_on, checksum)| {
-            Ok(Migration::applied(version, name, OffsetDateTime::parse(&applied_on, &Rfc3339)?, checksum.parse()?))
+            Ok(Migration::applied(
+                version,
+                name,
+                OffsetDateTime::parse(&applied_on, &Rfc3339)?,
+                checksum.parse()?,
+            ))
         });
         applied.collect::<Result<_, _>>().map_err(sqlx::Error::Decode)
     }

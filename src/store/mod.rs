@@ -74,12 +74,15 @@ impl Settings {
 
     async fn open(&self, cluster: &Cluster) -> anyhow::Result<Store> {
         let example = "a URL such as postgres://USER:PASSWORD@HOST/DATABASE";
-        let url = self.database_url.as_ref().ok_or_else(|| BadInput(format!("set DATABASE_URL to {example}")))?;
+        let url =
+            self.database_url.as_ref().ok_or_else(|| BadInput(format!("set DATABASE_URL to {example}")))?;
         // The parser's own errors may quote the URL. An unescaped / ? or # in a password would
         // make a database name of the rest, which errors quote too.
         let options = url::Url::parse(url)
             .ok()
-            .filter(|url| url.scheme().starts_with("postgres") && !url.path().contains('@') && url.fragment().is_none())
+            .filter(|url| {
+                url.scheme().starts_with("postgres") && !url.path().contains('@') && url.fragment().is_none()
+            })
             .and_then(|url| PgConnectOptions::from_url(&url).ok())
             .ok_or_else(|| BadInput(format!("DATABASE_URL is not {example}")))?;
         let name = options.get_application_name().unwrap_or("evenkeel").to_owned();
@@ -115,8 +118,10 @@ impl Store {
     }
 
     async fn begin_write(&self) -> anyhow::Result<Transaction<'static, Postgres>> {
-        self.begin("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '1min'")
-            .await
+        self.begin(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '1min'",
+        )
+        .await
     }
 
     async fn begin(&self, statement: &'static str) -> anyhow::Result<Transaction<'static, Postgres>> {

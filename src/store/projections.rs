@@ -165,7 +165,8 @@ impl Projector {
                     ended_at: None,
                     generation: cooldown.generation,
                 };
-                let row = self.cooldowns.entry((target.clone(), row.generation, row.direction)).or_insert(row);
+                let row =
+                    self.cooldowns.entry((target.clone(), row.generation, row.direction)).or_insert(row);
                 row.ended_at = matches!(decision, Decision::CooldownEnded(_)).then_some(cooldown.ends_at);
             }
             _ => {}
@@ -179,7 +180,8 @@ impl Projector {
             let Sent { id, generation, from, to, time, status, answered_at, error, .. } = sent;
             let (from_count, to_count, status) = (from, to, status.as_str());
             let key = (target.clone(), generation);
-            let row = CommandRow { id, target, generation, time, from_count, to_count, status, answered_at, error };
+            let row =
+                CommandRow { id, target, generation, time, from_count, to_count, status, answered_at, error };
             commands.insert(key, row);
         }
         let mut rows = Projections {

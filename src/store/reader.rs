@@ -82,7 +82,8 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 
 impl Store {
     pub async fn reader(&self) -> anyhow::Result<Reader> {
-        let mut reader = Reader { store: self.clone(), connection: self.connection().await?, head: Head::default() };
+        let mut reader =
+            Reader { store: self.clone(), connection: self.connection().await?, head: Head::default() };
         reader.resume().await?;
         Ok(reader)
     }
@@ -124,7 +125,9 @@ impl Reader {
         loop {
             let next = match messages.next().now_or_never() {
                 Some(ready) => ready,
-                None => tokio::time::timeout(PATIENCE, messages.next()).await.context("Postgres is silent")?,
+                None => {
+                    tokio::time::timeout(PATIENCE, messages.next()).await.context("Postgres is silent")?
+                }
             };
             let Some(message) = next else { return Ok(()) };
             let Some(row) = Decoder::of(message?)? else { continue };

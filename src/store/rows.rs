@@ -131,8 +131,17 @@ impl Rows {
                     let payload = if is_whole { Bytes::new() } else { payload };
                     self.bytes += payload.len();
                     let decided_after = NOT_DECIDED;
-                    let row =
-                        SampleRow { position, time, received, value, decided_after, target, metric, source, payload };
+                    let row = SampleRow {
+                        position,
+                        time,
+                        received,
+                        value,
+                        decided_after,
+                        target,
+                        metric,
+                        source,
+                        payload,
+                    };
                     self.samples.push(row);
                     self.through = position;
                     return position;
@@ -157,7 +166,8 @@ impl Rows {
             row.decided_after = micros;
             return true;
         }
-        let last = self.records.last_mut().filter(|row| row.position == self.through && row.decided.is_none());
+        let last =
+            self.records.last_mut().filter(|row| row.position == self.through && row.decided.is_none());
         last.map(|row| row.decided = Some(time)).is_some()
     }
 
@@ -166,7 +176,11 @@ impl Rows {
         for row in &self.samples {
             out.row(10).field(row.position.to_be_bytes()).time(row.time).time(row.received);
             out.nullable(row.value.map(f64::to_be_bytes)).field(row.decided_after.to_be_bytes());
-            out.field(cluster).field(&*row.target).field(&*row.metric).field(&*row.source).field(&row.payload);
+            out.field(cluster)
+                .field(&*row.target)
+                .field(&*row.metric)
+                .field(&*row.source)
+                .field(&row.payload);
         }
         out.finish()
     }
@@ -206,18 +220,21 @@ pub(super) const RECORD_COLUMNS: &str = "position, time, received, decided, NULL
 /// A row's record, and the time of the batch that it ended.
 pub(super) fn decode(mut row: Decoder) -> anyhow::Result<(Entry, Option<Timestamp>)> {
     let position = row.fixed()?.map_or(0, i64::from_be_bytes);
-    let (record, decided) = decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
+    let (record, decided) =
+        decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
     Ok((Entry { position, record }, decided))
 }
 
 fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)> {
-    let (time, received, decided) = (row.time()?.unwrap_or_default(), row.time()?.unwrap_or_default(), row.time()?);
+    let (time, received, decided) =
+        (row.time()?.unwrap_or_default(), row.time()?.unwrap_or_default(), row.time()?);
     let decided_after = row.fixed()?.map(i32::from_be_bytes).filter(|micros| *micros != NOT_DECIDED);
     let decided =
         decided.or(decided_after.map(|micros| Timestamp::from_micros(received.micros() + i64::from(micros))));
     let value = row.fixed()?.map(f64::from_be_bytes);
     let mut next = || row.bytes().map(Option::unwrap_or_default);
-    let (kind, target, metric, source, payload, data) = (next()?, next()?, next()?, next()?, next()?, next()?);
+    let (kind, target, metric, source, payload, data) =
+        (next()?, next()?, next()?, next()?, next()?, next()?);
     let (kind, target) = (str::from_utf8(&kind)?, str::from_utf8(&target)?);
     // Past the version byte of a `jsonb`.
     let data = data.get(1..).unwrap_or_default();
@@ -232,7 +249,8 @@ fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)
             let (metric, source) = (str::from_utf8(&metric)?, str::from_utf8(&source)?);
             let subject = format_compact!("metric.{target}.{metric}");
             if payload.is_empty() {
-                let sample = Sample { metric: parsed(metric)?, source: parsed(source)?, value, says_it_all: true };
+                let sample =
+                    Sample { metric: parsed(metric)?, source: parsed(source)?, value, says_it_all: true };
                 let stated_time = (time != received).then_some(time);
                 let message = Message::new(subject, sample_payload(&sample, stated_time), received);
                 let input = Input::Metric(sample);
@@ -244,7 +262,9 @@ fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)
         _ if KINDS.contains(&kind) => input(format_compact!("{kind}.{target}"), payload),
         "batch" => Record::Mark { time, mark: Mark::Decided },
         "started" => Record::Mark { time, mark: Mark::Started },
-        "gap" => Record::Mark { time, mark: Mark::Gap { cause: serde_json::from_slice::<Note>(data)?.cause } },
+        "gap" => {
+            Record::Mark { time, mark: Mark::Gap { cause: serde_json::from_slice::<Note>(data)?.cause } }
+        }
         "rejected" => {
             let Note { subject, cause } = serde_json::from_slice(data)?;
             Record::Rejected(Rejection { message: Message::new(subject, payload, received), cause })

@@ -57,6 +57,14 @@ impl Reader {
         }
     }
 
+    /// The position of the newest snapshot in this version's format, or 0.
+    pub async fn last_snapshot(&mut self) -> anyhow::Result<Position> {
+        let last =
+            "SELECT coalesce(max(position), 0) FROM evenkeel.snapshots WHERE cluster = $1 AND format = $2";
+        let last = sqlx::query_scalar(last).bind(self.store.cluster.as_str()).bind(FORMAT);
+        Ok(last.fetch_one(&mut self.connection).await?)
+    }
+
     /// Folds the log into a snapshot, up to `position`.
     pub async fn advance(&mut self, snapshot: &mut Snapshot, position: Position) -> anyhow::Result<()> {
         if snapshot.position < position {
@@ -82,10 +90,11 @@ impl Reader {
 }
 
 impl Store {
-    /// Stores a writer's snapshot, if its term still stands, in place of the last.
+    /// Stores a writer's snapshot, in place of the last, unless a restore has undone what it rests on.
     pub async fn save_snapshot(&self, term: Uuid, position: Position, bytes: &[u8]) -> anyhow::Result<()> {
         let mut transaction = self.begin_write().await?;
-        let stands = "SELECT FROM evenkeel.clusters WHERE cluster = $1 AND term = $2 AND position >= $3";
+        let stands = "SELECT FROM evenkeel.clusters WHERE cluster = $1
+            AND (term = $2 AND position >= $3 OR previous_term = $2 AND term_start >= $3)";
         let stands = sqlx::query(stands).bind(self.cluster.as_str()).bind(term).bind(position);
         if stands.fetch_optional(&mut *transaction).await?.is_some() {
             self.insert_snapshot(&mut transaction, position, bytes).await?;
@@ -102,7 +111,8 @@ impl Store {
         position: Position,
         bytes: &[u8],
     ) -> sqlx::Result<()> {
-        let insert = "INSERT INTO evenkeel.snapshots (cluster, position, format, state) VALUES ($1, $2, $3, $4)
+        let insert =
+            "INSERT INTO evenkeel.snapshots (cluster, position, format, state) VALUES ($1, $2, $3, $4)
             ON CONFLICT (cluster, position, format) DO UPDATE SET state = excluded.state, taken_at = now()";
         let insert = sqlx::query(insert).bind(self.cluster.as_str()).bind(position).bind(FORMAT).bind(bytes);
         insert.execute(connection).await.map(drop)

@@ -1,0 +1,21 @@
+//! `evenkeel serve`.
+
+use super::runtime::{self, Logging};
+use crate::server;
+
+/// Run the autoscaler: as a cluster's writer, or as a standby for it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  DATABASE_URL=postgres://evenkeel@localhost/evenkeel NATS_URL=nats://localhost:4222 evenkeel serve
+  evenkeel serve --cluster eu-west --replicas 3 --keep-metrics 30d")]
+pub struct Args {
+    #[command(flatten)]
+    logging: Logging,
+    #[command(flatten)]
+    options: server::Options,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.logging.start();
+    runtime::block_on(async { server::serve(args.options, runtime::shutdown_on_signal()?).await })
+}

@@ -1,0 +1,132 @@
+//! What a writer does beside writing: renewing its lease, making room in NATS, and snapshots.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+use super::writer::Writer;
+use super::{Server, clock, from_postgres};
+use crate::core::time::Span;
+use crate::store::{Checkpoint, LEASE, Lease, Position, Snapshot};
+
+/// Committed input stays in NATS this long, for a database that is restored from backup.
+const KEEP_INPUT: Span = Span::hours(24);
+const EXPIRE_EVERY: Duration = Duration::from_secs(600);
+const CHECK_ROOM_EVERY: Duration = Duration::from_secs(1);
+/// A snapshot is due when the log since the last has this many rows, and as many more for each
+/// target, task and source. Folding them then takes about as long as loading the snapshot.
+const SNAPSHOT_ROWS: Position = 20_000;
+const SNAPSHOT_ROWS_PER_ITEM: Position = 2;
+/// Snapshots take at most one part in this many of the time.
+const SNAPSHOT_REST: u32 = 20;
+
+/// How far the term has come.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub committed: Position,
+    pub checkpoint: Checkpoint,
+    pub published: Position,
+}
+
+pub async fn keep_lease(
+    server: Server,
+    mut lease: Lease,
+    term: Uuid,
+    progress: watch::Receiver<Progress>,
+) -> anyhow::Result<Infallible> {
+    loop {
+        tokio::time::sleep(LEASE / 3).await;
+        let Progress { committed, published, .. } = *progress.borrow();
+        let head =
+            from_postgres(lease.renew(term, published)).await?.context("another writer has taken over")?;
+        ensure!(head.position >= committed, "the database was restored to an earlier moment");
+        server.vitals.heard_from_postgres();
+    }
+}
+
+/// Purges only what is committed, and keeps the checkpoint's own message to know the stream by.
+pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> anyhow::Result<Infallible> {
+    let (bus, figures) = (&server.bus, &server.vitals.figures);
+    let mut expired_at = Instant::now();
+    loop {
+        tokio::time::sleep(CHECK_ROOM_EVERY).await;
+        let checkpoint = progress.borrow().checkpoint.clone();
+        let stream = bus.event_stream().await?;
+        figures.backlog.set(stream.last.saturating_sub(checkpoint.sequence) as i64);
+        figures.stream_bytes.set(stream.bytes as i64);
+        // Down to a half, once it is three quarters full.
+        let crowded = stream.max_bytes.filter(|max| stream.bytes > max / 4 * 3).map(|max| {
+            let share = 1.0 - max as f64 / 2.0 / stream.bytes as f64;
+            stream.first + ((stream.last + 1 - stream.first) as f64 * share).ceil() as u64
+        });
+        let wanted = match crowded {
+            Some(sequence) => sequence,
+            None if expired_at.elapsed() < EXPIRE_EVERY => continue,
+            None => {
+                expired_at = Instant::now();
+                bus.last_event_by(&stream, clock::wall() - KEEP_INPUT).await? + 1
+            }
+        };
+        let before = wanted.min(checkpoint.sequence);
+        if before > stream.first
+            && checkpoint.stream.as_ref() == Some(&stream.id)
+            && bus.event(checkpoint.sequence).await?.map(|stored| stored.time) == checkpoint.time
+        {
+            bus.purge_events_before(before).await?;
+        }
+    }
+}
+
+/// Takes snapshots, one at a time and off the writer's thread.
+pub struct Snapshots {
+    server: Server,
+    term: Uuid,
+    progress: watch::Receiver<Progress>,
+    /// The position of the last.
+    position: Position,
+    /// It rests after saving, so the next is not due until it has finished.
+    saving: Option<JoinHandle<()>>,
+}
+
+impl Snapshots {
+    pub fn new(server: Server, term: Uuid, progress: watch::Receiver<Progress>, position: Position) -> Self {
+        Self { server, term, progress, position, saving: None }
+    }
+
+    pub fn take_if_due(&mut self, writer: &Writer) {
+        let targets = &writer.state().targets;
+        let items = (targets.managed() + targets.unmanaged() + targets.size()) as Position;
+        if writer.committed_through() >= self.position + SNAPSHOT_ROWS + SNAPSHOT_ROWS_PER_ITEM * items
+            && self.saving.as_ref().is_none_or(JoinHandle::is_finished)
+            && let Some(snapshot) = writer.snapshot()
+        {
+            self.position = snapshot.position;
+            let saved = self.save(snapshot);
+            self.saving = Some(tokio::spawn(async move {
+                let start = Instant::now();
+                saved.await;
+                tokio::time::sleep(start.elapsed() * SNAPSHOT_REST).await;
+            }));
+        }
+    }
+
+    /// A failure costs only a slower start, so it is logged and no more.
+    pub fn save(&self, snapshot: Snapshot) -> impl Future<Output = ()> + use<> {
+        let (store, term, mut progress) = (self.server.store.clone(), self.term, self.progress.clone());
+        let position = snapshot.position;
+        let saved = async move {
+            progress.wait_for(|progress| progress.committed >= position).await?;
+            let bytes = tokio::task::spawn_blocking(move || snapshot.encode()).await??;
+            store.save_snapshot(term, position, &bytes).await
+        };
+        async move {
+            if let Err(error) = saved.await {
+                tracing::warn!("no snapshot was saved at position {position}: {error:#}");
+            }
+        }
+    }
+}
