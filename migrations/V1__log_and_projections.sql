@@ -278,6 +278,7 @@ CREATE TABLE evenkeel.allocations (
     stopping integer NOT NULL,
     busy     integer NOT NULL,
     hold     text,
+    unanswered_since timestamptz,
     PRIMARY KEY (cluster, target)
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.05);
 COMMENT ON TABLE evenkeel.allocations IS 'Each target''s counts now.';
@@ -288,6 +289,7 @@ COMMENT ON COLUMN evenkeel.allocations.running IS 'Running tasks, or a group''s 
 COMMENT ON COLUMN evenkeel.allocations.stopping IS 'Tasks on their way down, or a group''s draining nodes.';
 COMMENT ON COLUMN evenkeel.allocations.busy IS 'Tasks that say that they are at work.';
 COMMENT ON COLUMN evenkeel.allocations.hold IS 'The code of the last hold, unless a command has come since.';
+COMMENT ON COLUMN evenkeel.allocations.unanswered_since IS 'The time of the last command, until the platform answers it or reports its count.';
 
 CREATE TABLE evenkeel.settings (
     cluster  text COLLATE "C" NOT NULL,
@@ -385,11 +387,12 @@ CREATE FUNCTION evenkeel.project(name text, changes jsonb) RETURNS void LANGUAGE
 BEGIN
     IF changes ? 'allocations' THEN
         INSERT INTO evenkeel.allocations
-        SELECT name, target, desired, pending, starting, running, stopping, busy, hold
+        SELECT name, target, desired, pending, starting, running, stopping, busy, hold, unanswered_since
         FROM jsonb_populate_recordset(NULL::evenkeel.allocations, changes -> 'allocations')
         ON CONFLICT (cluster, target) DO UPDATE
         SET desired = excluded.desired, pending = excluded.pending, starting = excluded.starting,
-            running = excluded.running, stopping = excluded.stopping, busy = excluded.busy, hold = excluded.hold;
+            running = excluded.running, stopping = excluded.stopping, busy = excluded.busy, hold = excluded.hold,
+            unanswered_since = excluded.unanswered_since;
     END IF;
     IF changes ? 'allocations_gone' THEN
         DELETE FROM evenkeel.allocations WHERE cluster = name

@@ -23,6 +23,7 @@ pub struct AllocationRow {
     stopping: u32,
     busy: u32,
     hold: Option<Code>,
+    unanswered_since: Option<Timestamp>,
 }
 
 impl AllocationRow {
@@ -39,6 +40,9 @@ impl AllocationRow {
             stopping: counts.stopping,
             busy: target.tasks.busy(),
             hold: target.scaling.hold(),
+            unanswered_since: (target.scaling.sent().last())
+                .filter(|sent| sent.answered_at.is_none() && target.scaling.observed_at() <= Some(sent.time))
+                .map(|sent| sent.time),
         })
     }
 }

@@ -29,6 +29,8 @@ pub struct Selection {
     pub targets: Vec<Name>,
     /// Leaves out the samples that were true before this, and nothing else.
     pub samples_since: Option<Timestamp>,
+    /// Leaves out every sample.
+    pub without_samples: bool,
     /// Only what had arrived, or had been decided, by this time.
     pub until: Option<Timestamp>,
     /// Only these kinds of event.
@@ -49,6 +51,9 @@ impl Selection {
         let (mut samples, mut records) = (both.clone(), both);
         if let Some(since) = self.samples_since {
             samples += &format!(" AND time >= '{since}'");
+        }
+        if self.without_samples {
+            samples += " AND false";
         }
         if !self.targets.is_empty() {
             let names = self.targets.iter().map(|name| literal(name)).join(", ");
