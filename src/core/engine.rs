@@ -3,9 +3,15 @@
 //! Every record that comes out has already been applied. Applying the same records to a new
 //! engine, in order, gives the same state.
 
+mod pools;
+
+use std::collections::BTreeMap;
+
 use super::agenda::{Deadlines, Queue};
 use super::input::Message;
 use super::input::{Accepted, Rejection};
+use super::name::Name;
+use super::pool::Plugins;
 use super::record::{Decision, Explanation, Mark, Record};
 use super::service::{self, Context};
 use super::state::{Changes, Effects, LOOKAHEAD, State, TargetId};
@@ -26,6 +32,10 @@ pub struct Engine {
     /// Records have come since the last [`Mark::Decided`].
     batch_is_open: bool,
     brief_holds: bool,
+    /// Due a decision, and set aside until the services that are in no pool have had theirs.
+    pools: Queue,
+    pooled: Queue,
+    plugins: BTreeMap<Name, Plugins>,
     /// Kept for their allocations.
     turns: Vec<TargetId>,
     decisions: Vec<Decision>,
@@ -40,6 +50,12 @@ impl Engine {
     /// the work, and change no decision.
     pub fn with_brief_holds(self) -> Self {
         Self { brief_holds: true, ..self }
+    }
+
+    /// Gives a pool a program's own evaluator or order, in place of those of its policy.
+    pub fn with_plugins(mut self, pool: Name, plugins: Plugins) -> Self {
+        self.plugins.insert(pool, plugins);
+        self
     }
 
     /// Goes on from a snapshot.
@@ -113,9 +129,16 @@ impl Engine {
         self.undecided.drain_into(&mut turns);
         for next in turns.chunks(LOOKAHEAD) {
             self.state.targets.prefetch_for_decision(next);
-            next.iter().for_each(|&id| self.take_turn(id, now, service::decide, log));
+            for &id in next {
+                if !self.set_aside(id) {
+                    self.take_turn(id, now, service::decide, log);
+                }
+            }
         }
         self.turns = turns;
+        if !self.pools.is_empty() || !self.pooled.is_empty() {
+            self.decide_pools(now, log);
+        }
 
         if self.batch_is_open || log.len() > start {
             self.apply(&Record::Mark { time: now, mark: Mark::Decided });
@@ -132,7 +155,11 @@ impl Engine {
     /// Why a target does what it does at `now`. `None` for one that has no policy.
     pub fn explain(&self, name: &str, now: Timestamp) -> Option<Explanation> {
         let now = now.max(self.state.clock());
-        let mut target = self.state.targets.named(name)?.clone();
+        let target = self.state.targets.named(name)?;
+        if target.policy.is_none() {
+            return self.explain_pool(target, now);
+        }
+        let mut target = target.clone();
         target.refresh(now);
         service::explain(&target, &Context::new(&self.state, now))
     }
@@ -160,12 +187,28 @@ impl Engine {
         self.unobserved.drain_into(&mut turns);
         for next in turns.chunks(LOOKAHEAD) {
             self.state.targets.prefetch_for_decision(next);
-            next.iter().for_each(|&id| self.take_turn(id, clock, service::observe, log));
+            next.iter().for_each(|&id| self.observe(id, clock, log));
         }
         self.turns = turns;
         while let Some((deadline, id)) = self.deadlines.pop_due(received - Span::from_micros(1)) {
             self.undecided.push(id);
-            self.take_turn(id, deadline.max(clock), service::observe, log);
+            self.observe(id, deadline.max(clock), log);
+        }
+    }
+
+    fn observe(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
+        self.take_turn(id, now, service::observe, log);
+        if self.state.targets.get(id).is_some_and(|target| target.pool.is_some()) {
+            self.observe_pool(id, now, log);
+        }
+    }
+
+    /// Applies and logs the decisions that have been gathered for a target.
+    fn commit(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
+        let Some(name) = self.state.targets.get(id).map(|target| target.name.clone()) else { return };
+        for decision in self.decisions.drain(..) {
+            self.state.apply_decision(id, &decision, now, &mut self.effects);
+            log.push(Record::Decision { time: now, target: name.clone(), decision });
         }
     }
 
@@ -178,11 +221,7 @@ impl Engine {
             let context = Context { brief_holds: self.brief_holds, ..Context::new(&self.state, now) };
             let deadline = step(target, &context, &mut self.decisions);
             if !self.decisions.is_empty() {
-                let name = target.name.clone();
-                for decision in self.decisions.drain(..) {
-                    self.state.apply_decision(id, &decision, now, &mut self.effects);
-                    log.push(Record::Decision { time: now, target: name.clone(), decision });
-                }
+                self.commit(id, now, log);
             }
             if let Some(deadline) = deadline {
                 debug_assert!(deadline > now, "a deadline must lie ahead");

@@ -38,6 +38,10 @@ pub const TASKS_AND_SOURCES: usize = 10_000_000;
 pub const STOPPED_PER_TARGET: usize = 500_000;
 /// Samples in one source's window. Beyond this the oldest leave the window early.
 pub const SAMPLES_PER_WINDOW: usize = 1_000_000;
+/// Groups that the nodes of one pool may name, with those of its policy.
+pub const GROUPS_PER_POOL: usize = 1000;
+/// Nodes of one pool.
+pub const NODES_PER_POOL: usize = 500_000;
 /// Event ids remembered. Beyond this the oldest are forgotten early.
 pub const IDS: usize = 2_000_000;
 /// Bytes of names in a command's `remove`, so that NATS always takes the command.

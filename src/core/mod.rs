@@ -10,6 +10,7 @@ pub mod name;
 pub mod number;
 pub mod pacing;
 pub mod policy;
+pub mod pool;
 pub mod problem;
 pub mod record;
 pub mod resources;

@@ -117,6 +117,48 @@ impl Gate<'_> {
         Hold::before(until, self.now, Code::Cooldown).map(|()| next)
     }
 
+    /// The order of precedence: an override's count, a pause, the bounds, and then `by_demand`.
+    #[inline]
+    pub fn rule(
+        &self,
+        bounds: Bounds,
+        order: Option<&Order>,
+        pause: Option<&Order>,
+        by_demand: impl FnOnce() -> Result<(Move, Code), Hold>,
+    ) -> Result<(Move, Code), Hold> {
+        let lasts = |code: Code, order: &Order| Hold { code, until: order.until.unwrap_or(Timestamp::NEVER) };
+        if let Some((order, count)) = order.zip(order.and_then(|order| order.count)) {
+            if count == self.desired {
+                return Err(lasts(Code::Override, order));
+            }
+            return Ok((self.force(count)?, Code::Override));
+        }
+        if let Some(pause) = pause {
+            return Err(lasts(Code::Paused, pause));
+        }
+
+        let (by_demand, bound) = (by_demand(), bounds.clamp(self.desired));
+        let Some(inwards) = Direction::between(self.desired, bound) else { return by_demand };
+        match by_demand {
+            // Stopping at the bound would start a cooldown against a move that is already allowed.
+            Ok((next, _)) if Direction::between(bound, next.to) == Some(inwards) => by_demand,
+            // In shadow mode the count never moves, and the bound must not be logged over and over.
+            Err(_) if self.scaling.shadowed().is_some_and(|to| to != bound && bounds.clamp(to) == to) => {
+                by_demand
+            }
+            _ => {
+                let overridden =
+                    order.and_then(|order| if inwards == Direction::Up { order.min } else { order.max });
+                let code = if overridden.is_some() { Code::Override } else { Code::Bounds };
+                let demand_may_go_at = by_demand.map_or_else(|hold| hold.until, |(next, _)| next.changes_at);
+                let forced = self
+                    .force(bound)
+                    .map_err(|hold| Hold { until: hold.until.min(demand_may_go_at), ..hold });
+                Ok((forced?, code))
+            }
+        }
+    }
+
     fn unless_shadowed(&self, next: Move) -> Result<Move, Hold> {
         if self.scaling.shadowed() == Some(next.to) {
             Err(Hold { code: Code::Shadow, until: next.changes_at })
@@ -197,6 +239,19 @@ impl Gate<'_> {
             }
             _ => return None,
         })
+    }
+}
+
+/// Words for a `bounds` or `override` command, or for a count that an override holds.
+pub fn describe_forced(desired: u32, bounds: Bounds, order: Option<&Order>, code: Code) -> String {
+    let breach = match order.and_then(|order| order.count) {
+        Some(count) => format!("the count is {count}"),
+        None if desired < bounds.min => format!("{desired} is below the minimum of {}", bounds.min),
+        None => format!("{desired} is above the maximum of {}", bounds.max),
+    };
+    match order.filter(|_| code == Code::Override) {
+        Some(order) => format!("{breach}, overridden {order}"),
+        None => breach,
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the log holds. The serialised form of [`Decision`] and [`Mark`] is a stored format:
 //! add fields with defaults, and never rename or remove one.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -9,6 +10,8 @@ use uuid::Uuid;
 
 use super::input::{Accepted, Rejection};
 use super::name::{Name, Text};
+use super::pool::PoolReport;
+use super::resources::Resources;
 use super::time::{Span, Timestamp};
 
 /// One row of the log.
@@ -80,6 +83,18 @@ pub enum Decision {
     /// `ends_at` is earlier than it was at the start where the cooldown was cut short.
     #[serde(rename = "cooldown.ended")]
     CooldownEnded(Cooldown),
+    /// A service's share of its pool. `None` where the pool holds all that it wants.
+    #[serde(rename = "budget.set")]
+    Budget { count: Option<u32> },
+    /// A pool's demand changed. Trends and forecasts are a fold of these.
+    #[serde(rename = "pool.demand")]
+    Demand(Box<DemandSample>),
+    /// A large pool was searched for spare nodes.
+    #[serde(rename = "pool.surveyed")]
+    Surveyed(Box<Survey>),
+    /// A script or a program's own evaluator failed, and `pack` decided.
+    #[serde(rename = "evaluator.failed")]
+    EvaluatorFailed { cause: String },
 }
 
 impl Decision {
@@ -92,6 +107,10 @@ impl Decision {
             Self::Followed { .. } => "scaling.followed",
             Self::CooldownStarted(_) => "cooldown.started",
             Self::CooldownEnded(_) => "cooldown.ended",
+            Self::Budget { .. } => "budget.set",
+            Self::Demand(_) => "pool.demand",
+            Self::Surveyed(_) => "pool.surveyed",
+            Self::EvaluatorFailed { .. } => "evaluator.failed",
         }
     }
 }
@@ -184,6 +203,23 @@ pub struct Cooldown {
     pub ends_at: Timestamp,
 }
 
+/// All that a pool could place. Short tasks that take turns count once for each place they need.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DemandSample {
+    pub tasks: f64,
+    pub resources: Resources,
+}
+
+/// What a long search for spare nodes found. It stands in for the next ones for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    /// The nodes that would be left, for each group that has some to spare.
+    pub keep: BTreeMap<Name, u32>,
+    /// Until when it stands if the pool changes, and if it does not.
+    pub rests_until: Timestamp,
+    pub stands_until: Timestamp,
+}
+
 /// All that a decision rested on.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -196,6 +232,8 @@ pub struct Inputs {
     pub min: u32,
     pub max: u32,
     pub checks: Vec<CheckReport>,
+    /// For a pool and its groups.
+    pub pool: Option<Box<PoolReport>>,
 }
 
 /// What one check saw and concluded.

@@ -57,7 +57,7 @@ pub struct Group {
     #[serde(default)]
     pub min: Count,
     pub max: Count,
-    /// How long a new node takes to be ready.
+    /// How long a new node takes to be ready. Default: learned from node events.
     pub startup: Option<Span>,
 }
 
@@ -89,16 +89,72 @@ pub enum Anticipate {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OrderChoice {
+    /// The node with the least free room first.
     #[default]
     Tightest,
+    /// By name.
     First,
+    /// By name, from the node that took the last task.
     LastMatch,
+    /// By name, from the node after the one that took the last task.
     AfterLastMatch,
-    /// By the value of this node label.
+    /// By the value of this node label: the highest number first, then other values by name.
     Priority(Text),
 }
 
+impl Group {
+    pub fn cost(&self) -> f64 {
+        self.cost.map_or(1.0, |cost| cost.0)
+    }
+
+    fn validate(&self, pool: &Name, earlier: &[Self]) -> Result<(), Problem> {
+        let name = &self.name;
+        Problem::unless(!name.contains('/'), "name", "must not hold `/`, which parts a pool from its group")?;
+        Problem::unless(
+            earlier.iter().all(|other| other.name != *name),
+            "name",
+            format_args!("`{name}` is used twice"),
+        )?;
+        Name::of_group(pool, name).parse::<Name>().map_err(|cause| Problem::at("name", cause))?;
+        Problem::unless(
+            self.labels.len() <= limits::LIST,
+            "labels",
+            format_args!("more than the limit of {}", limits::LIST),
+        )?;
+        for (resource, reserved) in self.reserved.iter() {
+            let has = self.resources.get(resource);
+            Problem::unless(
+                reserved <= has,
+                resource.as_str(),
+                format_args!("{reserved} is more than the {has} that a node has"),
+            )
+            .map_err(|problem| problem.under("reserved"))?;
+        }
+        validate_bounds(self.min.0, self.max.0)
+    }
+}
+
 impl PoolPolicy {
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name.as_str() == name)
+    }
+
+    pub fn utilization(&self) -> f64 {
+        self.utilization.map_or(1.0, |share| share.0)
+    }
+
+    /// The default makes way for a group so slow that none of its nodes could ever be in time.
+    pub fn timeout(&self, group: &str) -> Span {
+        const USUAL: Span = Span::minutes(10);
+        let slow = self.group(group).and_then(|group| group.startup).filter(|startup| *startup >= USUAL);
+        self.timeout.unwrap_or(USUAL + slow.unwrap_or_default())
+    }
+
+    /// Whether its decisions depend on past demand, which is then logged.
+    pub fn reads_history(&self) -> bool {
+        self.anticipate != Anticipate::None || matches!(self.evaluator, EvaluatorChoice::Script(_))
+    }
+
     pub fn pacing(&self) -> Pacing {
         let down = Pace {
             debounce: Span::minutes(5),
@@ -117,7 +173,9 @@ impl PoolPolicy {
         let some = (1..=limits::LIST).contains(&self.groups.len());
         Problem::unless(some, "groups", format_args!("give between 1 and {} groups", limits::LIST))?;
         self.groups.iter().enumerate().try_for_each(|(index, group)| {
-            validate_bounds(group.min.0, group.max.0).map_err(|problem| problem.under(index).under("groups"))
+            group
+                .validate(&self.pool, &self.groups[..index])
+                .map_err(|problem| problem.under(index).under("groups"))
         })
     }
 }

@@ -85,12 +85,6 @@ impl<'a> Assessment<'a> {
         self.gate.news(Wanted { count: self.wanted, blind: self.lacks_data }).filter(|_| self.count_is_known)
     }
 
-    /// When `desired` gives way to the live tasks. A platform that reports its count knows better.
-    pub fn follows_live_at(&self) -> Timestamp {
-        let since = self.target.excess_since.filter(|_| self.target.scaling.observed_at().is_none());
-        since.map_or(Timestamp::NEVER, |since| since + self.policy.timeout())
-    }
-
     pub fn inputs(&self, checks: Vec<CheckReport>) -> Inputs {
         Inputs {
             desired: self.target.desired(),
@@ -99,6 +93,7 @@ impl<'a> Assessment<'a> {
             min: self.bounds.min,
             max: self.bounds.max,
             checks,
+            pool: None,
         }
     }
 }

@@ -14,6 +14,7 @@ mod words;
 use self::assessment::Assessment;
 use self::rules::Verdict;
 use super::pacing;
+use super::pool::Claim;
 use super::record::{Decision, Direction, Explanation, Held, Reason};
 use super::state::{Order, State, Target};
 use super::time::Timestamp;
@@ -50,7 +51,7 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
     let next_cooldown = pacing::end_cooldowns(&target.scaling, now, out);
     let Some(assessment) = Assessment::of(target, context, None) else { return Some(next_cooldown) };
 
-    let follows_at = assessment.follows_live_at();
+    let follows_at = target.follows_live_at(assessment.policy.timeout());
     if follows_at <= now {
         out.push(Decision::Followed { count: target.tasks.counts().live() });
         return None;
@@ -82,6 +83,18 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
             Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))
         }
     }
+}
+
+/// What a refreshed service asks of its pool's budget.
+pub fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
+    let Assessment { bounds, asked, pause, lacks_data, .. } = Assessment::of(target, context, None)?;
+    let kept = bounds.clamp(target.desired()?);
+    Claim::new(
+        target,
+        if pause.is_some() { kept } else { bounds.clamp(asked) },
+        bounds,
+        pause.is_some() || lacks_data,
+    )
 }
 
 /// The verdict with its words and inputs. Most decisions log nothing, so this is a second pass.

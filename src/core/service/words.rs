@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::assessment::Assessment;
 use super::queue::FUTILE_AFTER;
 use super::rules::Verdict;
-use crate::core::pacing::{Hold, Move};
+use crate::core::pacing::{self, Hold, Move};
 use crate::core::record::{CheckReport, Code, Reason};
 
 impl Assessment<'_> {
@@ -40,7 +40,7 @@ impl Assessment<'_> {
             _ => format!("; the pool's budget allows {wanted}"),
         };
         match to {
-            _ if to == wanted => basis + &limit,
+            _ if to == wanted => basis + limit.as_str(),
             _ if to < self.gate.desired && to == self.target.tasks.busy() => {
                 format!("{basis}{limit}; {to} are busy")
             }
@@ -50,16 +50,7 @@ impl Assessment<'_> {
     }
 
     fn forced(&self, code: Code) -> String {
-        let (desired, bounds) = (self.gate.desired, self.bounds);
-        let breach = match self.order.and_then(|order| order.count) {
-            Some(count) => format!("the count is {count}"),
-            None if desired < bounds.min => format!("{desired} is below the minimum of {}", bounds.min),
-            None => format!("{desired} is above the maximum of {}", bounds.max),
-        };
-        match self.order.filter(|_| code == Code::Override) {
-            Some(order) => format!("{breach}, overridden {order}"),
-            None => breach,
-        }
+        pacing::describe_forced(self.gate.desired, self.bounds, self.order, code)
     }
 
     fn hold(&self, hold: Hold, checks: &[CheckReport]) -> String {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{State, Target};
-use crate::core::input::{Accepted, Input, Sample, TaskNews, TaskState};
+use crate::core::input::{Accepted, Input, NodeNews, Sample, TaskNews, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
+use crate::core::policy::{Policy, PoolPolicy};
 
 fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
     if count > limit { Err(format!("over the limit of {limit} {what}")) } else { Ok(()) }
@@ -21,6 +22,12 @@ impl State {
     pub fn admit(&self, accepted: &Accepted) -> Result<(), String> {
         let target = self.targets.named(&accepted.target);
         match &accepted.input {
+            Input::Policy(Some(_))
+                if target.is_some_and(|target| target.group.is_some() && target.is_managed()) =>
+            {
+                Err(format!("{} is a group of a pool, whose policy covers it", accepted.target))
+            }
+            Input::Policy(Some(Policy::Pool(policy))) => self.room_for_pool(policy),
             Input::Policy(Some(_)) if target.is_some_and(Target::is_managed) => Ok(()),
             Input::Policy(Some(_)) => {
                 within(self.targets.managed() + 1, limits::MANAGED_TARGETS, "targets with a policy")
@@ -31,14 +38,10 @@ impl State {
             }
             Input::Metric(sample) => self.room_for_sample(target, sample),
             Input::Task(news) => self.room_for_tasks(target, std::slice::from_ref(news)),
+            Input::Node(news) => self.room_for_nodes(&accepted.target, std::slice::from_ref(news)),
             Input::Inventory(inventory) => {
-                let tasks = inventory.tasks.as_deref().unwrap_or_default();
-                let named = tasks.iter().filter_map(|task| task.target.as_ref());
-                let new: BTreeSet<&Name> = named.filter(|name| self.targets.id(name).is_none()).collect();
-                if !new.is_empty() {
-                    self.room_for_targets(new.len())?;
-                }
-                self.room_for_tasks(target, tasks)
+                self.room_for_nodes(&accepted.target, inventory.nodes.as_deref().unwrap_or_default())?;
+                self.room_for_tasks(target, inventory.tasks.as_deref().unwrap_or_default())
             }
             _ => Ok(()),
         }
@@ -46,6 +49,51 @@ impl State {
 
     fn room_for_targets(&self, new: usize) -> Result<(), String> {
         within(self.targets.unmanaged() + new, limits::UNMANAGED_TARGETS, "targets without a policy")
+    }
+
+    fn room_for_pool(&self, policy: &PoolPolicy) -> Result<(), String> {
+        let mut new = usize::from(!self.targets.named(&policy.pool).is_some_and(Target::is_managed));
+        for name in policy.groups.iter().map(|group| Name::of_group(&policy.pool, &group.name)) {
+            match self.targets.named(&name).filter(|target| target.is_managed()) {
+                Some(target)
+                    if target.policy.is_some()
+                        || target.pool_policy().is_some_and(|own| own.pool == name) =>
+                {
+                    return Err(format!("{name} has a policy of its own: remove that first"));
+                }
+                managed => new += usize::from(managed.is_none()),
+            }
+        }
+        within(self.targets.managed() + new, limits::MANAGED_TARGETS, "targets with a policy")
+    }
+
+    fn room_for_nodes(&self, name: &Name, nodes: &[NodeNews]) -> Result<(), String> {
+        let pool = self.pool(name);
+        let named = nodes.iter().filter_map(|news| news.group.as_ref());
+        let groups: BTreeSet<&Name> =
+            named.filter(|group| pool.is_none_or(|pool| !pool.groups.contains(*group))).collect();
+        if let Some(group) = groups.iter().find(|group| group.contains('/')) {
+            return Err(format!("group: `{group}` holds `/`; give the name within the pool"));
+        }
+        if !groups.is_empty() {
+            within(
+                pool.map_or(0, |pool| pool.groups.len()) + groups.len(),
+                limits::GROUPS_PER_POOL,
+                "groups of a pool",
+            )?;
+            self.room_for_targets(groups.len())?;
+        }
+        match nodes.iter().filter(|news| pool.is_none_or(|pool| pool.node(&news.node).is_none())).count() {
+            0 => Ok(()),
+            new => {
+                within(
+                    pool.map_or(0, |pool| pool.nodes().len()) + new,
+                    limits::NODES_PER_POOL,
+                    "nodes of a pool",
+                )?;
+                self.room_in_cluster(self.targets.named(name), new)
+            }
+        }
     }
 
     fn room_for_sample(&self, target: Option<&Target>, sample: &Sample) -> Result<(), String> {
@@ -63,6 +111,11 @@ impl State {
     }
 
     fn room_for_tasks(&self, subject: Option<&Target>, tasks: &[TaskNews]) -> Result<(), String> {
+        let named = tasks.iter().flat_map(|news| news.target.iter().chain(&news.pool));
+        let targets: BTreeSet<&Name> = named.filter(|name| self.targets.id(name).is_none()).collect();
+        if !targets.is_empty() {
+            self.room_for_targets(targets.len())?;
+        }
         let mut new = 0;
         for news in tasks {
             let owner = news.target.as_ref().map_or(subject, |name| self.targets.named(name));

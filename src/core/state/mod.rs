@@ -6,6 +6,7 @@ mod debounce;
 mod gauge;
 mod inventories;
 mod overrides;
+mod pools;
 mod prefetch;
 mod recent;
 mod running;
@@ -29,10 +30,10 @@ pub use self::target::Target;
 pub use self::targets::{TargetId, Targets};
 pub use self::task::Task;
 pub use self::tasks::{Counts, TaskChange, Tasks};
-use super::input::{Accepted, Input, Inventory};
+use super::input::{Accepted, Input, ReportStatus};
 use super::limits;
 use super::name::{Name, Text};
-use super::policy::Policy;
+use super::pool::Moved;
 use super::record::{Decision, Mark, Record};
 use super::time::Timestamp;
 
@@ -68,6 +69,10 @@ pub struct Changes {
     pub targets: foldhash::HashSet<Name>,
     /// Commands whose status changed, in order.
     pub answers: Vec<(Name, Sent)>,
+    /// Pools whose demand may have changed. They are among `targets` too.
+    pub pools: foldhash::HashSet<Name>,
+    /// Nodes that changed in state or in fullness, each after its pool.
+    pub nodes: foldhash::HashSet<(Name, Text)>,
 }
 
 impl Effects {
@@ -75,6 +80,15 @@ impl Effects {
         if let Some(changes) = &mut self.changes {
             changes.targets.insert(name.clone());
         }
+    }
+
+    fn pool_changed(&mut self, pool: &Name) {
+        self.changed(pool);
+        self.changes.iter_mut().for_each(|changes| _ = changes.pools.insert(pool.clone()));
+    }
+
+    fn node_changed(&mut self, pool: &Name, node: &Text) {
+        self.changes.iter_mut().for_each(|changes| _ = changes.nodes.insert((pool.clone(), node.clone())));
     }
 }
 
@@ -100,6 +114,7 @@ impl State {
                         target.lose_input();
                         effects.changed(&target.name);
                     });
+                    self.follow(id, Moved::Otherwise, effects);
                 }
                 self.touch_all(effects);
             }
@@ -118,6 +133,7 @@ impl State {
         target.apply_decision(decision, time);
         if !matches!(decision, Decision::Wanted(_)) {
             effects.changed(&target.name);
+            self.follow_decision(id, decision, effects);
         }
     }
 
@@ -136,54 +152,38 @@ impl State {
             Input::Metric(sample) => {
                 return self.hear_of(name, effects, |target| target.sample(sample, time, now));
             }
-            Input::Task(news) => self.hear_of(name, effects, |target| {
-                target.task(news, time, now);
-                target.counted |= news.state.is_some() && !target.lost_input;
-            }),
-            Input::Node(_) => {}
+            Input::Task(news) => {
+                let id = self.targets.id_or_add(name);
+                self.apply_task(id, news, time, effects);
+                if let Some(target) = self.targets.get_mut(id) {
+                    target.counted |= news.state.is_some() && !target.lost_input;
+                }
+                // A task that is in no pool can still change the count that its service declares.
+                self.follow(id, Moved::Otherwise, effects);
+            }
+            Input::Node(news) => return self.apply_node(name, news, time, effects),
             Input::Inventory(inventory) => self.apply_inventory(accepted, inventory, effects),
             Input::Scaling(report) => {
-                let is_dated = accepted.stated_time.is_some();
-                let answered =
-                    self.hear_of(name, effects, |target| target.report(report, time, is_dated, now));
+                let (id, is_dated) = (self.targets.id_or_add(name), accepted.stated_time.is_some());
+                let answered = self.hear(id, effects, |target| target.report(report, time, is_dated, now));
+                let is_count = report.status == ReportStatus::Observed;
+                self.follow(id, Moved::Report { is_count, answered: &answered }, effects);
                 if let Some(changes) = &mut effects.changes {
                     changes.answers.extend(answered.into_iter().map(|sent| (name.clone(), sent)));
                 }
             }
-            Input::Policy(policy) => self.hear_of(name, effects, |target| {
-                if time >= target.policy_time {
-                    target.policy_time = time;
-                    let service =
-                        if let Some(Policy::Service(policy)) = policy { Some(policy.clone()) } else { None };
-                    target.set_policy(service, now);
-                }
-            }),
+            Input::Policy(policy) => self.apply_policy(name, policy.as_ref(), time, effects),
             Input::Override(asked) if name.as_str() == Name::ALL => {
                 self.cluster_override.set(asked.as_deref(), time);
                 self.touch_all(effects);
             }
             Input::Override(asked) => {
-                self.hear_of(name, effects, |target| target.overrides.set(asked.as_deref(), time))
+                let id = self.targets.id_or_add(name);
+                self.hear(id, effects, |target| target.overrides.set(asked.as_deref(), time));
+                self.follow(id, Moved::Otherwise, effects);
             }
         }
         effects.changed(name);
-    }
-
-    fn apply_inventory(&mut self, accepted: &Accepted, inventory: &Inventory, effects: &mut Effects) {
-        let (time, now) = (accepted.time(), self.clock);
-        self.hear_of(&accepted.target, effects, |target| {
-            for news in inventory.tasks.iter().flatten() {
-                target.task(news, time, now);
-            }
-            let whole = target.inventories.add(inventory, accepted.stated_time, time);
-            if let Some(whole) = whole.filter(|whole| whole.has_tasks) {
-                let unlisted = target.tasks.iter().filter(|(_, task)| task.heard < whole.time);
-                for name in unlisted.map(|(name, _)| name.clone()).collect::<Vec<Text>>() {
-                    target.omit_task(&name, whole.time, now);
-                }
-                (target.counted, target.lost_input) = (true, false);
-            }
-        });
     }
 
     /// Changes the target that some input is about, which is then due a decision.
@@ -193,7 +193,17 @@ impl State {
         effects: &mut Effects,
         change: impl FnOnce(&mut Target) -> T,
     ) -> T {
-        let (id, now) = (self.targets.id_or_add(name), self.clock);
+        let id = self.targets.id_or_add(name);
+        self.hear(id, effects, change)
+    }
+
+    fn hear<T: Default>(
+        &mut self,
+        id: TargetId,
+        effects: &mut Effects,
+        change: impl FnOnce(&mut Target) -> T,
+    ) -> T {
+        let now = self.clock;
         effects.touched.push(id);
         self.targets.edit(id, |target| {
             target.heard_at = now;

@@ -67,6 +67,13 @@ pub struct Backoff {
     pub until: Timestamp,
 }
 
+impl Backoff {
+    /// The wait after this many failures in a row.
+    pub fn wait_after(failures: u32) -> Span {
+        Span::from_micros(FIRST_RETRY.micros() << (failures.clamp(1, 8) - 1)).min(LONGEST_RETRY)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scaling {
     /// The last command that stands, or else `base`.
@@ -134,6 +141,10 @@ impl Scaling {
                 self.cooldowns
                     .retain(|open| (open.generation, open.direction) != (ended.generation, ended.direction));
             }
+            Decision::Budget { .. }
+            | Decision::Demand(_)
+            | Decision::Surveyed(_)
+            | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {
                 self.hold = Some(held.reason.code);
                 if held.inputs.wanted == held.inputs.desired {
@@ -203,7 +214,7 @@ impl Scaling {
             self.cut_cooldowns(now, |cooldown| cooldown.generation == command.generation);
             let earlier = self.backoff.filter(|backoff| backoff.direction == command.direction);
             let failures = earlier.map_or(0, |backoff| backoff.failures);
-            let wait = Span::from_micros(FIRST_RETRY.micros() << failures.min(8)).min(LONGEST_RETRY);
+            let wait = Backoff::wait_after(failures + 1);
             self.backoff =
                 Some(Backoff { direction: command.direction, failures: failures + 1, until: now + wait });
             self.settle();

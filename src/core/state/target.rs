@@ -11,12 +11,14 @@ use super::overrides::Overrides;
 use super::running::RunningHistory;
 use super::scaling::{Scaling, Sent};
 use super::series::Series;
+use super::task::Task;
 use super::tasks::{TaskChange, Tasks};
 use crate::core::forecast::Forecasts;
 use crate::core::input::{PlatformReport, ReportStatus, Sample, TaskNews, TaskState};
 use crate::core::limits;
 use crate::core::name::{Name, Text};
-use crate::core::policy::{Check, Lens, Pacing, Phase, ServicePolicy};
+use crate::core::policy::{Check, Lens, Pacing, Phase, PoolPolicy, ServicePolicy};
+use crate::core::pool::{Claim, Entry, GroupFacts, Pool, TaskKey};
 use crate::core::record::{Commanded, Decision, Direction};
 use crate::core::time::{Span, Timestamp};
 
@@ -49,6 +51,16 @@ pub struct Target {
     pub tasks: Tasks,
     /// The most tasks that its pool has room for, where that is less than it wants.
     pub budget: Option<u32>,
+    /// A cache: what it last asked of that pool.
+    #[serde(skip)]
+    pub(in crate::core) claim: Option<Claim>,
+    /// Whether any of its tasks has named a pool.
+    names_pools: bool,
+    /// Where this is a pool.
+    pub pool: Option<Arc<Pool>>,
+    /// Where this is a pool's group. Its `tasks` are then its nodes: `running` is ready, and
+    /// `stopping` is draining.
+    pub group: Option<Box<GroupFacts>>,
     pub change: Option<Change>,
     /// Since when more tasks than `desired` have been live, outside a rollout.
     pub excess_since: Option<Timestamp>,
@@ -76,16 +88,61 @@ impl Target {
 
     /// The count that has been ordered, or `None` where it is not known.
     pub fn desired(&self) -> Option<u32> {
-        self.scaling.ordered().or_else(|| self.counted.then(|| self.tasks.counts().live()))
+        let draining = || if self.group.is_some() { self.tasks.counts().stopping } else { 0 };
+        self.scaling.ordered().or_else(|| self.counted.then(|| self.tasks.counts().live() + draining()))
     }
 
     /// Whether a policy has this target in its care.
     pub fn is_managed(&self) -> bool {
-        self.policy.is_some()
+        self.policy.is_some() || self.pool_policy().is_some()
     }
 
     pub fn pacing(&self) -> Option<Pacing> {
-        self.policy.as_ref().map(|policy| policy.pacing())
+        self.policy.as_ref().map(|policy| policy.pacing()).or_else(|| Some(self.pool_policy()?.pacing()))
+    }
+
+    /// The policy of the pool that this is, or of which this is a group.
+    pub fn pool_policy(&self) -> Option<&Arc<PoolPolicy>> {
+        let own = self.pool.as_ref().and_then(|pool| pool.policy.as_ref());
+        own.or_else(|| self.group.as_ref()?.policy.as_ref())
+    }
+
+    /// The pool in which this service declares its demand.
+    pub fn declared_pool(&self) -> Option<&Name> {
+        self.policy.as_ref().and_then(|policy| policy.pool.as_ref().filter(|_| policy.resources.is_some()))
+    }
+
+    /// The pool of a task: its own, or else its service's.
+    pub fn pool_of<'a>(&'a self, task: &'a Task) -> Option<&'a Name> {
+        task.pool.as_ref().or_else(|| self.default_pool())
+    }
+
+    pub(super) fn default_pool(&self) -> Option<&Name> {
+        self.policy.as_ref()?.pool.as_ref()
+    }
+
+    /// Whether any of its tasks could be in a pool.
+    pub(super) fn uses_pools(&self) -> bool {
+        self.names_pools || self.default_pool().is_some()
+    }
+
+    /// Its tasks' places in the indexes of pools.
+    pub(super) fn entries(&self) -> Vec<(TaskKey, Entry)> {
+        let entries = self.tasks.iter().take_while(|_| self.uses_pools()).filter_map(|(name, task)| {
+            Some((TaskKey { target: self.name.clone(), task: name.clone() }, Entry::of(self, task)?))
+        });
+        entries.collect()
+    }
+
+    /// Whether its tasks are heard of, and not just its count.
+    pub fn reports_tasks(&self) -> bool {
+        self.counted
+    }
+
+    /// When `desired` gives way to the live tasks. A platform that reports its count knows better.
+    pub fn follows_live_at(&self, timeout: Span) -> Timestamp {
+        let since = self.excess_since.filter(|_| self.scaling.observed_at().is_none());
+        since.map_or(Timestamp::NEVER, |since| since + timeout)
     }
 
     pub fn all_series(&self) -> &[Series] {
@@ -140,8 +197,11 @@ impl Target {
     }
 
     pub(super) fn set_policy(&mut self, policy: Option<Arc<ServicePolicy>>, now: Timestamp) {
-        let before = self.pacing();
+        let (before, pool) = (self.pacing(), self.declared_pool().cloned());
         self.policy = policy;
+        if self.declared_pool() != pool.as_ref() {
+            (self.budget, self.claim) = (None, None);
+        }
         self.scaling.repace(before, self.pacing(), now);
         self.phases.clear();
         for at in 0..self.series.len() {
@@ -149,6 +209,13 @@ impl Target {
             self.series[at].keep(keep.unwrap_or_default());
         }
         self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
+    }
+
+    /// Gives a pool or a group its policy, through `set`.
+    pub(super) fn repace(&mut self, now: Timestamp, set: impl FnOnce(&mut Self)) {
+        let before = self.pacing();
+        set(self);
+        self.scaling.repace(before, self.pacing(), now);
     }
 
     pub(super) fn sample(&mut self, sample: &Sample, time: Timestamp, now: Timestamp) {
@@ -168,8 +235,17 @@ impl Target {
         }
     }
 
-    pub(super) fn task(&mut self, news: &TaskNews, time: Timestamp, now: Timestamp) -> Option<TaskChange> {
-        let (desired, omitted_at) = (self.desired(), self.inventories.tasks_at.unwrap_or_default());
+    /// `listed_at` is the time of the newest inventory of a pool that would have listed the task.
+    pub(super) fn task(
+        &mut self,
+        news: &TaskNews,
+        time: Timestamp,
+        listed_at: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Option<TaskChange> {
+        let (desired, omitted_at) =
+            (self.desired(), self.inventories.tasks_at.max(listed_at).unwrap_or_default());
+        self.names_pools |= news.pool.is_some();
         let change = self.tasks.hear(news, time, omitted_at, now)?;
         Some(self.follow_task(change, desired, now))
     }
@@ -237,6 +313,13 @@ impl Target {
                 self.note_change(desired, time);
             }
             Decision::Followed { .. } => self.note_outside_move(desired, time),
+            Decision::Budget { count } => return self.budget = *count,
+            Decision::Demand(_) | Decision::Surveyed(_) | Decision::EvaluatorFailed { .. } => {
+                return self
+                    .pool
+                    .iter_mut()
+                    .for_each(|pool| Arc::make_mut(pool).apply_decision(decision, time));
+            }
             _ => return,
         }
         self.note_counts(time, time);
@@ -245,6 +328,7 @@ impl Target {
     pub(super) fn lose_input(&mut self) {
         (self.lost_input, self.counted, self.excess_since) = (true, false, None);
         self.inventories = Inventories::default();
+        self.pool.iter_mut().for_each(|pool| Arc::make_mut(pool).lose_input());
         self.scaling.start_from(None);
         self.scaling.restart_debounce();
     }
@@ -323,6 +407,7 @@ impl Target {
         !self.is_managed()
             && now >= self.heard_at + limits::MEMORY
             && self.size() == 0
+            && self.pool.as_ref().is_none_or(|pool| pool.is_empty())
             && (self.desired().is_none() || now >= self.heard_at + limits::COUNT_MEMORY)
             && self.scaling.cooldowns().is_empty()
             && self.overrides.active(now).is_none()

@@ -1,0 +1,165 @@
+//! Demand over time, and the demand that `anticipate` adds to the present.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::clock::Clock;
+use super::demand::Need;
+use super::facts::{Pool, Shape, TaskKey};
+use super::layout::Layout;
+use super::space::{self, Amounts};
+use crate::core::forecast::{Forecaster, Goal};
+use crate::core::name::Text;
+use crate::core::number::tasks_for;
+use crate::core::policy::{Anticipate, PoolPolicy};
+use crate::core::record::DemandSample;
+use crate::core::time::{Span, Timestamp};
+
+/// How far back scripts see. A trend sees as far as the longest startup, where that is more.
+const RECENT: Span = Span::minutes(30);
+/// The least time between two samples, which bounds both the log and the history.
+const SPACING: Span = Span::seconds(5);
+const SAMPLES: usize = 4096;
+/// A forecast moves only when it is fed, so demand that stands still is logged this often.
+const HEARTBEAT: Span = Span::minutes(5);
+/// How far a forecast looks at least: beyond what it takes to remove a node and get it back.
+const LEAD: Span = Span::minutes(15);
+/// The share of time for which demand may pass what a forecast keeps nodes for.
+const RISK: f64 = 0.2;
+/// Resources that are forecast, in order of name.
+const FORECASTS: usize = 8;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    samples: VecDeque<(Timestamp, DemandSample)>,
+    forecasts: BTreeMap<Text, Forecaster>,
+}
+
+fn longest_stated_startup(policy: &PoolPolicy) -> Span {
+    policy.groups.iter().filter_map(|group| group.startup).max().unwrap_or_default()
+}
+
+impl History {
+    pub fn samples(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
+        self.samples.iter()
+    }
+
+    pub fn record(&mut self, sample: &DemandSample, time: Timestamp, policy: &PoolPolicy) {
+        self.samples.pop_back_if(|(last, _)| *last == time);
+        self.samples.push_back((time, sample.clone()));
+        let from = time - RECENT.max(longest_stated_startup(policy));
+        while self.samples.len() > SAMPLES || self.samples.get(1).is_some_and(|(next, _)| *next <= from) {
+            self.samples.pop_front();
+        }
+        if policy.anticipate != Anticipate::Forecast {
+            return self.forecasts.clear();
+        }
+        let goal = |name: &str| Goal {
+            startup: LEAD.max(longest_stated_startup(policy)),
+            risk: RISK,
+            per_task: policy
+                .groups
+                .iter()
+                .map(|group| group.resources.get(name))
+                .fold(f64::MIN_POSITIVE, f64::max),
+        };
+        for (name, _) in sample.resources.iter() {
+            if self.forecasts.len() < FORECASTS {
+                self.forecasts.entry(name.clone()).or_insert_with(|| Forecaster::new(goal(name)));
+            }
+        }
+        for (name, forecast) in &mut self.forecasts {
+            forecast.aim(goal(name));
+            forecast.hold_until(time);
+            forecast.observe(time, sample.resources.get(name));
+        }
+    }
+
+    /// Whether `present` is to be logged now.
+    pub fn wants(&self, present: &DemandSample, policy: &PoolPolicy, clock: &Clock) -> bool {
+        let Some((time, last)) = self.samples.back() else { return true };
+        // What is published at one instant may come as several batches.
+        last != present && (*time == clock.now || clock.has_reached(*time + SPACING))
+            || policy.anticipate == Anticipate::Forecast && clock.has_reached(*time + HEARTBEAT)
+    }
+
+    /// Demand one `span` ago, or the earliest that is known.
+    fn before(&self, span: Span, clock: &Clock) -> Option<&DemandSample> {
+        let later = self.samples.partition_point(|(time, _)| *time + span <= clock.now).max(1);
+        self.samples.get(later).into_iter().for_each(|(time, _)| clock.wake_at(*time + span));
+        self.samples.get(later - 1).map(|(_, sample)| sample)
+    }
+}
+
+/// Tasks that do not exist yet.
+#[derive(Debug, Default)]
+pub struct Anticipated {
+    /// To order nodes for.
+    pub order: Option<Need>,
+    /// Beyond those, to keep nodes for.
+    pub keep: Option<Need>,
+}
+
+impl Anticipated {
+    pub fn of(pool: &Pool, present: &DemandSample, layout: &Layout, clock: &Clock) -> Self {
+        let (history, space) = (&pool.history, &layout.space);
+        let rise = |from: &Amounts, mut to: Amounts| {
+            space::add(&mut to, from, -1.0);
+            to
+        };
+        let now = space.measure(present.resources.iter());
+        let invent = |rise: Amounts| invent(&rise, pool, present, layout);
+        match layout.policy.anticipate {
+            Anticipate::None => Self::default(),
+            Anticipate::Trend => {
+                let before = history.before(layout.longest_startup(), clock);
+                let order =
+                    before.and_then(|before| invent(rise(&space.measure(before.resources.iter()), now)));
+                Self { order, keep: None }
+            }
+            Anticipate::Forecast => {
+                let outlooks = || {
+                    history.forecasts.iter().filter_map(|(name, forecast)| Some((name, forecast.outlook()?)))
+                };
+                let mut order = space
+                    .measure(outlooks().map(|(name, outlook)| (name, outlook.expected.min(outlook.order))));
+                order.iter_mut().zip(&now).for_each(|(order, now)| *order = order.max(*now));
+                let keep = space.measure(outlooks().map(|(name, outlook)| (name, outlook.keep)));
+                Self { keep: invent(rise(&order, keep)), order: invent(rise(&now, order)) }
+            }
+        }
+    }
+}
+
+/// A rise as tasks of about the usual size, so that room in pieces too small for them is no room.
+fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, layout: &Layout) -> Option<Need> {
+    let recent = pool.history.samples.iter().rev().map(|(_, sample)| sample);
+    let usual = [present].into_iter().chain(recent).find(|sample| sample.tasks > 0.0);
+    let tasks = match usual {
+        Some(usual) => {
+            (space::share(rise, &layout.space.measure(usual.resources.iter())) * usual.tasks).round()
+        }
+        // With nothing to go by, a task is a tenth of the largest node.
+        None => (rise.iter().copied().fold(0.0, f64::max) * 10.0).round(),
+    };
+    let mut count = tasks_for(tasks, 1.0);
+    let mut requires = pool.newest_requires.clone();
+    // A mean of unlike tasks may fit no group, though parts of it do.
+    for _ in 0..8 {
+        let each: Amounts = rise.iter().map(|amount| amount / f64::from(count.max(1))).collect();
+        let shape = Shape {
+            resources: layout.space.resources(&each),
+            requires: requires.clone(),
+            ..Shape::default()
+        };
+        let need = Need::of(shape, count, TaskKey::default(), layout);
+        if count == 0 || need.holders != 0 {
+            return (count > 0).then_some(need);
+        }
+        if requires.take().is_none() {
+            count = tasks_for(f64::from(count), 0.5);
+        }
+    }
+    None
+}

@@ -1,0 +1,265 @@
+//! How services share a pool that, at its maximum, could not hold all that they want.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::clock::Clock;
+use super::demand::{self, Need};
+use super::facts::{Pool, TaskKey};
+use super::layout::{self, Layout};
+use super::nodes::{Nodes, Slot};
+use super::order::BuiltInOrder;
+use super::packing::{self, Effort, Kind};
+use super::report::Class;
+use super::space::{self, Amounts};
+use crate::core::name::Name;
+use crate::core::pacing::Bounds;
+use crate::core::policy::{Check, Mode, OrderChoice};
+use crate::core::state::{State, Target};
+use crate::core::time::Timestamp;
+
+/// Services and nodes looked at while shares are raised. Beyond it, the shares found so far stand.
+const STEPS: usize = 400_000;
+
+/// What a service would have, were its pool boundless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub wanted: u32,
+    /// What no budget takes from it.
+    pub least: u32,
+}
+
+impl Claim {
+    /// `wanted` and `bounds` are after any override. A service that `is_held` would obey no cut.
+    pub fn new(service: &Target, wanted: u32, bounds: Bounds, is_held: bool) -> Option<Self> {
+        let (policy, desired) = (service.policy.as_deref()?, service.desired()?);
+        if policy.mode == Mode::Shadow {
+            return Some(Self { wanted: desired, least: desired });
+        }
+        let has_queue = policy.checks.iter().any(|check| matches!(check, Check::Queue(_)));
+        let (wanted, kept) = match () {
+            () if is_held || policy.mode == Mode::UpOnly => (bounds.clamp(wanted.max(desired)), desired),
+            () if has_queue => (wanted, 0),
+            // With no task events, all that was ordered may be running.
+            () if !service.reports_tasks() => (wanted, desired),
+            () => (wanted, service.tasks.counts().running.min(desired)),
+        };
+        Some(Self { wanted, least: kept.max(bounds.min).max(1).min(wanted) })
+    }
+}
+
+struct Share<'a> {
+    service: &'a Target,
+    claim: Claim,
+    /// Wanted count × weight.
+    stake: f64,
+    /// One of its tasks.
+    task: Need,
+}
+
+impl Share<'_> {
+    /// Its count where each unit of stake gets `level` tasks.
+    fn at(&self, level: f64, floor: u32) -> u32 {
+        ((level * self.stake).round() as u32).clamp(floor, self.claim.wanted)
+    }
+}
+
+/// The budgets that differ from those that the services have. `None` is no limit.
+pub fn changes(state: &State, pool: &Pool, now: Timestamp) -> Vec<(Name, Option<u32>)> {
+    let services = || pool.services.iter().filter_map(|name| state.targets.named(name));
+    let clock = Clock::new(pool, now);
+    let layout = (!pool.services.is_empty()).then(|| Layout::of(state, pool, &clock)).flatten();
+    let layout = layout.filter(|layout| layout.policy.mode != Mode::Shadow).map(Arc::new);
+    let cuts = layout.map(|layout| cuts(services(), pool, &layout, state)).unwrap_or_default();
+    let budget = |name: &Name| cuts.binary_search_by_key(&name, |(cut, _)| cut).ok().map(|at| cuts[at].1);
+    let budgets = services().map(|service| (service, budget(&service.name)));
+    budgets
+        .filter(|(service, budget)| service.budget != *budget)
+        .map(|(service, budget)| (service.name.clone(), budget))
+        .collect()
+}
+
+/// The services that get less than they want, in order of name.
+fn cuts<'a>(
+    services: impl Iterator<Item = &'a Target>,
+    pool: &Pool,
+    layout: &Arc<Layout>,
+    state: &State,
+) -> Vec<(&'a Name, u32)> {
+    let shares = services.filter_map(|service| {
+        let (claim, member) = (service.claim?, pool.members.get(&service.name).map(Arc::as_ref));
+        let task = Need::of(demand::template(service, member), 1, TaskKey::default(), layout);
+        let stake = f64::from(claim.wanted) * service.policy.as_ref()?.weight();
+        // One that no group can hold takes no room from the others.
+        (task.holders != 0 && claim.wanted > 0).then_some(Share { service, claim, stake, task })
+    });
+    let shares: Vec<Share<'_>> = shares.collect();
+    if can_grow_to_hold(&shares, pool, layout) {
+        return Vec::new();
+    }
+    let counts = Room::new(&shares, pool, layout, state).divide();
+    let cut = shares.iter().zip(counts).filter(|(share, count)| *count < share.claim.wanted);
+    cut.map(|(share, count)| (&share.service.name, count)).collect()
+}
+
+/// The usual case, found without a look at any node: new nodes alone could hold all that has none.
+fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, layout: &Layout) -> bool {
+    let missing = shares.iter().map(|share| {
+        let on_nodes = pool.members.get(&share.service.name).map_or(0, |member| member.on_nodes);
+        share.task.times(share.claim.wanted.saturating_sub(on_nodes))
+    });
+    let offers = &layout.offers;
+    let kinds = Kind::all(layout, &vec![0; offers.len()], |group| {
+        offers[group].bounds.max.saturating_sub(offers[group].counted)
+    });
+    pool.lost.is_empty()
+        && offers.iter().all(|offer| offer.counted <= offer.bounds.max)
+        && packing::pack(&missing.collect_vec(), &kinds, Effort::Quick).score.left == 0
+}
+
+/// The pool at its maximum, less what other work has taken.
+struct Room<'a> {
+    shares: &'a [Share<'a>],
+    /// The nodes that have other work, or are unlike their group.
+    special: Nodes,
+    /// The rest, as empty nodes.
+    kinds: Vec<Kind>,
+    /// Other work that has started and names no node.
+    others: Vec<Need>,
+    total: Amounts,
+    steps: usize,
+}
+
+impl<'a> Room<'a> {
+    fn new(shares: &'a [Share<'a>], pool: &Pool, layout: &Arc<Layout>, state: &State) -> Self {
+        let mut empty: Vec<u32> = layout.offers.iter().map(|offer| offer.bounds.max).collect();
+        let usable = pool.nodes.values().filter(|node| layout::is_capacity(node));
+        let slots = usable.filter_map(|node| {
+            let group = layout.group_of(node);
+            let capacity = layout.capacity_of(node, group);
+            let is_plain = node.used == node.declared
+                && group.is_some_and(|group| capacity == layout.offers[group].capacity);
+            let is_leaving = || {
+                layout::facts_of(state, &layout.policy.pool, &node.group)
+                    .is_some_and(|facts| facts.is_leaving(&node.name))
+            };
+            if is_plain || is_leaving() {
+                return None;
+            }
+            if let Some(group) = group {
+                empty[group] = empty[group].checked_sub(1)?;
+            }
+            Some(Slot { node: node.clone(), group, capacity, ready_in: None, is_blank: false })
+        });
+        let special = Nodes::new(layout, slots.collect(), |slot| {
+            let mut others = layout.space.measure(slot.node.used.iter());
+            space::add(&mut others, &layout.space.measure(slot.node.declared.iter()), -1.0);
+            others
+        });
+        let mut total = layout.space.zero();
+        (0..special.len()).for_each(|node| space::add(&mut total, special.room(node), 1.0));
+        layout.offers.iter().zip(&empty).for_each(|(offer, nodes)| {
+            space::add(&mut total, &space::roomy(&offer.capacity), f64::from(*nodes))
+        });
+        let started = pool
+            .waiting
+            .iter()
+            .take_while(|(shape, _)| !shape.is_pending)
+            .filter(|(shape, _)| shape.class != Class::Declared);
+        let others = started
+            .map(|(shape, tasks)| Need::of(shape.clone(), tasks.len() as u32, TaskKey::default(), layout))
+            .collect();
+        Self {
+            shares,
+            special,
+            kinds: Kind::all(layout, &vec![0; empty.len()], |group| empty[group]),
+            others,
+            total,
+            steps: 0,
+        }
+    }
+
+    /// How many tasks would have no place.
+    fn overflow(&mut self, counts: &[u32]) -> u64 {
+        let wanted = self.shares.iter().zip(counts).map(|(share, count)| share.task.times(*count));
+        let needs: Vec<Need> = wanted.chain(self.others.iter().cloned()).collect();
+        let fit = self.special.clone().fit(&needs, &mut BuiltInOrder::new(OrderChoice::First));
+        self.steps += 10 * needs.len() + self.special.len() + fit.placed.len();
+        packing::pack(&fit.rest(&needs), &self.kinds, Effort::Quick).score.left
+    }
+
+    fn holds(&mut self, counts: &[u32], tolerated: u64) -> bool {
+        let mut sum = self.special.layout.space.zero();
+        self.shares
+            .iter()
+            .zip(counts)
+            .for_each(|(share, count)| space::add(&mut sum, &share.task.amounts, f64::from(*count)));
+        self.steps += counts.len() / 8;
+        (tolerated > 0 || space::fits(&sum, &self.total)) && self.overflow(counts) <= tolerated
+    }
+
+    /// Raises all shares in proportion until one has no room for another task, which then stays
+    /// as it is while the others go on.
+    fn divide(&mut self) -> Vec<u32> {
+        let shares = self.shares;
+        let wanted: Vec<u32> = shares.iter().map(|share| share.claim.wanted).collect();
+        if self.holds(&wanted, 0) {
+            return wanted;
+        }
+        let mut counts: Vec<u32> = shares.iter().map(|share| share.claim.least).collect();
+        // What the services keep in any case may already be more than the pool holds.
+        let tolerated = self.overflow(&counts);
+        let mut is_rising = vec![true; shares.len()];
+        while self.steps < STEPS {
+            let (fitting, beyond) = self.highest_level(&counts, &is_rising, tolerated);
+            counts = fitting;
+            if counts == beyond {
+                break;
+            }
+            let next = (0..shares.len()).filter(|at| beyond[*at] > counts[*at]).collect_vec();
+            for at in next.into_iter().sorted_by(|a, b| shares[*b].stake.total_cmp(&shares[*a].stake)) {
+                counts[at] += 1;
+                if !is_rising[at] || self.steps >= STEPS || !self.holds(&counts, tolerated) {
+                    counts[at] -= 1;
+                    let full = &shares[at].task;
+                    for (is_rising, share) in is_rising.iter_mut().zip(shares) {
+                        let is_no_easier = full.shape.spread.is_none()
+                            && space::fits(&full.amounts, &share.task.amounts)
+                            && full.shape.requires == share.task.shape.requires;
+                        *is_rising &= !is_no_easier;
+                    }
+                    is_rising[at] = false;
+                }
+            }
+        }
+        counts
+    }
+
+    /// The counts at the highest level that the pool holds, and at the next. They are equal where
+    /// it holds all that the rising shares want.
+    fn highest_level(&mut self, counts: &[u32], is_rising: &[bool], tolerated: u64) -> (Vec<u32>, Vec<u32>) {
+        let shares = self.shares;
+        let at = |level: f64| -> Vec<u32> {
+            let each = shares.iter().zip(counts).zip(is_rising);
+            each.map(|((share, count), is_rising)| if *is_rising { share.at(level, *count) } else { *count })
+                .collect()
+        };
+        // Levels are not negative, so halving the distance between their bits is a search by magnitude too.
+        let (mut low, mut high) = ((0, at(0.0)), (f64::MAX.to_bits(), at(f64::MAX)));
+        if low.1 == high.1 || self.holds(&high.1, tolerated) {
+            return (high.1.clone(), high.1);
+        }
+        let total = |counts: &[u32]| counts.iter().copied().map(u64::from).sum::<u64>();
+        while high.0 - low.0 > 1 << 20 && total(&high.1) - total(&low.1) > 1 {
+            let level = low.0.midpoint(high.0);
+            let middle = (level, at(f64::from_bits(level)));
+            if middle.1 == low.1 || middle.1 != high.1 && self.holds(&middle.1, tolerated) {
+                low = middle;
+            } else {
+                high = middle;
+            }
+        }
+        (low.1, high.1)
+    }
+}

@@ -1,0 +1,250 @@
+//! What a pool is asked to hold, from what the work is and not from how full the nodes look.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::clock::Clock;
+use super::facts::{Member, Node, Pool, Shape, TaskKey};
+use super::layout::{self, GroupSet, Layout};
+use super::report::{Class, ClassDemand, TaskReport};
+use super::space::{self, Amounts};
+use crate::core::input::NodeState;
+use crate::core::name::{Labels, Name, Text};
+use crate::core::resources::Resources;
+use crate::core::state::{State, Target};
+
+/// Like tasks that need a node.
+#[derive(Clone, Debug, Default)]
+pub struct Need {
+    pub shape: Shape,
+    pub count: u32,
+    /// One of them. A name is empty where there is no such task, or no such target, yet.
+    pub example: TaskKey,
+    pub(super) amounts: Amounts,
+    pub(super) holders: GroupSet,
+}
+
+impl Need {
+    /// Tasks that an evaluator invents.
+    pub fn new(resources: Resources, count: u32) -> Self {
+        Self { shape: Shape { is_pending: true, resources, ..Shape::default() }, count, ..Self::default() }
+    }
+
+    pub fn requires(&self) -> Option<&Labels> {
+        self.shape.requires.as_deref()
+    }
+
+    pub(super) fn of(shape: Shape, count: u32, example: TaskKey, layout: &Layout) -> Self {
+        let amounts = layout.space.need(&shape.resources);
+        let holders = layout.holders(&amounts, shape.requires.as_deref());
+        Self { shape, count, example, amounts, holders }
+    }
+
+    pub(super) fn times(&self, count: u32) -> Self {
+        Self { count, ..self.clone() }
+    }
+
+    pub(super) fn report(&self) -> TaskReport {
+        TaskReport {
+            count: self.count,
+            target: self.example.target.clone().into(),
+            task: self.example.task.clone(),
+            resources: self.shape.resources.clone(),
+            requires: self.requires().cloned().unwrap_or_default(),
+        }
+    }
+}
+
+pub(super) struct Demand {
+    /// All that has no node, or has one that is going.
+    pub needs: Vec<Need>,
+    /// The resources and the number of the tasks that have a node to stay on, less surge.
+    pub settled: (Amounts, u64),
+    pub classes: Vec<ClassDemand>,
+}
+
+/// Tasks whose node is going, by shape, each lot with one of its tasks.
+type Displaced<'a> = BTreeMap<&'a Shape, (u32, &'a TaskKey)>;
+
+#[derive(Default)]
+struct Unsettled<'a> {
+    others: Displaced<'a>,
+    /// By service, with the number of its tasks that end where they are.
+    declared: BTreeMap<&'a Name, (Displaced<'a>, u32)>,
+}
+
+impl Demand {
+    pub fn of(state: &State, pool: &Pool, layout: &Layout, clock: &Clock) -> Self {
+        let classes = Class::ALL.map(|class| {
+            let (tasks, resources) = &pool.classes[class as usize];
+            ClassDemand {
+                class,
+                tasks: *tasks,
+                resources: resources.to_resources(),
+                ..ClassDemand::default()
+            }
+        });
+        let live: u64 = classes.iter().map(|class| class.tasks).sum();
+        let settled = (layout.space.measure(pool.on_nodes.iter()), live);
+        let mut demand = Self { needs: Vec::new(), settled, classes: classes.into() };
+
+        let mut unsettled = demand.unsettle(state, pool, layout);
+        for (shape, (count, example)) in std::mem::take(&mut unsettled.others) {
+            demand.need(shape.clone(), count, example, layout);
+        }
+        for (shape, tasks) in &pool.waiting {
+            demand.settled.1 -= tasks.len() as u64;
+            demand.add_waiting(shape, tasks, pool, layout, clock);
+        }
+        let mut declared = (0, BTreeMap::<Text, f64>::new());
+        for service in pool.services.iter().filter_map(|name| state.targets.named(name)) {
+            let member = pool.members.get(&service.name).map(Arc::as_ref);
+            let tasks =
+                demand.add_service(service, member, unsettled.declared.get(&service.name), layout, clock);
+            declared.0 += u64::from(tasks);
+            for (name, amount) in
+                service.policy.iter().flat_map(|policy| &policy.resources).flat_map(Resources::iter)
+            {
+                *declared.1.entry(name.clone()).or_default() += amount * f64::from(tasks);
+            }
+        }
+        let class = &mut demand.classes[Class::Declared as usize];
+        (class.tasks, class.resources) = (declared.0, declared.1.into_iter().collect());
+        demand
+    }
+
+    fn need(&mut self, shape: Shape, count: u32, example: &TaskKey, layout: &Layout) {
+        if count > 0 {
+            let need = Need::of(shape, count, example.clone(), layout);
+            let class = &mut self.classes[need.shape.class as usize];
+            class.waiting += u64::from(count);
+            class.unplaceable += if need.holders == 0 { u64::from(count) } else { 0 };
+            self.needs.push(need);
+        }
+    }
+
+    /// Takes the tasks of the nodes that are going out of what is settled.
+    fn unsettle<'a>(&mut self, state: &State, pool: &'a Pool, layout: &Layout) -> Unsettled<'a> {
+        let groups =
+            pool.groups.iter().filter_map(|group| layout::facts_of(state, &layout.policy.pool, group));
+        let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
+        let stuck = layout.offers.iter().flat_map(|offer| &offer.stuck);
+        let going: BTreeSet<&Text> = pool.lost.iter().chain(leaving).chain(stuck).collect();
+
+        let mut unsettled = Unsettled::default();
+        for node in going.into_iter().filter_map(|name| pool.node(name)) {
+            space::add(&mut self.settled.0, &layout.space.measure(node.used.iter()), -1.0);
+            self.settled.1 -= node.tasks.len() as u64;
+            for (key, work) in &node.tasks {
+                let stays = work.is_pinned && keeps_pinned_tasks(node);
+                let displaced = if work.shape.class == Class::Declared {
+                    let (displaced, staying) = unsettled.declared.entry(&key.target).or_default();
+                    *staying += u32::from(stays);
+                    displaced
+                } else {
+                    &mut unsettled.others
+                };
+                if !stays {
+                    displaced.entry(&work.shape).or_insert((0, key)).0 += 1;
+                }
+            }
+        }
+        unsettled
+    }
+
+    fn add_waiting(
+        &mut self,
+        shape: &Shape,
+        tasks: &BTreeSet<TaskKey>,
+        pool: &Pool,
+        layout: &Layout,
+        clock: &Clock,
+    ) {
+        let Some(first) = tasks.first() else { return };
+        if !pool.knows_durations || shape.duration.is_some() {
+            return self.need(shape.clone(), tasks.len() as u32, first, layout);
+        }
+        let mut by_duration = BTreeMap::new();
+        for (count, key) in tasks.iter().dedup_by_with_count(|a, b| a.target == b.target) {
+            by_duration.entry(pool.duration(shape, &key.target, clock.as_of)).or_insert((0, key)).0 +=
+                count as u32;
+        }
+        for (duration, (count, example)) in by_duration {
+            if duration.is_some() {
+                clock.wake_at_next_tick();
+            }
+            self.need(Shape { duration, ..shape.clone() }, count, example, layout);
+        }
+    }
+
+    /// Adds what a service needs beyond its settled tasks, and returns all the tasks that it needs.
+    fn add_service(
+        &mut self,
+        service: &Target,
+        member: Option<&Member>,
+        unsettled: Option<&(Displaced<'_>, u32)>,
+        layout: &Layout,
+        clock: &Clock,
+    ) -> u32 {
+        let (live, on_nodes) = member.map_or((0, 0), |member| (member.live, member.on_nodes));
+        let (template, needed) = (template(service, member), tasks_needed(service, member, clock));
+        let displaced =
+            || unsettled.iter().flat_map(|(displaced, _)| displaced).map(|(shape, lot)| (*shape, *lot));
+        let placed = on_nodes - displaced().map(|(_, (count, _))| count).sum::<u32>();
+
+        let surge = placed.saturating_sub(needed).min(placed - unsettled.map_or(0, |(_, staying)| *staying));
+        space::add(&mut self.settled.0, &layout.space.measure(template.resources.iter()), -f64::from(surge));
+        self.settled.1 -= u64::from(live - on_nodes + surge);
+
+        let waiting = member.iter().flat_map(|member| &member.waiting);
+        let waiting =
+            waiting.filter_map(|(shape, tasks)| Some((shape, (tasks.len() as u32, tasks.first()?))));
+        let mut missing = needed.saturating_sub(placed);
+        for (shape, (count, example)) in displaced().chain(waiting) {
+            self.need(shape.clone(), count.min(missing), example, layout);
+            missing -= count.min(missing);
+        }
+        self.need(
+            template,
+            missing,
+            &TaskKey { target: service.name.clone(), task: Text::default() },
+            layout,
+        );
+        needed
+    }
+}
+
+/// A draining node lets such tasks finish. One that has gone cannot.
+fn keeps_pinned_tasks(node: &Node) -> bool {
+    matches!(node.state, Some(NodeState::Ready | NodeState::Draining))
+}
+
+/// A task of a service that does not exist yet.
+pub(super) fn template(service: &Target, member: Option<&Member>) -> Shape {
+    let policy = service.policy.as_deref();
+    Shape {
+        class: Class::Declared,
+        resources: policy.and_then(|policy| policy.resources.clone()).unwrap_or_default(),
+        requires: policy
+            .and_then(|policy| policy.requires.clone())
+            .filter(|labels| !labels.is_empty())
+            .map(Arc::new),
+        spread: member.filter(|member| member.spread > 0).map(|_| service.name.clone()),
+        ..Shape::default()
+    }
+}
+
+/// `desired`, once. Surge counts only where the rollout may be stuck for want of room.
+fn tasks_needed(service: &Target, member: Option<&Member>, clock: &Clock) -> u32 {
+    let (tasks, live) = (&service.tasks, member.map_or(0, |member| member.live));
+    let Some((desired, policy)) = service.desired().zip(service.policy.as_deref()) else { return live };
+    let in_other_pools = tasks.counts().live().saturating_sub(live);
+    let desired = desired.saturating_sub(in_other_pools);
+    let is_stuck = || {
+        member.is_some_and(Member::new_version_is_pending)
+            || clock.has_reached(tasks.progressed_at() + policy.timeout())
+    };
+    if tasks.in_rollout() && live > desired && is_stuck() { live } else { desired }
+}

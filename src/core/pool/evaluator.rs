@@ -1,0 +1,193 @@
+//! What turns demand that has no room into nodes: the trait, what it sees, and `pack`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::demand::Need;
+use super::facts::Pool;
+use super::layout::{Layout, Offer};
+use super::lifetime;
+use super::nodes::{Fit, Nodes};
+use super::order::{BuiltInOrder, Order};
+use super::packing::{self, Effort, Kind, Packing};
+use crate::core::name::Name;
+use crate::core::policy::Group;
+use crate::core::record::DemandSample;
+use crate::core::time::Timestamp;
+
+/// The nodes to add, by the name of their group.
+pub type NodeCounts = BTreeMap<Name, u32>;
+
+/// Decides which nodes to add. It must be a pure function of what it is given, or the log could
+/// not be replayed. Where it fails, `pack` decides and the cause is logged.
+pub trait Evaluator: Send + Sync {
+    fn evaluate(&self, shortfall: &Shortfall) -> Result<NodeCounts, String>;
+}
+
+impl<F: Fn(&Shortfall) -> Result<NodeCounts, String> + Send + Sync> Evaluator for F {
+    fn evaluate(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
+        self(shortfall)
+    }
+}
+
+/// What a program that embeds the library puts in place of a pool's `evaluator` and `order`.
+#[derive(Clone, Default)]
+pub struct Plugins {
+    pub evaluator: Option<Arc<dyn Evaluator>>,
+    /// Makes a new order for each placement.
+    pub order: Option<Arc<dyn Fn() -> Box<dyn Order> + Send + Sync>>,
+}
+
+impl Plugins {
+    pub(super) fn new_order(&self, layout: &Layout) -> Box<dyn Order> {
+        self.order
+            .as_ref()
+            .map_or_else(|| Box::new(BuiltInOrder::new(layout.policy.order.clone())) as _, |new| new())
+    }
+}
+
+impl fmt::Debug for Plugins {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plugins").finish_non_exhaustive()
+    }
+}
+
+/// A pool in which some demand has no room on the nodes that are ready or on their way.
+#[derive(Clone, Debug)]
+pub struct Shortfall {
+    pub(super) pool: Arc<Pool>,
+    pub(super) plugins: Plugins,
+    pub(super) as_of: Timestamp,
+    /// The nodes before and after `fit`.
+    pub(super) before: Nodes,
+    pub(super) after: Nodes,
+    pub(super) needs: Arc<[Need]>,
+    pub(super) fit: Fit,
+    /// The rest of `needs` on the nodes that have been ordered and not heard of. What that leaves
+    /// is the shortfall.
+    pub(super) on_order: Packing,
+}
+
+impl Shortfall {
+    /// The demand that has no room.
+    pub fn tasks(&self) -> &[Need] {
+        &self.on_order.left
+    }
+
+    /// The nodes that are ready or starting, with the other demand fitted in.
+    pub fn nodes(&self) -> &Nodes {
+        &self.after
+    }
+
+    /// Each group's policy, and where it stands.
+    pub fn groups(&self) -> impl Iterator<Item = (&Group, &Offer)> {
+        self.after.layout.policy.groups.iter().zip(&self.after.layout.offers)
+    }
+
+    /// The pool's whole demand over the last half hour, oldest first.
+    pub fn recent_demand(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
+        self.pool.history.samples()
+    }
+
+    pub fn time(&self) -> Timestamp {
+        self.as_of
+    }
+
+    /// The cheapest nodes that hold `tasks` now, beside the demand that has room.
+    pub fn pack(&self, tasks: &[Need]) -> NodeCounts {
+        let rest = [self.on_order.tasks.concat(), self.measured(tasks)].concat();
+        self.counts(&Purchase::of(&rest, &self.fit.on_blank_nodes(&self.needs, &self.after), &self.after))
+    }
+
+    /// The cheapest nodes that start `tasks`, and the demand that has room, within `start_within`.
+    pub fn lifetime(&self, tasks: &[Need]) -> NodeCounts {
+        let fitted = self.needs.iter().zip(&self.fit.left).map(|(need, left)| need.times(need.count - left));
+        let all = [
+            fitted.filter(|need| need.count > 0).collect(),
+            self.on_order.tasks.concat(),
+            self.measured(tasks),
+        ]
+        .concat();
+        let timed = lifetime::evaluate(&all, &self.before, &self.pool, &self.plugins, self.as_of);
+        timed.map_or_else(|| self.pack(tasks), |purchase| self.counts(&purchase))
+    }
+
+    fn measured(&self, tasks: &[Need]) -> Vec<Need> {
+        tasks
+            .iter()
+            .map(|need| Need::of(need.shape.clone(), need.count, need.example.clone(), &self.after.layout))
+            .collect()
+    }
+
+    fn counts(&self, purchase: &Purchase) -> NodeCounts {
+        self.groups().zip(&purchase.nodes).map(|((group, _), nodes)| (group.name.clone(), *nodes)).collect()
+    }
+}
+
+/// New nodes, and what they are for.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Purchase {
+    /// By group.
+    pub nodes: Vec<u32>,
+    pub tasks: Vec<Vec<Need>>,
+    /// By group: the nodes on order that nothing needs.
+    pub idle: Vec<u32>,
+    /// What only groups that cannot grow could hold.
+    pub blocked: Vec<Need>,
+}
+
+impl Purchase {
+    pub fn nothing(layout: &Layout) -> Self {
+        let groups = layout.offers.len();
+        Self {
+            nodes: vec![0; groups],
+            tasks: vec![Vec::new(); groups],
+            idle: vec![0; groups],
+            blocked: Vec::new(),
+        }
+    }
+
+    /// `pack`: the nodes to add for `rest`, which found no room on `nodes`.
+    ///
+    /// The tasks that went to empty nodes are packed afresh with the rest. One by one they fit less
+    /// well than the plan that ordered those nodes, and would order more.
+    pub fn of(rest: &[Need], on_blank: &[Need], nodes: &Nodes) -> Self {
+        let layout = &nodes.layout;
+        let unnamed: Vec<u32> = layout.offers.iter().map(Offer::unnamed_nodes).collect();
+        let solve = |needs: &[Need], free: &[u32], effort: Effort| {
+            let kinds = Kind::all(layout, free, |group| layout.offers[group].room);
+            (packing::pack(needs, &kinds, effort), kinds)
+        };
+        if on_blank.is_empty() {
+            return Self::from_packing(solve(rest, &unnamed, Effort::Thorough), layout);
+        }
+        let apart = solve(rest, &unnamed, Effort::Quick);
+        if apart.0.score.is_free() {
+            return Self::from_packing(apart, layout);
+        }
+        let afresh = solve(&[rest, on_blank].concat(), &blank_nodes(nodes), Effort::Thorough);
+        Self::from_packing(if apart.0.score < afresh.0.score { apart } else { afresh }, layout)
+    }
+
+    pub fn from_packing((packing, kinds): (Packing, Vec<Kind>), layout: &Layout) -> Self {
+        let uses = || packing.used.iter().zip(&kinds);
+        let nodes = uses().map(|(used, kind)| used.saturating_sub(kind.free)).collect();
+        let idle = uses()
+            .zip(&layout.offers)
+            .map(|((used, kind), offer)| kind.free.saturating_sub(*used).min(offer.unnamed_nodes()));
+        Self { nodes, idle: idle.collect(), tasks: packing.tasks, blocked: packing.left }
+    }
+}
+
+/// By group: its empty nodes, whether they are ready, starting or only ordered.
+pub(super) fn blank_nodes(nodes: &Nodes) -> Vec<u32> {
+    let mut counts: Vec<u32> = nodes.layout.offers.iter().map(Offer::unnamed_nodes).collect();
+    nodes
+        .slots
+        .iter()
+        .filter(|slot| slot.is_blank)
+        .filter_map(|slot| slot.group)
+        .for_each(|group| counts[group] += 1);
+    counts
+}

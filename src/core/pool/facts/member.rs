@@ -1,0 +1,106 @@
+//! One target's tasks in a pool: how many there are, and how long they take.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::work::{self, Entry, Shape, TaskKey};
+use crate::core::name::Text;
+use crate::core::pool::report::Class;
+use crate::core::time::{Span, Timestamp};
+
+/// Durations remembered: enough to see past an outlier, few enough to follow a new release.
+const DURATIONS: usize = 16;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Version {
+    /// Live tasks by when they appeared.
+    appeared: BTreeMap<Timestamp, u32>,
+    /// Live tasks that are not pending.
+    started: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Member {
+    /// Live or stopping.
+    pub known: u32,
+    pub live: u32,
+    /// Live tasks that name a node.
+    pub on_nodes: u32,
+    /// Live tasks with `spread`.
+    pub spread: u32,
+    /// Declared tasks with no node.
+    pub waiting: BTreeMap<Shape, Arc<BTreeSet<TaskKey>>>,
+    versions: BTreeMap<Text, Version>,
+    /// Running tasks that are unmanaged, by when they started.
+    started: BTreeMap<Timestamp, u32>,
+    /// Newest first.
+    durations: VecDeque<Span>,
+    /// The slower side of `durations`: a task that overruns keeps others waiting.
+    usual: Option<Span>,
+    pub finished_at: Timestamp,
+}
+
+fn count_at(counts: &mut BTreeMap<Timestamp, u32>, time: Timestamp, sign: i32) {
+    let count = counts.entry(time).or_default();
+    *count = count.saturating_add_signed(sign);
+    if *count == 0 {
+        counts.remove(&time);
+    }
+}
+
+impl Member {
+    pub(super) fn count(&mut self, key: &TaskKey, entry: &Entry, sign: i32) {
+        let add =
+            |total: &mut u32, counts: bool| *total = total.saturating_add_signed(sign * i32::from(counts));
+        add(&mut self.known, true);
+        let Some(work) = &entry.work else { return };
+        add(&mut self.live, true);
+        add(&mut self.on_nodes, entry.node.is_some());
+        add(&mut self.spread, work.shape.spread.is_some());
+        match (work.shape.class, work.started) {
+            (Class::Declared, _) if entry.node.is_none() => {
+                work::list(&mut self.waiting, &work.shape, key, sign)
+            }
+            (Class::Unmanaged, Some(started)) => count_at(&mut self.started, started, sign),
+            _ => {}
+        }
+        if let Some((name, appeared)) = &entry.version {
+            let version = self.versions.entry(name.clone()).or_default();
+            count_at(&mut version.appeared, *appeared, sign);
+            add(&mut version.started, !work.shape.is_pending);
+            if version.appeared.is_empty() {
+                self.versions.remove(name);
+            }
+        }
+    }
+
+    /// Whether every task of the version that appeared last is pending.
+    pub fn new_version_is_pending(&self) -> bool {
+        let versions =
+            self.versions.values().map(|version| (version.appeared.keys().next(), version.started == 0));
+        versions.max().is_some_and(|(_, is_pending)| is_pending)
+    }
+
+    pub(super) fn has_durations(&self) -> bool {
+        self.usual.is_some()
+    }
+
+    pub(super) fn learn(&mut self, span: Span, now: Timestamp) {
+        self.durations.truncate(DURATIONS - 1);
+        self.durations.push_front(span);
+        let mut sorted = Vec::from(self.durations.clone());
+        sorted.sort_unstable();
+        (self.usual, self.finished_at) = (Some(sorted[sorted.len() * 3 / 4]), now);
+    }
+
+    /// How long its tasks run. Quick tasks finish first, so the finished ones are not believed
+    /// while more than their number have already run for twice as long.
+    pub fn duration(&self, now: Timestamp) -> Option<Span> {
+        let usual = self.usual?;
+        let overrunning = self.started.range(..now - (usual + usual)).take(DURATIONS + 1);
+        (overrunning.map(|(_, count)| *count as usize).sum::<usize>() <= self.durations.len())
+            .then_some(usual)
+    }
+}

@@ -1,0 +1,261 @@
+//! What the log says of a pool: its nodes, and an index of the tasks that run or wait there.
+//! This is part of the fold, so it notes facts and judges nothing.
+
+mod group;
+mod member;
+mod tally;
+mod work;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::group::{GroupFacts, Moved};
+pub(super) use self::member::Member;
+use self::tally::Tally;
+pub use self::work::{Entry, Shape, TaskKey, Work};
+use super::anticipation::History;
+use super::report::Class;
+use crate::core::input::{NodeState, TaskState};
+use crate::core::name::{Labels, Name, Text};
+use crate::core::policy::PoolPolicy;
+use crate::core::record::{Decision, Survey};
+use crate::core::resources::Resources;
+use crate::core::state::Task;
+use crate::core::time::{Span, Timestamp};
+
+/// How long a target's durations are remembered after its last task. A nightly job keeps them.
+const DURATION_MEMORY: Span = Span::hours(26);
+/// Beyond this many targets, one whose last task has gone is forgotten at once.
+const REMEMBERED_TARGETS: usize = 20_000;
+const TIDY_EVERY: Span = Span::hours(1);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Node {
+    pub name: Text,
+    pub group: Name,
+    /// `None` for a node that tasks name, but that has gone or has not been reported.
+    pub state: Option<NodeState>,
+    pub since: Timestamp,
+    /// What it says of itself. The group's stand for the rest.
+    pub resources: Option<Resources>,
+    pub labels: Option<Arc<Labels>>,
+    pub tasks: BTreeMap<TaskKey, Work>,
+    pub(super) used: Tally,
+    /// The part of `used` that declared tasks take.
+    pub(super) declared: Tally,
+    pub(super) pinned: u32,
+}
+
+impl Node {
+    pub(super) fn runs(&self, target: &Name) -> bool {
+        let first = TaskKey { target: target.clone(), task: Text::default() };
+        self.tasks.range(first..).next().is_some_and(|(key, _)| key.target == *target)
+    }
+}
+
+/// Nodes and members are copied on write, so a change after a snapshot costs a pointer for each.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pool {
+    pub policy: Option<Arc<PoolPolicy>>,
+    /// The groups that have had a node or a policy, by their short names.
+    pub groups: BTreeSet<Name>,
+    /// The services that declare their demand here.
+    pub services: BTreeSet<Name>,
+    /// The time of the newest whole inventory of nodes.
+    pub nodes_at: Option<Timestamp>,
+    pub(super) nodes: BTreeMap<Text, Arc<Node>>,
+    /// The nodes that are draining, gone or unknown: their tasks need another.
+    pub(super) lost: BTreeSet<Text>,
+    /// What nodes say they have, for the names of the resources.
+    pub(super) stated: Tally,
+    pub(super) members: BTreeMap<Name, Arc<Member>>,
+    /// Tasks with no node, but for declared ones, which their [`Member`] holds.
+    pub(super) waiting: BTreeMap<Shape, Arc<BTreeSet<TaskKey>>>,
+    /// Live tasks and their resources, indexed by [`Class`].
+    pub(super) classes: [(u64, Tally); 3],
+    /// The resources of the live tasks that name a node.
+    pub(super) on_nodes: Tally,
+    /// Whether any task has had a duration, declared or learned.
+    pub(super) knows_durations: bool,
+    /// What the newest task requires. Anticipated demand is taken to be like it.
+    pub(super) newest_requires: Option<Arc<Labels>>,
+    pub(super) history: History,
+    pub(super) survey: Option<Survey>,
+    pub(super) changed_since_survey: bool,
+    pub(super) changed_at: Timestamp,
+    pub(super) evaluator_error: Option<String>,
+    tidied_at: Timestamp,
+}
+
+impl Pool {
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.get(name).map(Arc::as_ref)
+    }
+
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
+        self.nodes.values().map(Arc::as_ref)
+    }
+
+    /// The targets that have tasks here.
+    pub fn members(&self) -> impl Iterator<Item = &Name> {
+        self.members.iter().filter(|(_, member)| member.known > 0).map(|(name, _)| name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.policy.is_none()
+            && self.nodes.is_empty()
+            && self.services.is_empty()
+            && self.members().next().is_none()
+    }
+
+    /// How long a task of this shape should run: as declared, or as its target's lately have.
+    pub(super) fn duration(&self, shape: &Shape, target: &Name, now: Timestamp) -> Option<Span> {
+        let learned = || self.members.get(target).filter(|_| shape.class == Class::Unmanaged)?.duration(now);
+        shape.duration.or_else(learned)
+    }
+
+    pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
+        if self.policy != policy {
+            (self.survey, self.evaluator_error) = (None, None);
+            if !policy.as_ref().is_some_and(|policy| policy.reads_history()) {
+                self.forget_history();
+            }
+            self.policy = policy;
+        }
+    }
+
+    pub(in crate::core) fn forget_history(&mut self) {
+        self.history = History::default();
+    }
+
+    pub(in crate::core) fn lose_input(&mut self) {
+        (self.nodes_at, self.survey) = (None, None);
+    }
+
+    /// Something that a survey rests on may be different.
+    pub(in crate::core) fn note_stale(&mut self) {
+        self.changed_since_survey = true;
+    }
+
+    /// Until when a logged survey stands, whatever happens.
+    pub(in crate::core) fn rests_until(&self) -> Timestamp {
+        self.survey.as_ref().map_or(Timestamp::EPOCH, |survey| survey.rests_until)
+    }
+
+    /// A task or a node is different.
+    pub(in crate::core) fn note_change(&mut self, now: Timestamp) {
+        (self.changed_at, self.changed_since_survey) = (now, true);
+        if now >= self.tidied_at + TIDY_EVERY {
+            self.tidied_at = now;
+            self.members.retain(|_, member| member.known > 0 || now < member.finished_at + DURATION_MEMORY);
+        }
+    }
+
+    /// Nodes were needed after all, so none is spare until the next survey.
+    pub(in crate::core) fn note_scale_out(&mut self) {
+        self.survey.iter_mut().for_each(|survey| survey.keep.clear());
+    }
+
+    pub(in crate::core) fn apply_decision(&mut self, decision: &Decision, time: Timestamp) {
+        match decision {
+            Decision::Demand(sample) => {
+                if let Some(policy) = &self.policy {
+                    self.history.record(sample, time, policy);
+                }
+            }
+            Decision::Surveyed(survey) => {
+                (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
+            }
+            Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
+            _ => {}
+        }
+    }
+
+    /// Follows a node, which its group keeps as a task. Returns whether anything is different.
+    pub(in crate::core) fn set_node(&mut self, name: &Text, group: &Name, news: &Task) -> bool {
+        let state = match news.state {
+            Some(TaskState::Pending | TaskState::Starting) => Some(NodeState::Starting),
+            Some(TaskState::Running) => Some(NodeState::Ready),
+            Some(TaskState::Stopping) => Some(NodeState::Draining),
+            Some(TaskState::Stopped) | None => None,
+        };
+        let resources = news.resources.clone().filter(|_| state.is_some());
+        let is_same = |node: &Node| {
+            (&node.group, node.state, &node.resources, &node.labels)
+                == (group, state, &resources, &news.requires)
+        };
+        if self.node(name).map_or(state.is_none(), is_same) {
+            return false;
+        }
+        resources.iter().for_each(|resources| self.stated.add(resources, 1));
+        let before = self.edit_node(name, |node| {
+            (node.group, node.state, node.since) = (group.clone(), state, news.since);
+            node.labels.clone_from(&news.requires);
+            std::mem::replace(&mut node.resources, resources)
+        });
+        before.iter().for_each(|resources| self.stated.add(resources, -1));
+        true
+    }
+
+    fn edit_node<T>(&mut self, name: &Text, change: impl FnOnce(&mut Node) -> T) -> T {
+        let new = || Node { name: name.clone(), ..Node::default() }.into();
+        let node = Arc::make_mut(self.nodes.entry(name.clone()).or_insert_with(new));
+        let result = change(node);
+        if matches!(node.state, None | Some(NodeState::Draining)) && !node.tasks.is_empty() {
+            self.lost.insert(name.clone());
+        } else {
+            self.lost.remove(name);
+        }
+        if node.state.is_none() && node.tasks.is_empty() {
+            self.nodes.remove(name);
+        }
+        result
+    }
+
+    /// Adds a task to the index, or with a `sign` of -1 takes it out.
+    pub(in crate::core) fn count(&mut self, key: &TaskKey, entry: &Entry, sign: i32) {
+        let is_crowded = self.members.len() > REMEMBERED_TARGETS;
+        let member = Arc::make_mut(self.members.entry(key.target.clone()).or_default());
+        member.count(key, entry, sign);
+        if member.known == 0 && (is_crowded || !member.has_durations()) {
+            self.members.remove(&key.target);
+        }
+        let Some(work) = &entry.work else { return };
+        let shape = &work.shape;
+        let (tasks, resources) = &mut self.classes[shape.class as usize];
+        *tasks = tasks.saturating_add_signed(sign.into());
+        resources.add(&shape.resources, sign);
+        if sign > 0 {
+            self.knows_durations |= shape.duration.is_some();
+            self.newest_requires.clone_from(&shape.requires);
+        }
+        match &entry.node {
+            Some(name) => {
+                self.on_nodes.add(&shape.resources, sign);
+                self.edit_node(name, |node| {
+                    node.used.add(&shape.resources, sign);
+                    if shape.class == Class::Declared {
+                        node.declared.add(&shape.resources, sign);
+                    }
+                    node.pinned = node.pinned.saturating_add_signed(sign * i32::from(work.is_pinned));
+                    match sign {
+                        1 => node.tasks.insert(key.clone(), work.clone()),
+                        _ => node.tasks.remove(key),
+                    };
+                });
+            }
+            None if shape.class == Class::Declared => {}
+            None => work::list(&mut self.waiting, shape, key, sign),
+        }
+    }
+
+    /// Notes that a task of `target`, which declared no duration, ran for `span`.
+    pub(in crate::core) fn learn(&mut self, target: &Name, span: Span, now: Timestamp) {
+        if let Some(member) = self.members.get_mut(target) {
+            Arc::make_mut(member).learn(span, now);
+            self.knows_durations = true;
+        }
+    }
+}

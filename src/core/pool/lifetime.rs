@@ -1,0 +1,303 @@
+//! The `lifetime` evaluator. A task starts within the window if it runs and finishes before the
+//! window ends, or has room at that end. So the schedule is played forward to see which tasks
+//! finish, and the others are packed into the room that there is then.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use itertools::Itertools;
+
+use super::demand::Need;
+use super::evaluator::{self, Plugins, Purchase};
+use super::facts::Pool;
+use super::layout::Layout;
+use super::nodes::Nodes;
+use super::packing::{self, Effort, Kind, Score};
+use super::space::{self, Amounts};
+use crate::core::time::{Span, Timestamp};
+
+/// Kinds of task that a node passes over, each time it has room, before it stops looking.
+const LOOKAHEAD: usize = 32;
+/// Starts and looks in one evaluation. The tasks that are left then are packed, as by `pack`.
+const STEPS: u64 = 3_000_000;
+/// Groups that are tried as the one that runs the short tasks.
+const GROUPS_TRIED: usize = 6;
+
+/// A node from the time it is ready: its room, and when running tasks give more.
+struct Timeline {
+    ready_in: Span,
+    room: Amounts,
+    ends: Vec<(Span, Amounts)>,
+}
+
+/// The tasks that are short enough to finish within the window, the shortest first.
+#[derive(Clone)]
+struct Queue<'a> {
+    needs: &'a [Need],
+    /// The needs that have tasks left, last first, so that those used most are cheap to remove.
+    open: Vec<usize>,
+    left: Vec<u32>,
+    window: Span,
+    steps: u64,
+}
+
+impl<'a> Queue<'a> {
+    fn new(needs: &'a [Need], window: Span) -> Self {
+        let short = (0..needs.len()).filter(|at| is_short(&needs[*at], window));
+        let rank =
+            |at: &usize| (needs[*at].shape.duration, Reverse(space::size(&needs[*at].amounts).to_bits()));
+        let open = short.sorted_by_key(rank).rev().collect();
+        Self { needs, open, left: needs.iter().map(|need| need.count).collect(), window, steps: 0 }
+    }
+
+    fn is_done(&self) -> bool {
+        self.open.is_empty() || self.steps > STEPS
+    }
+
+    /// Runs on one node all that can finish there within the window.
+    fn run(&mut self, Timeline { ready_in, mut room, mut ends }: Timeline, admits: impl Fn(&Need) -> bool) {
+        let mut events: BinaryHeap<_> =
+            ends.iter().enumerate().map(|(at, (end, _))| Reverse((*end, at))).collect();
+        let (mut now, mut spread) = (ready_in, Vec::new());
+        while !self.is_done() {
+            while let Some(Reverse((_, at))) = events.peek().copied().filter(|event| event.0.0 <= now) {
+                events.pop();
+                space::add(&mut room, &ends[at].1, 1.0);
+            }
+            spread.retain(|(_, end)| *end > now);
+            let mut misses = 0;
+            for place in (0..self.open.len()).rev() {
+                let (at, need) = (self.open[place], &self.needs[self.open[place]]);
+                let end = now + need.shape.duration.unwrap_or_default();
+                self.steps += 1;
+                if end > self.window || misses == LOOKAHEAD {
+                    break;
+                }
+                let most = match &need.shape.spread {
+                    Some(target) => u32::from(spread.iter().all(|(running, _)| *running != target)),
+                    None => self.left[at],
+                };
+                let count = space::copies(&need.amounts, &room).min(most);
+                if count == 0 || !admits(need) {
+                    misses += 1;
+                    continue;
+                }
+                space::add(&mut room, &need.amounts, -f64::from(count));
+                spread.extend(need.shape.spread.as_ref().map(|target| (target, end)));
+                events.push(Reverse((end, ends.len())));
+                ends.push((end, need.amounts.iter().map(|amount| amount * f64::from(count)).collect()));
+                self.left[at] -= count;
+                if self.left[at] == 0 {
+                    self.open.remove(place);
+                }
+            }
+            let Some(Reverse((next, _))) = events.peek() else { break };
+            now = *next;
+        }
+    }
+
+    /// Runs on up to `count` new nodes of a group. Returns the tasks that finish there.
+    fn run_on_new(&mut self, group: usize, count: u32, ready_in: Span, layout: &Layout) -> u64 {
+        let before = self.waiting();
+        for _ in 0..count {
+            let (room, steps) = (space::roomy(&layout.offers[group].capacity), self.steps);
+            let started = std::cell::Cell::new(false);
+            self.run(Timeline { ready_in, room, ends: Vec::new() }, |need| {
+                let admits = need.holders >> group & 1 == 1;
+                started.set(started.get() || admits);
+                admits
+            });
+            if !started.get() || self.steps == steps {
+                break;
+            }
+        }
+        before - self.waiting()
+    }
+
+    fn waiting(&self) -> u64 {
+        self.open.iter().map(|at| u64::from(self.left[*at])).sum()
+    }
+
+    fn rest(&self) -> Vec<Need> {
+        self.needs
+            .iter()
+            .zip(&self.left)
+            .filter(|(_, left)| **left > 0)
+            .map(|(need, left)| need.times(*left))
+            .collect()
+    }
+}
+
+fn is_short(need: &Need, window: Span) -> bool {
+    need.shape.duration.is_some_and(|duration| duration <= window)
+}
+
+/// `None` where no duration bears on the answer, which is then that of `pack`.
+pub(super) fn evaluate(
+    needs: &[Need],
+    nodes: &Nodes,
+    pool: &Pool,
+    plugins: &Plugins,
+    as_of: Timestamp,
+) -> Option<Purchase> {
+    if !pool.knows_durations && needs.iter().all(|need| need.shape.duration.is_none()) {
+        return None;
+    }
+    let (layout, window) = (&nodes.layout, nodes.layout.start_within());
+    let ends: Vec<_> = (0..nodes.len()).map(|node| ends_on(node, nodes, pool, as_of, window)).collect();
+    if ends.iter().all(Vec::is_empty) && needs.iter().all(|need| need.shape.duration.is_none()) {
+        return None;
+    }
+
+    // A task that has started, or that its service is about to start, holds room from now on.
+    let mut nodes = nodes.clone();
+    let (queued, holding): (Vec<Need>, Vec<Need>) =
+        needs.iter().cloned().partition(|need| need.shape.is_pending || need.shape.duration.is_some());
+    let held = nodes.fit(&holding, &mut *plugins.new_order(layout));
+
+    let mut queue = Queue::new(&queued, window);
+    for (node, ends) in ends.into_iter().enumerate() {
+        let (room, ready_in) = (nodes.room(node).into(), nodes.slots[node].ready_in.unwrap_or_default());
+        ends.iter().for_each(|(_, amounts)| space::add(nodes.room_mut(node), amounts, 1.0));
+        queue.run(Timeline { ready_in, room, ends }, |need| {
+            let is_taken =
+                need.shape.spread.as_ref().is_some_and(|target| nodes.slots[node].node.runs(target));
+            nodes.has_labels(node, need.requires()) && !is_taken
+        });
+    }
+    for (group, offer) in layout.offers.iter().enumerate() {
+        for (count, ready_in) in &offer.unnamed {
+            queue.run_on_new(group, *count, *ready_in, layout);
+        }
+    }
+
+    // Long tasks get the room at the window's end first: a new node runs short ones several at a time.
+    let (short, long): (Vec<Need>, Vec<Need>) =
+        queue.rest().into_iter().partition(|need| is_short(need, window));
+    let (mut rest, mut on_blank) = (held.rest(&holding), held.on_blank_nodes(&holding, &nodes));
+    let mut order = plugins.new_order(layout);
+    for needs in [long, short] {
+        let fit = nodes.fit(&needs, &mut *order);
+        rest.extend(fit.rest(&needs));
+        on_blank.extend(fit.on_blank_nodes(&needs, &nodes));
+    }
+    Some(buy(&rest, &on_blank, &nodes, STEPS.saturating_sub(queue.steps)))
+}
+
+/// When the running tasks of a node end within the window. One that has overrun is taken to go on.
+fn ends_on(node: usize, nodes: &Nodes, pool: &Pool, as_of: Timestamp, window: Span) -> Vec<(Span, Amounts)> {
+    let (slot, space) = (&nodes.slots[node], &nodes.layout.space);
+    let ends = slot.node.tasks.iter().filter_map(|(key, work)| {
+        let duration = pool.duration(&work.shape, &key.target, as_of)?;
+        let end = work.started.unwrap_or(as_of + slot.ready_in.unwrap_or_default()) + duration;
+        (as_of <= end && end <= as_of + window)
+            .then(|| (end - as_of, space.measure(work.shape.resources.iter())))
+    });
+    ends.collect()
+}
+
+/// The cheapest new nodes for `rest`, counting what they can finish once they are ready.
+fn buy(rest: &[Need], on_blank: &[Need], nodes: &Nodes, steps: u64) -> Purchase {
+    let (layout, window) = (&nodes.layout, nodes.layout.start_within());
+    let is_prompt = |group: usize| layout.offers[group].startup <= window;
+    let prompt = (0..layout.offers.len()).filter(|group| is_prompt(*group) && layout.offers[*group].room > 0);
+    let prompt = prompt.fold(0, |set, group| set | 1 << group);
+    let blanks = evaluator::blank_nodes(nodes);
+    let paid = blanks
+        .iter()
+        .enumerate()
+        .filter(|(_, nodes)| **nodes > 0)
+        .fold(0, |set, (group, _)| set | 1 << group);
+    // A group that is too slow for the window serves only the tasks that no prompt group can hold.
+    let in_time = |need: &Need| match need.holders & prompt {
+        0 => need.clone(),
+        _ => Need { holders: need.holders & (prompt | paid), ..need.clone() },
+    };
+    let rest: Vec<Need> = rest.iter().map(in_time).collect();
+    let mut best = Purchase::of(&rest, on_blank, nodes);
+    if best.nodes.iter().all(|nodes| *nodes == 0) || !rest.iter().any(|need| is_short(need, window)) {
+        return best;
+    }
+
+    let kinds = Kind::all(layout, &blanks, |group| layout.offers[group].room);
+    let mut trial = Trial { queue: Queue::new(&rest, window), on_blank, layout, kinds, steps };
+    let score = |purchase: &Purchase, kinds: &[Kind]| {
+        let used: Vec<u32> =
+            purchase.nodes.iter().zip(kinds).map(|(nodes, kind)| nodes + kind.free).collect();
+        Score::of(purchase.blocked.iter().map(|need| u64::from(need.count)).sum(), &used, kinds)
+    };
+    let mut runners = vec![0; layout.offers.len()];
+    let groups = (0..layout.offers.len()).filter(|group| prompt >> group & 1 == 1);
+    let groups: Vec<usize> =
+        groups.sorted_by_key(|group| Reverse(best.nodes[*group])).take(GROUPS_TRIED).collect();
+    // Each round settles how many nodes of one more group run short tasks.
+    for _ in 0..groups.len() {
+        let (settled, mut improved) = (runners.clone(), false);
+        for &group in groups.iter().filter(|group| settled[**group] == 0) {
+            let (mut low, mut high) = (1, layout.offers[group].room.min(trial.queue.waiting() as u32));
+            while low <= high && trial.steps > 0 {
+                let mut tried = settled.clone();
+                // Doubling first keeps the trials as small as the answer.
+                tried[group] = (2 * low).min(low.midpoint(high));
+                let (purchase, is_enough) = trial.with(&tried, group);
+                (low, high) = if is_enough { (low, tried[group] - 1) } else { (tried[group] + 1, high) };
+                if score(&purchase, &trial.kinds) < score(&best, &trial.kinds) {
+                    (best, runners, improved) = (purchase, tried, true);
+                }
+            }
+        }
+        if !improved {
+            break;
+        }
+    }
+    best
+}
+
+struct Trial<'a> {
+    queue: Queue<'a>,
+    on_blank: &'a [Need],
+    layout: &'a Layout,
+    kinds: Vec<Kind>,
+    steps: u64,
+}
+
+impl Trial<'_> {
+    /// The purchase in which `runners` new nodes of each group run short tasks, and whether more of
+    /// `group` would be of no use.
+    fn with(&mut self, runners: &[u32], group: usize) -> (Purchase, bool) {
+        let (mut queue, mut kinds, window) = (self.queue.clone(), self.kinds.clone(), self.queue.window);
+        let mut finished = vec![Vec::new(); runners.len()];
+        for (at, count) in runners.iter().enumerate().filter(|(_, count)| **count > 0) {
+            let before = queue.left.clone();
+            queue.run_on_new(at, *count, self.layout.offers[at].startup, self.layout);
+            let runs = queue
+                .needs
+                .iter()
+                .zip(before.iter().zip(&queue.left))
+                .filter(|(_, (before, left))| before > left);
+            finished[at] = runs.map(|(need, (before, left))| need.times(before - left)).collect();
+            kinds[at].free += count;
+        }
+        let rest = [&queue.rest(), self.on_blank].concat();
+        let packing = packing::pack(&rest, &kinds, Effort::Quick);
+        self.steps =
+            self.steps.saturating_sub(queue.steps + 50 * (rest.len() + self.queue.needs.len()) as u64);
+
+        let bought = (0..kinds.len()).filter(|at| packing.used[*at] > kinds[*at].free);
+        let mut outside = bought.flat_map(|at| &packing.tasks[at]).chain(&packing.left);
+        let could_run = |need: &Need| {
+            need.holders >> group & 1 == 1
+                && need
+                    .shape
+                    .duration
+                    .is_some_and(|duration| self.layout.offers[group].startup + duration <= window)
+        };
+        let is_enough = !outside.any(could_run);
+        let mut purchase = Purchase::from_packing((packing, kinds), self.layout);
+        for (at, tasks) in finished.into_iter().enumerate() {
+            purchase.nodes[at] += runners[at];
+            purchase.tasks[at].extend(tasks);
+        }
+        (purchase, is_enough)
+    }
+}

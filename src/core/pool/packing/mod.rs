@@ -1,0 +1,187 @@
+//! The cheapest empty nodes that hold a set of tasks: vector bin packing with priced bins.
+//!
+//! `greedy` fills one node at a time and tries other groups for the last few, and `squeeze` then
+//! searches for a way to do without a node. Both have budgets of steps, and neither draws on chance.
+
+mod greedy;
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use self::greedy::{Greedy, Pricing};
+use super::demand::Need;
+use super::layout::{GroupSet, Layout};
+use super::space::{self, Amounts};
+
+/// A kind of node.
+#[derive(Clone, Debug)]
+pub struct Kind {
+    room: Amounts,
+    cost: f64,
+    /// Nodes that are already paid for.
+    pub free: u32,
+    /// The most nodes, with the free ones.
+    pub limit: u32,
+}
+
+impl Kind {
+    /// One for each group. `free` counts its empty nodes, and `room` how many more it may have.
+    pub fn all(layout: &Layout, free: &[u32], room: impl Fn(usize) -> u32) -> Vec<Self> {
+        let dearest = layout.offers.iter().map(|offer| offer.cost).fold(f64::MIN_POSITIVE, f64::max);
+        let kinds = layout.offers.iter().enumerate().map(|(at, offer)| Self {
+            room: space::roomy(&offer.capacity),
+            // No node is wholly free: of two plans that cost nothing, the smaller is better.
+            cost: (offer.cost / dearest).max(1e-7) + if offer.is_shunned { 1e3 } else { 0.0 },
+            free: free[at],
+            limit: free[at].saturating_add(room(at)),
+        });
+        kinds.collect()
+    }
+}
+
+/// Like tasks, by their index among the needs.
+#[derive(Clone, Debug)]
+struct Item {
+    need: usize,
+    amounts: Amounts,
+    count: u32,
+    kinds: GroupSet,
+    /// The same number for all items of which a node may hold only one.
+    spread: Option<usize>,
+    size: f64,
+    /// The cost of its share of the node on which that is least.
+    value: f64,
+}
+
+/// Nodes of one kind that hold the same items.
+#[derive(Clone, Debug)]
+struct Bin {
+    kind: usize,
+    repeats: u32,
+    items: Vec<(usize, u32)>,
+}
+
+/// Lower is better: tasks without a node, then the cost of new nodes, then their number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Score {
+    pub left: u64,
+    /// Rounded, so that the order of a sum decides nothing.
+    cost: f64,
+    nodes: u64,
+}
+
+impl Score {
+    pub fn of(left: u64, used: &[u32], kinds: &[Kind]) -> Self {
+        let new = || kinds.iter().zip(used).map(|(kind, used)| (kind, used.saturating_sub(kind.free)));
+        let cost: f64 = new().map(|(kind, nodes)| kind.cost * f64::from(nodes)).sum();
+        Self { left, cost: (cost * 1e8).round(), nodes: new().map(|(_, nodes)| u64::from(nodes)).sum() }
+    }
+
+    pub fn is_free(self) -> bool {
+        self.left == 0 && self.nodes == 0
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Solution {
+    bins: Vec<Bin>,
+    /// By kind.
+    used: Vec<u32>,
+    /// By item.
+    left: Vec<u32>,
+    score: Score,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Packing {
+    /// By group: the nodes that it uses, free ones included, and the tasks on them.
+    pub used: Vec<u32>,
+    pub tasks: Vec<Vec<Need>>,
+    /// Tasks that some group could hold, were it allowed to grow.
+    pub left: Vec<Need>,
+    pub score: Score,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// One greedy pass.
+    Quick,
+    Thorough,
+}
+
+/// Needs that no group can hold are left out.
+pub fn pack(needs: &[Need], kinds: &[Kind], effort: Effort) -> Packing {
+    let items = items_of(needs, kinds);
+    let best = solve(&items, kinds, effort);
+    let mut counts = vec![vec![0; items.len()]; kinds.len()];
+    for bin in &best.bins {
+        bin.items.iter().for_each(|(item, count)| counts[bin.kind][*item] += count * bin.repeats);
+    }
+    let as_needs = |counts: &[u32]| {
+        let counted = items.iter().zip(counts).filter(|(_, count)| **count > 0);
+        counted.map(|(item, count)| needs[item.need].times(*count)).collect()
+    };
+    let tasks = counts.iter().map(|counts| as_needs(counts)).collect();
+    Packing { used: best.used, tasks, left: as_needs(&best.left), score: best.score }
+}
+
+fn solve(items: &[Item], kinds: &[Kind], effort: Effort) -> Solution {
+    let mut greedy = Greedy::new(items, kinds);
+    let mut best = greedy.solve(Pricing::FreeFirst, effort);
+    let has_choice = kinds.len() > 1 && kinds.iter().any(|kind| kind.free > 0);
+    // This finds again the plan that ordered the free nodes, which filling them first may not.
+    if has_choice && !best.score.is_free() {
+        let fresh = greedy.solve(Pricing::Listed, effort);
+        best = if fresh.score < best.score { fresh } else { best };
+    }
+    best
+}
+
+/// In an order that does not depend on that of `needs`: by the groups that can hold them, the
+/// fewest first, and then the largest first.
+fn items_of(needs: &[Need], kinds: &[Kind]) -> Vec<Item> {
+    let spreads: Vec<_> =
+        needs.iter().filter_map(|need| need.shape.spread.as_ref()).sorted().dedup().collect();
+    let usable =
+        kinds.iter().enumerate().filter(|(_, kind)| kind.limit > 0).fold(0, |set, (at, _)| set | 1 << at);
+    let placeable = needs.iter().enumerate().filter(|(_, need)| need.holders != 0 && need.count > 0);
+    let mut items: Vec<Item> = placeable
+        .map(|(at, need)| {
+            let holders = kinds.iter().enumerate().filter(|(kind, _)| need.holders >> kind & 1 == 1);
+            let share = |kind: &Kind| {
+                if need.shape.spread.is_some() { 1.0 } else { space::share(&need.amounts, &kind.room) }
+            };
+            Item {
+                need: at,
+                amounts: need.amounts.clone(),
+                count: need.count,
+                kinds: need.holders & usable,
+                spread: need.shape.spread.as_ref().and_then(|target| spreads.binary_search(&target).ok()),
+                size: space::size(&need.amounts),
+                value: holders
+                    .map(|(_, kind)| kind.cost * share(kind).max(1e-12))
+                    .fold(f64::INFINITY, f64::min),
+            }
+        })
+        .collect();
+    let key = |item: &Item| {
+        (
+            item.spread.is_none(),
+            item.kinds.count_ones(),
+            item.kinds,
+            Reverse(item.size.to_bits()),
+            item.spread,
+        )
+    };
+    items.sort_by(|a, b| {
+        let bits = |amount: &f64| amount.to_bits();
+        key(a).cmp(&key(b)).then_with(|| a.amounts.iter().map(bits).cmp(b.amounts.iter().map(bits)))
+    });
+    items.dedup_by(|next, item| {
+        let is_alike = key(next) == key(item) && next.amounts == item.amounts;
+        item.count = item.count.saturating_add(if is_alike { next.count } else { 0 });
+        is_alike
+    });
+    items
+}

@@ -1,0 +1,313 @@
+//! The survey for scale-in: which nodes could go together, and why the others stay.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::demand::Need;
+use super::evaluator::{Plugins, Purchase};
+use super::facts::{Node, Pool, TaskKey};
+use super::layout::{self, GroupSet, Layout};
+use super::nodes::{self, Nodes, Placed, Slot};
+use super::order::Order;
+use super::report::{Stay, StayReport};
+use super::scale_out::Fitted;
+use super::space::{self, Amounts};
+use crate::core::input::NodeState;
+use crate::core::name::Text;
+use crate::core::number::DUST;
+use crate::core::state::State;
+
+/// Tasks that one survey may try to move. Empty nodes cost none.
+const MOVES: usize = 20_000;
+
+/// Nodes of one group, first to go first. Those that were ordered and have no name yet go before the rest.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Removal {
+    pub unnamed: u32,
+    pub named: Vec<Text>,
+}
+
+impl Removal {
+    pub fn len(&self) -> u32 {
+        self.unnamed + self.named.len() as u32
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    /// By group.
+    pub spare: Vec<Removal>,
+    /// Emptiest first, and those with pinned tasks last.
+    pub stays: Vec<StayReport>,
+    /// The groups that would shrink further, but for their minimum.
+    pub at_min: GroupSet,
+    /// Nodes and tasks looked at.
+    pub steps: usize,
+}
+
+pub(super) struct Surveyor<'a> {
+    pub state: &'a State,
+    pub pool: &'a Pool,
+    pub plugins: &'a Plugins,
+    pub fitted: &'a Fitted,
+    pub purchase: &'a Purchase,
+    /// Demand to keep room for, beside the rest.
+    pub reserve: Option<&'a Need>,
+    /// The capacity that `utilization` asks for, and the capacity that there is.
+    pub least: Amounts,
+    pub capacity: Amounts,
+}
+
+/// A survey under way.
+struct Trial<'a> {
+    layout: &'a Layout,
+    nodes: Nodes,
+    order: Box<dyn Order>,
+    /// By node: tasks that the plan, or this survey, has put there.
+    guests: Vec<Vec<Need>>,
+    /// Capacity beyond what `utilization` asks for, and room beyond what tasks take.
+    surplus: Amounts,
+    unused: Amounts,
+    /// By group: how many more nodes may go.
+    allowance: Vec<u32>,
+    moves: usize,
+}
+
+impl Surveyor<'_> {
+    pub fn survey(&self) -> Findings {
+        let (mut trial, awaited) = self.prepare();
+        let (layout, slots) = (trial.layout, &self.fitted.after.slots);
+        let mut findings =
+            Findings { spare: vec![Removal::default(); layout.offers.len()], ..Findings::default() };
+        self.cancel_orders(&mut trial, awaited, &mut findings);
+        self.take_draining(&mut trial, &mut findings);
+
+        let (mut emptied, mut has_moved) = (Vec::new(), false);
+        for node in self.candidates() {
+            let slot = &slots[node];
+            let moves_before = trial.moves;
+            let outcome = trial.may_go(slot, is_in(awaited, slot)).and_then(|group| {
+                if trial.allowance[group] == 0 {
+                    findings.at_min |=
+                        GroupSet::from(slot.node.tasks.is_empty() && trial.guests[node].is_empty()) << group;
+                    return Err(Stay::AtMin);
+                }
+                trial.empty(node, slot).map(|()| trial.allowance[group] -= 1)
+            });
+            match outcome {
+                Ok(()) => {
+                    has_moved |= trial.moves > moves_before;
+                    emptied.push(node);
+                }
+                Err(stay) => findings.stays.push(report(&slot.node, stay)),
+            }
+        }
+        let safe = if has_moved { self.longest_safe_run(&emptied) } else { emptied.len() };
+        for (place, slot) in emptied.iter().map(|node| &slots[*node]).enumerate() {
+            match slot.group.filter(|_| place < safe) {
+                Some(group) => findings.spare[group].named.push(slot.node.name.clone()),
+                None => findings.stays.insert(0, report(&slot.node, Stay::Awaited)),
+            }
+        }
+        findings.steps = slots.len() + trial.moves;
+        findings
+    }
+
+    /// Also returns the groups whose nodes are awaited by demand that has no room yet.
+    fn prepare(&self) -> (Trial<'_>, GroupSet) {
+        let (fitted, layout) = (self.fitted, &*self.fitted.after.layout);
+        let mut nodes = fitted.after.clone();
+        let mut guests = vec![Vec::new(); nodes.len()];
+        fitted
+            .fit
+            .placed
+            .iter()
+            .for_each(|placed| guests[placed.node].push(fitted.needs[placed.need].times(placed.count)));
+        let mut awaited = fitted.rest.iter().fold(0, |set, need| set | need.holders);
+        if let Some(reserve) = self.reserve {
+            let fit = nodes.fit(std::slice::from_ref(reserve), &mut *self.plugins.new_order(layout));
+            fit.placed.iter().for_each(|placed| guests[placed.node].push(reserve.times(placed.count)));
+            awaited |= if fit.left[0] > 0 { reserve.holders } else { 0 };
+        }
+        let mut unused = layout.space.zero();
+        for (node, slot) in fitted.after.slots.iter().enumerate() {
+            space::add(&mut unused, nodes.room(node), 1.0);
+            // A task is moved only to a node that is ready, and whose room nothing waits for.
+            nodes.set_open(node, slot.ready_in.is_none() && !is_in(awaited, slot));
+        }
+        let surplus =
+            self.capacity.iter().zip(&self.least).map(|(has, least)| has * (1.0 + DUST) - least).collect();
+        let allowance =
+            layout.offers.iter().map(|offer| offer.counted.saturating_sub(offer.bounds.min)).collect();
+        let order = self.plugins.new_order(layout);
+        (Trial { layout, nodes, order, guests, surplus, unused, allowance, moves: 0 }, awaited)
+    }
+
+    fn cancel_orders(&self, trial: &mut Trial<'_>, awaited: GroupSet, findings: &mut Findings) {
+        let is_met = self.purchase.blocked.is_empty() && self.purchase.nodes.iter().all(|nodes| *nodes == 0);
+        for (group, offer) in trial.layout.offers.iter().enumerate().filter(|(_, offer)| !offer.is_frozen) {
+            let idle = match awaited >> group & 1 {
+                0 if self.purchase.tasks[group].is_empty() => offer.unnamed_nodes(),
+                _ if is_met && self.reserve.is_none() => self.purchase.idle[group],
+                _ => 0,
+            };
+            let idle = idle.min(space::copies(&offer.capacity, &trial.surplus));
+            let count = idle.min(trial.allowance[group]);
+            findings.at_min |= GroupSet::from(count < idle) << group;
+            trial.allowance[group] -= count;
+            space::add(&mut trial.surplus, &offer.capacity, -f64::from(count));
+            findings.spare[group].unnamed = count;
+        }
+    }
+
+    /// A draining node goes once its tasks have a place on nodes that are ready.
+    fn take_draining(&self, trial: &mut Trial<'_>, findings: &mut Findings) {
+        let (fitted, layout) = (self.fitted, trial.layout);
+        let is_counted = |node: &&Node| {
+            let facts = || layout::facts_of(self.state, &layout.policy.pool, &node.group);
+            node.state == Some(NodeState::Draining)
+                && facts().is_some_and(|facts| !facts.is_leaving(&node.name))
+        };
+        let on_starting = fitted.fit.placed.iter().filter(|placed| !fitted.after.is_ready(placed.node));
+        let homeless = on_starting
+            .map(|placed| &fitted.needs[placed.need])
+            .chain(&fitted.rest)
+            .chain(&fitted.unplaceable);
+        let homeless: BTreeSet<_> =
+            homeless.filter(|need| !need.shape.is_pending).map(|need| &need.shape).collect();
+        for node in self.pool.nodes().filter(is_counted) {
+            let stranded = || node.tasks.iter().find(|(_, work)| homeless.contains(&work.shape));
+            let outcome = trial.group_of(layout.group_of(node), node).and_then(|group| match stranded() {
+                Some((key, _)) => Err(no_room(key)),
+                None if trial.allowance[group] == 0 => Err(Stay::AtMin),
+                None => Ok(group),
+            });
+            match outcome {
+                Ok(group) => {
+                    trial.allowance[group] -= 1;
+                    findings.spare[group].named.push(node.name.clone());
+                }
+                Err(stay) => findings.stays.push(report(node, stay)),
+            }
+        }
+    }
+
+    /// Those that disturb the least for what they cost come first; of equals, the dearest and newest.
+    fn candidates(&self) -> impl Iterator<Item = usize> {
+        let (before, after) = (&self.fitted.before, &self.fitted.after);
+        let ranks = after.slots.iter().enumerate().map(|(node, slot)| {
+            let cost = slot.group.map_or(0.0, |group| after.layout.offers[group].cost).max(1e-9);
+            let load = |nodes: &Nodes| {
+                let used = space::size(&slot.capacity) - space::size(nodes.room(node));
+                ((used.max(0.0) / cost) as f32).to_bits()
+            };
+            let disturbs =
+                (slot.node.pinned > 0, slot.ready_in.is_none(), !slot.node.tasks.is_empty(), load(before));
+            (
+                disturbs,
+                Reverse(cost.to_bits()),
+                load(after),
+                Reverse((slot.node.since, slot.node.name.len(), node)),
+            )
+        });
+        ranks.sorted_unstable().map(|(.., Reverse((.., node)))| node)
+    }
+
+    /// How many of `emptied` may go. The next plan will place all their tasks at once, and not node
+    /// by node. Were that to fail, it would order back the nodes that had just gone.
+    fn longest_safe_run(&self, emptied: &[usize]) -> usize {
+        let (before, layout) = (&self.fitted.before, &self.fitted.before.layout);
+        let left = |left: &[u32]| left.iter().copied().map(u64::from).sum::<u64>();
+        let is_safe = |count: usize| {
+            let (mut nodes, mut needs) = (before.clone(), self.fitted.needs.clone());
+            emptied[..count].iter().for_each(|node| nodes.set_open(*node, false));
+            needs.extend(tasks_of(emptied[..count].iter().map(|node| &*before.slots[*node].node), layout));
+            left(&nodes.fit(&needs, &mut *self.plugins.new_order(layout)).left) <= left(&self.fitted.fit.left)
+        };
+        // What fails, fails by a little.
+        let mut counts = (0..).map(|doubling| emptied.len().saturating_sub((1 << (2 * doubling)) / 4));
+        counts.find(|count| *count == 0 || is_safe(*count)).unwrap_or(0)
+    }
+}
+
+impl Trial<'_> {
+    fn group_of(&self, group: Option<usize>, node: &Node) -> Result<usize, Stay> {
+        let group = group.filter(|group| !self.layout.offers[*group].is_frozen).ok_or(Stay::Frozen)?;
+        let pinned = node.tasks.iter().take_while(|_| node.pinned > 0).find(|(_, work)| work.is_pinned);
+        pinned.map_or(Ok(group), |(key, _)| {
+            Err(Stay::Pinned { target: key.target.clone(), task: key.task.clone() })
+        })
+    }
+
+    /// The node's group, unless something other than room for its tasks keeps it.
+    fn may_go(&self, slot: &Slot, is_awaited: bool) -> Result<usize, Stay> {
+        let group = self.group_of(slot.group, &slot.node)?;
+        if is_awaited { Err(Stay::Awaited) } else { Ok(group) }
+    }
+
+    /// Moves all of a node's tasks to other nodes, or none.
+    fn empty(&mut self, node: usize, slot: &Slot) -> Result<(), Stay> {
+        let exceeds =
+            |spare: &[f64]| slot.capacity.iter().zip(spare).any(|(has, spare)| *has > spare.max(0.0));
+        let first = slot.node.tasks.keys().next();
+        if exceeds(&self.unused) {
+            return Err(first.map_or(Stay::Awaited, no_room));
+        }
+        if exceeds(&self.surplus) {
+            return Err(Stay::Utilization);
+        }
+        if self.moves > MOVES && first.is_some() {
+            return Err(Stay::NotTried);
+        }
+        let was_open = self.nodes.is_open(node);
+        self.set_open(node, false);
+        let mut needs = tasks_of([&*slot.node].into_iter(), self.layout);
+        let own = needs.len();
+        needs.extend_from_slice(&self.guests[node]);
+        self.moves += slot.node.tasks.len() / 4;
+
+        let mut placed: Vec<Placed> = Vec::new();
+        let stuck = nodes::hardest_first(&needs)
+            .find(|at| self.nodes.place(*at, &needs[*at], &mut *self.order, &mut placed) > 0);
+        self.moves += placed.len() + usize::from(stuck.is_some());
+        if let Some(at) = stuck {
+            placed
+                .iter()
+                .for_each(|placed| self.nodes.release(&needs[placed.need], *placed, &mut *self.order));
+            self.set_open(node, was_open);
+            return Err(if at < own { no_room(&needs[at].example) } else { Stay::Awaited });
+        }
+        placed
+            .iter()
+            .for_each(|placed| self.guests[placed.node].push(needs[placed.need].times(placed.count)));
+        space::add(&mut self.surplus, &slot.capacity, -1.0);
+        space::add(&mut self.unused, &slot.capacity, -1.0);
+        Ok(())
+    }
+
+    fn set_open(&mut self, node: usize, is_open: bool) {
+        self.nodes.set_open(node, is_open);
+        self.order.changed(node, &self.nodes);
+    }
+}
+
+fn is_in(groups: GroupSet, slot: &Slot) -> bool {
+    slot.group.is_some_and(|group| groups >> group & 1 == 1)
+}
+
+/// The nodes' tasks, like ones together.
+fn tasks_of<'a>(nodes: impl Iterator<Item = &'a Node>, layout: &Layout) -> Vec<Need> {
+    let tasks = nodes.flat_map(|node| &node.tasks).sorted_by(|a, b| a.1.shape.cmp(&b.1.shape));
+    let lots = tasks.dedup_by_with_count(|a, b| a.1.shape == b.1.shape);
+    lots.map(|(count, (key, work))| Need::of(work.shape.clone(), count as u32, key.clone(), layout)).collect()
+}
+
+fn no_room(key: &TaskKey) -> Stay {
+    Stay::NoRoom { target: key.target.clone().into(), task: key.task.clone() }
+}
+
+fn report(node: &Node, stay: Stay) -> StayReport {
+    StayReport { node: node.name.clone(), group: node.group.clone(), stay }
+}

@@ -1,0 +1,204 @@
+//! An evaluator written in Rhai. It has no clock, files or network, and a budget of steps.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use rhai::packages::{Package, StandardPackage};
+use rhai::serde::{from_dynamic, to_dynamic};
+use rhai::{Array, Dynamic, Engine, EvalAltResult, Module, OptimizationLevel, Scope};
+use serde::{Deserialize, Serialize};
+
+use super::demand::Need;
+use super::evaluator::{Evaluator, NodeCounts, Shortfall};
+use super::facts::{Shape, TaskKey};
+use super::report::Class;
+use crate::core::name::{Labels, Name, Text};
+use crate::core::number::{Count, Measure};
+use crate::core::resources::Resources;
+use crate::core::time::Span;
+
+/// The budgets: a base, and more for each entry of `tasks` and `nodes`.
+const OPERATIONS: (u64, u64) = (200_000, 200);
+const ELEMENTS: (usize, usize) = (5_000, 4);
+const STRING_BYTES: (usize, usize) = (1 << 16, 1 << 10);
+/// Calls of `pack` and `lifetime` in one run.
+const BUILT_IN_CALLS: u32 = 8;
+
+static STANDARD: LazyLock<Arc<Module>> = LazyLock::new(|| StandardPackage::new().as_shared_module());
+
+pub struct Script<'a>(pub &'a str);
+
+/// One entry of `tasks`: like tasks. A script may leave out all but `resources`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Task {
+    #[serde(default)]
+    target: Text,
+    #[serde(default)]
+    task: Text,
+    #[serde(default)]
+    class: Class,
+    count: Option<Count>,
+    resources: Resources,
+    #[serde(default)]
+    requires: Labels,
+    #[serde(default)]
+    spread: bool,
+    /// In seconds.
+    duration: Option<Measure>,
+    pending: Option<bool>,
+}
+
+impl From<&Need> for Task {
+    fn from(need: &Need) -> Self {
+        Self {
+            target: need.example.target.clone().into(),
+            task: need.example.task.clone(),
+            class: need.shape.class,
+            count: Some(Count(need.count)),
+            resources: need.shape.resources.clone(),
+            requires: need.requires().cloned().unwrap_or_default(),
+            spread: need.shape.spread.is_some(),
+            duration: need.shape.duration.map(|duration| Measure(duration.secs_f64())),
+            pending: Some(need.shape.is_pending),
+        }
+    }
+}
+
+impl From<Task> for Need {
+    fn from(task: Task) -> Self {
+        let target: Name = task.target.parse().unwrap_or_default();
+        let shape = Shape {
+            is_pending: task.pending.unwrap_or(true),
+            class: task.class,
+            resources: task.resources,
+            requires: (!task.requires.is_empty()).then(|| task.requires.into()),
+            spread: task.spread.then(|| target.clone()),
+            duration: task.duration.map(|seconds| Span::from_secs_f64(seconds.0).min(Span::LONGEST)),
+        };
+        Self {
+            shape,
+            count: task.count.map_or(1, |count| count.0),
+            example: TaskKey { target, task: task.task },
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    name: &'a Text,
+    group: &'a Name,
+    ready: bool,
+    free: Resources,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    name: &'a Name,
+    resources: Resources,
+    labels: &'a Labels,
+    cost: f64,
+    startup: f64,
+    desired: u32,
+    room: u32,
+}
+
+#[derive(Serialize)]
+struct Past<'a> {
+    ago: f64,
+    tasks: f64,
+    resources: &'a Resources,
+}
+
+type Failure = Box<EvalAltResult>;
+
+fn list<T: Serialize>(items: impl Iterator<Item = T>) -> Result<Array, Failure> {
+    items.map(to_dynamic).collect()
+}
+
+fn variables(shortfall: &Shortfall) -> Result<Scope<'static>, Failure> {
+    let (nodes, mut scope) = (shortfall.nodes(), Scope::new());
+    let node = |at| Node {
+        name: nodes.name(at),
+        group: nodes.group(at),
+        ready: nodes.is_ready(at),
+        free: nodes.free(at),
+    };
+    let groups = shortfall.groups().map(|(group, offer)| Group {
+        name: &group.name,
+        resources: nodes.layout.space.resources(&offer.capacity),
+        labels: &group.labels,
+        cost: offer.cost,
+        startup: offer.startup.secs_f64(),
+        desired: offer.desired.unwrap_or(0),
+        room: offer.room,
+    });
+    let past = shortfall.recent_demand().map(|(time, sample)| Past {
+        ago: (shortfall.time() - *time).secs_f64(),
+        tasks: sample.tasks,
+        resources: &sample.resources,
+    });
+    scope.push("tasks", list(shortfall.tasks().iter().map(Task::from))?);
+    scope.push("nodes", list((0..nodes.len()).map(node))?);
+    scope.push("groups", list(groups)?);
+    scope.push("demand", list(past)?);
+    Ok(scope)
+}
+
+fn engine(shortfall: &Shortfall) -> Engine {
+    let entries = shortfall.tasks().len() + shortfall.nodes().len() + shortfall.recent_demand().count();
+    let elements = ELEMENTS.0 + ELEMENTS.1 * entries;
+    let mut engine = Engine::new_raw();
+    engine
+        .register_global_module(STANDARD.clone())
+        .set_optimization_level(OptimizationLevel::None)
+        .set_max_operations(OPERATIONS.0 + OPERATIONS.1 * entries as u64)
+        .set_max_array_size(elements)
+        .set_max_map_size(8 * elements)
+        .set_max_string_size(STRING_BYTES.0 + STRING_BYTES.1 * entries)
+        .set_max_variables(1000)
+        // Rhai's own defaults differ between debug and release builds.
+        .set_max_call_levels(16)
+        .set_max_expr_depths(48, 32)
+        .disable_symbol("eval");
+    let no_sleep = || Err::<(), Failure>("a script cannot sleep".into());
+    engine
+        .register_fn("sleep", move |_: rhai::INT| no_sleep())
+        .register_fn("sleep", move |_: rhai::FLOAT| no_sleep());
+
+    let (shortfall, calls) = (Arc::new(shortfall.clone()), Arc::new(AtomicU32::new(0)));
+    let built_ins: [(&str, fn(&Shortfall, &[Need]) -> NodeCounts); 2] =
+        [("pack", Shortfall::pack), ("lifetime", Shortfall::lifetime)];
+    for (name, evaluate) in built_ins {
+        let (shortfall, calls) = (shortfall.clone(), calls.clone());
+        engine.register_fn(name, move |tasks: Array| -> Result<Dynamic, Failure> {
+            if calls.fetch_add(1, Ordering::Relaxed) >= BUILT_IN_CALLS {
+                return Err(
+                    format!("more than the limit of {BUILT_IN_CALLS} calls of pack and lifetime").into()
+                );
+            }
+            let tasks: Vec<Task> = from_dynamic(&tasks.into())?;
+            to_dynamic(evaluate(&shortfall, &tasks.into_iter().map(Need::from).collect::<Vec<_>>()))
+        });
+    }
+    engine
+}
+
+impl Evaluator for Script<'_> {
+    fn evaluate(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
+        let run = || engine(shortfall).eval_with_scope::<Dynamic>(&mut variables(shortfall)?, self.0);
+        let result = run().map_err(|error| match *error {
+            EvalAltResult::ErrorTooManyOperations(_) => "the script overran its budget of steps".to_string(),
+            error => format!("the script failed: {error}"),
+        })?;
+        let nonsense =
+            |what: &dyn std::fmt::Display| format!("the script must return a map of group to count: {what}");
+        if !result.is_map() {
+            return Err(nonsense(&format_args!("it returned {}", result.type_name())));
+        }
+        let counts: BTreeMap<Name, Count> = from_dynamic(&result).map_err(|error| nonsense(&error))?;
+        Ok(counts.into_iter().map(|(group, count)| (group, count.0)).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! Resources as short vectors, so that placement compares numbers and never names.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::core::name::Text;
+use crate::core::number::DUST;
+use crate::core::resources::Resources;
+
+/// One number for each resource of a [`Space`], as a share of the largest node's.
+pub type Amounts = SmallVec<[f64; 4]>;
+
+/// The resources that a pool's nodes have, in order of name, each with its unit.
+#[derive(Clone, Debug)]
+pub struct Space(Vec<(Text, f64)>);
+
+impl Space {
+    /// A resource's unit is the most that `amounts` gives for it.
+    pub fn of<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Self {
+        let mut units: Vec<(Text, f64)> = amounts
+            .filter(|(_, amount)| *amount > 0.0)
+            .map(|(name, amount)| (name.clone(), amount))
+            .collect();
+        units.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        units.dedup_by(|a, b| a.0 == b.0);
+        Self(units)
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.len().max(1)
+    }
+
+    pub fn zero(&self) -> Amounts {
+        smallvec![0.0; self.width()]
+    }
+
+    pub fn has(&self, name: &Text) -> bool {
+        self.place(name).is_some()
+    }
+
+    fn place(&self, name: &Text) -> Option<usize> {
+        self.0.iter().position(|(known, _)| known == name)
+    }
+
+    /// Sets those of `onto` that `amounts` names. Resources that no node has are left out.
+    pub fn overlay<'a>(&self, mut onto: Amounts, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
+        for (name, amount) in amounts {
+            if let Some(at) = self.place(name) {
+                onto[at] = amount / self.0[at].1;
+            }
+        }
+        onto
+    }
+
+    pub fn measure<'a>(&self, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
+        self.overlay(self.zero(), amounts)
+    }
+
+    /// What a task needs. One that asks for a resource that no node has fits nowhere.
+    pub fn need(&self, resources: &Resources) -> Amounts {
+        let mut amounts = self.zero();
+        for (name, amount) in resources.iter().filter(|(_, amount)| *amount > 0.0) {
+            match self.place(name) {
+                Some(at) => amounts[at] += amount / self.0[at].1,
+                None => amounts[0] = f64::INFINITY,
+            }
+        }
+        amounts
+    }
+
+    /// Back in users' units, without the dust of the conversion.
+    pub fn resources(&self, amounts: &[f64]) -> Resources {
+        let named = self.0.iter().zip(amounts).filter(|(_, amount)| **amount > 0.0);
+        named.map(|((name, unit), amount)| (name.clone(), (amount * unit * 1e4).round() / 1e4)).collect()
+    }
+}
+
+pub fn fits(need: &[f64], room: &[f64]) -> bool {
+    need.iter().zip(room).all(|(need, room)| need <= room)
+}
+
+/// How many times `need` goes into `room`.
+pub fn copies(need: &[f64], room: &[f64]) -> u32 {
+    let each =
+        need.iter().zip(room).map(|(need, room)| if *need > 0.0 { room / need } else { f64::INFINITY });
+    each.fold(f64::INFINITY, f64::min) as u32
+}
+
+/// Adds `times` times `amounts`, and stops at zero.
+pub fn add(total: &mut [f64], amounts: &[f64], times: f64) {
+    total.iter_mut().zip(amounts).for_each(|(total, amount)| *total = (*total + amount * times).max(0.0));
+}
+
+/// A capacity as room to fill. It is a hair larger, so that tasks that fit exactly do fit.
+pub fn roomy(capacity: &[f64]) -> Amounts {
+    capacity.iter().map(|amount| amount * (1.0 + DUST)).collect()
+}
+
+pub fn size(amounts: &[f64]) -> f64 {
+    amounts.iter().sum()
+}
+
+/// The largest share that `need` takes of any resource in `capacity`.
+pub fn share(need: &[f64], capacity: &[f64]) -> f64 {
+    let shares = need.iter().zip(capacity).filter(|(_, capacity)| **capacity > 0.0);
+    shares.map(|(need, capacity)| need / capacity).fold(0.0, f64::max)
+}

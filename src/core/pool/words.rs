@@ -1,0 +1,197 @@
+//! A pool's verdicts in one sentence each.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::plan::Plan;
+use super::report::{Stay, TaskReport};
+use super::rules::{Case, Verdict};
+use crate::core::number::Figure;
+use crate::core::pacing::{self, Hold, Move};
+use crate::core::record::{Code, Reason};
+use crate::core::resources::Resources;
+use crate::core::state::State;
+
+/// Lots of tasks, and nodes, that a sentence names.
+const NAMED: usize = 3;
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn amounts(resources: &Resources) -> String {
+    resources.iter().map(|(name, amount)| format!("{name} {}", Figure(amount))).join(", ")
+}
+
+fn some_tasks(tasks: &[TaskReport]) -> String {
+    let others: u64 = tasks.iter().skip(NAMED).map(|lot| u64::from(lot.count)).sum();
+    let others = (others > 0).then(|| format!("{others} more"));
+    tasks.iter().take(NAMED).map(ToString::to_string).chain(others).join("; ")
+}
+
+impl fmt::Display for TaskReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (target, task, tasks) = (&self.target, &self.task, counted(self.count.into(), "task"));
+        match (target.is_empty(), task.is_empty()) {
+            (true, _) if self.resources.is_empty() => return write!(f, "{} more", self.count),
+            (true, _) => write!(f, "{tasks} expected")?,
+            (false, true) => write!(f, "{tasks} of {target}")?,
+            (false, false) if self.count == 1 => write!(f, "{task} of {target}")?,
+            (false, false) => write!(f, "{tasks} like {task} of {target}")?,
+        }
+        let labels = self.requires.iter().map(|(key, value)| format!("{key}={value}"));
+        let needs =
+            [amounts(&self.resources)].into_iter().filter(|text| !text.is_empty()).chain(labels).join(", ");
+        if needs.is_empty() { Ok(()) } else { write!(f, " ({needs})") }
+    }
+}
+
+impl fmt::Display for Stay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pinned { target, task } => write!(f, "{task} of {target} cannot be moved"),
+            Self::NoRoom { target, task } => {
+                write!(f, "its tasks, such as {task} of {target}, do not all fit elsewhere")
+            }
+            Self::Awaited => f.write_str("demand that has no node yet needs its room"),
+            Self::Utilization => f.write_str("the other nodes would be above the pool's utilization"),
+            Self::AtMin => f.write_str("its group is at its minimum"),
+            Self::Frozen => f.write_str("its group is paused, has no known count, or is not in the policy"),
+            Self::NotTried => f.write_str("emptier nodes used up the survey's steps"),
+        }
+    }
+}
+
+impl Plan {
+    pub(super) fn reason(&self, code: Code, case: Option<&Case<'_>>, state: &State) -> Reason {
+        let text = match (code, case) {
+            (_, Some(case)) => format!("{}: {}", case.offer.name, case.reason(case.verdict()).text),
+            (Code::Paused, None) => {
+                format!("paused {}", self.pause(state).map(ToString::to_string).unwrap_or_default())
+            }
+            (Code::Unplaceable, None) => {
+                format!("no group can hold {}", some_tasks(&self.report.unplaceable))
+            }
+            _ => self.fullness() + self.fallback().as_str(),
+        };
+        Reason { code, text }
+    }
+
+    fn fullness(&self) -> String {
+        let report = &self.report;
+        let shares = report.capacity.iter().map(|(name, capacity)| {
+            let demand: f64 = report.demand.iter().map(|class| class.resources.get(name)).sum();
+            format!("{name} {} of {}", Figure(demand), Figure(capacity))
+        });
+        let tasks = counted(report.demand.iter().map(|class| class.tasks).sum(), "task");
+        match shares.take(NAMED).join(", ") {
+            shares if shares.is_empty() => format!("the pool has no nodes, and {tasks}"),
+            shares => format!("demand is {tasks}: {shares}"),
+        }
+    }
+
+    fn fallback(&self) -> String {
+        self.report
+            .evaluator_error
+            .as_ref()
+            .map(|cause| format!("; pack decided, as {cause}"))
+            .unwrap_or_default()
+    }
+}
+
+impl Case<'_> {
+    pub fn reason(&self, verdict: Verdict) -> Reason {
+        let text = match verdict {
+            Verdict::Command(next, Code::Shortfall | Code::Spare) => self.basis() + self.limit(next).as_str(),
+            Verdict::Command(_, code) => {
+                pacing::describe_forced(self.gate.desired, self.offer.bounds, self.order, code)
+            }
+            Verdict::Withdraw(_) => format!("{}, so the order is withdrawn", self.lateness()),
+            Verdict::Hold(hold) => self.hold(hold),
+        };
+        Reason { code: verdict.code(), text }
+    }
+
+    fn lateness(&self) -> String {
+        let timeout = self.plan.layout.policy.timeout(&self.offer.name);
+        match self.offer.overdue {
+            0 => format!("nodes did not join within {timeout}"),
+            overdue => format!("{} did not join within {timeout}", counted(overdue.into(), "node")),
+        }
+    }
+
+    /// Where the wanted count comes from.
+    fn basis(&self) -> String {
+        let (plan, report) = (self.plan, &self.plan.report);
+        if let Some(cause) = report.causes.iter().find(|cause| cause.group == self.offer.name) {
+            let for_tasks = (cause.nodes > cause.for_utilization).then(|| {
+                format!(
+                    "{} for {}",
+                    counted((cause.nodes - cause.for_utilization).into(), "node"),
+                    some_tasks(&cause.tasks)
+                )
+            });
+            let share = Figure(plan.layout.policy.utilization() * 100.0);
+            let for_share = (cause.for_utilization > 0).then(|| {
+                let nodes = counted(cause.for_utilization.into(), "node");
+                format!("{nodes} to keep demand within {share}% of the pool ({})", plan.fullness())
+            });
+            return for_tasks.into_iter().chain(for_share).join("; ") + plan.fallback().as_str();
+        }
+        match self.gate.desired.saturating_sub(self.wanted()) {
+            0 if report.blocked.is_empty() => plan.fullness() + plan.fallback().as_str(),
+            0 => format!("there is no room for {}", some_tasks(&report.blocked)),
+            spare => {
+                format!("the pool can do without {} ({})", counted(spare.into(), "node"), plan.fullness())
+            }
+        }
+    }
+
+    fn limit(&self, next: Move) -> String {
+        match next.to {
+            to if to == self.wanted() => String::new(),
+            to if next.stepped => format!("; one step goes to {to}"),
+            to => format!("; {to} is the most cautious count wanted during the debounce"),
+        }
+    }
+
+    fn hold(&self, hold: Hold) -> String {
+        let (name, pool, desired) = (&self.target.name, &self.plan.report.pool, self.gate.desired);
+        let overridden = || self.order.map(|order| format!(", overridden {order}")).unwrap_or_default();
+        let rule = match hold.code {
+            Code::Steady => return self.basis(),
+            Code::Override => {
+                return pacing::describe_forced(desired, self.offer.bounds, self.order, hold.code);
+            }
+            Code::NoCount => {
+                return format!(
+                    r#"the count is unknown: publish {{"status": "observed", "count": N}} to scaling.{name}, or the nodes to inventory.{pool}"#
+                );
+            }
+            Code::NoInventory => {
+                format!(
+                    "wants {}, but removes nothing before all the pool's tasks come to inventory.{pool}",
+                    self.wanted()
+                )
+            }
+            Code::Paused => format!("paused {}", self.pause.map(ToString::to_string).unwrap_or_default()),
+            Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
+            Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
+            Code::Backoff if self.wanted() == desired => {
+                let error = self.target.scaling.sent().last().and_then(|sent| sent.error.clone());
+                let cause = if self.offer.is_shunned {
+                    self.lateness()
+                } else {
+                    error.unwrap_or("no cause given".into())
+                };
+                format!(
+                    "the last scale-out failed ({cause}), so it gets no demand until {}",
+                    hold.until.whole_seconds()
+                )
+            }
+            _ => self.gate.describe(hold, self.wanted()).unwrap_or_default(),
+        };
+        format!("{rule}: {}", self.basis())
+    }
+}
