@@ -9,7 +9,7 @@ impl Report {
     pub fn policies(&self) -> anyhow::Result<String> {
         let documents = self.imported.iter().map(|imported| {
             let notes = imported.notes.iter().map(|note| comment(&format!("note: {note}")));
-            let heading = comment(&format!("From {}", imported.origin)) + &notes.collect::<String>();
+            let heading = comment(&format!("From {}", imported.origin)) + notes.collect::<String>().as_str();
             Ok(heading + &yaml(&imported.policy)?)
         });
         Ok(documents.collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
@@ -28,7 +28,7 @@ impl Report {
             return Ok(String::new());
         }
         let heading = "\n# Settings for `evenkeel connect`. `import --settings FILE` saves them.\n#\n";
-        Ok(heading.to_owned() + &self.settings()?.lines().map(comment).collect::<String>())
+        Ok(heading.to_owned() + self.settings()?.lines().map(comment).collect::<String>().as_str())
     }
 }
 
