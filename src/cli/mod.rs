@@ -2,6 +2,8 @@
 
 mod check;
 #[cfg(feature = "connectors")]
+mod connect;
+#[cfg(feature = "connectors")]
 mod import;
 mod replay;
 #[cfg(feature = "server")]
@@ -36,6 +38,8 @@ enum Command {
     Replay(replay::Args),
     Simulate(Box<simulate::Args>),
     #[cfg(feature = "connectors")]
+    Connect(Box<connect::Args>),
+    #[cfg(feature = "connectors")]
     Import(import::Args),
     Schema(schema::Args),
 }
@@ -54,6 +58,8 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Simulate(args) => simulate::run(*args),
+        #[cfg(feature = "connectors")]
+        Command::Connect(args) => connect::run(*args),
         #[cfg(feature = "connectors")]
         Command::Import(args) => import::run(args),
         Command::Schema(args) => schema::run(args),

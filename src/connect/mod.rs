@@ -1,12 +1,50 @@
 //! Connectors: programs that stand between a platform and the public NATS contract.
+//!
+//! They share [`link`] to publish, [`commands`] and [`rules`] to obey, [`ledger`] for tasks and
+//! nodes, and [`poll`] for samples. Each platform's mapping is pure, and apart from its I/O.
 
+pub mod commands;
+pub mod event;
+pub mod health;
+pub mod hook;
+pub mod http;
+pub mod kubernetes;
+pub mod ledger;
+pub mod link;
+pub mod nomad;
+pub mod poll;
+pub mod pools;
+pub mod prometheus;
 pub mod quantity;
+pub mod queues;
+pub mod rules;
+pub mod settings;
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::core::limits;
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
+use crate::core::time::Timestamp;
+
+/// Characters of an error that are logged, or sent in an answer.
+const ERROR_CHARS: usize = 500;
+
+fn now() -> Timestamp {
+    chrono::Utc::now().into()
+}
+
+/// An error with its causes. It may quote a server or a program, so it is made safe to print.
+fn one_line(error: &anyhow::Error) -> String {
+    format!("{error:#}").replace(char::is_control, " ").chars().take(ERROR_CHARS).collect()
+}
 
 /// `text` as a name: cut short, and with `_` for each character that a name may not hold.
 pub fn legal_name(text: &str) -> Name {
     let legal = |c: char| if c.encode_utf8(&mut [0; 4]).parse::<Name>().is_ok() { c } else { '_' };
     text.chars().map(legal).take(limits::NAME_BYTES - 10).collect::<String>().parse().unwrap_or_default()
+}
+
+/// `text` as it is where it may be, and else a digest of it.
+fn legal_text(text: &str) -> Text {
+    text.parse().or_else(|_| format!("{:016x}", xxh3_64(text.as_bytes())).parse()).unwrap_or_default()
 }

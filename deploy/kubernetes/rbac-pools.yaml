@@ -1,0 +1,20 @@
+# What it takes to follow, cordon and drain the nodes of a pool.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel-pools
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel-pools
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: evenkeel-pools}
+subjects:
+  - {kind: ServiceAccount, name: connector, namespace: evenkeel}

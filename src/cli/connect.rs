@@ -1,0 +1,323 @@
+//! `evenkeel connect`. Flags add to the settings file, so a first try needs no file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::BadInput;
+use super::runtime::{Logging, block_on, shutdown_on_signal};
+use crate::bus;
+use crate::connect::health::Health;
+use crate::connect::hook::{Exec, Hooks, Pattern, Webhook};
+use crate::connect::link::{Link, RETRY};
+use crate::connect::settings::Settings;
+use crate::connect::{kubernetes, nomad, poll, prometheus, queues};
+use crate::core::name::Name;
+use crate::core::time::Span;
+
+/// How long a stop waits for NATS to take the last answers.
+const LAST_WORDS: Duration = Duration::from_secs(3);
+
+/// Tie a platform, a source of metrics or your own program to evenkeel, through NATS
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  evenkeel connect nomad --target web=shop/front
+  evenkeel connect kubernetes --target web=deployment/web --namespace shop
+  evenkeel connect prometheus --url http://localhost:9090 --query 'web.rps=sum(rate(requests_total[1m]))'
+  evenkeel connect rabbitmq --settings connectors.yaml
+  evenkeel connect exec --target 'batch/*' -- ./resize-group
+
+docs/connectors.md describes the settings file, which `evenkeel import` can write.")]
+pub struct Args {
+    #[command(subcommand)]
+    connector: Connector,
+    /// A YAML file with a section for each connector
+    #[arg(long, env = "EVENKEEL_SETTINGS", value_name = "FILE", global = true)]
+    settings: Option<PathBuf>,
+    /// Serve /readyz and /healthz here, such as 127.0.0.1:8081
+    #[arg(long, value_name = "ADDR", global = true)]
+    http: Option<SocketAddr>,
+    /// How often to report every count and inventory afresh
+    #[arg(long, value_name = "DURATION", default_value = "10m", global = true)]
+    resync: Span,
+    #[command(flatten)]
+    logging: Logging,
+    #[command(flatten)]
+    nats: bus::Settings,
+}
+
+/// Nothing is shown, as a URL may hold a password.
+impl std::fmt::Debug for Args {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Args").finish_non_exhaustive()
+    }
+}
+
+#[derive(clap::Subcommand)]
+enum Connector {
+    /// Follow and scale Nomad task groups, and drain nodes. Reads the usual NOMAD_* variables
+    Nomad {
+        /// A task group to opt in
+        #[arg(long, value_name = "NAME=JOB/GROUP", value_parser = named_path)]
+        target: Vec<(Name, (String, String))>,
+    },
+    /// Follow and scale Kubernetes workloads, and drain nodes. Reads KUBECONFIG, or the pod's account
+    Kubernetes {
+        /// A workload to opt in; KIND defaults to Deployment
+        #[arg(long, value_name = "NAME=[KIND/]WORKLOAD", value_parser = named)]
+        target: Vec<(Name, String)>,
+        /// Also opt in each workload that has the annotation evenkeel/target
+        #[arg(long)]
+        annotated: bool,
+        /// The namespace of --target, and the only one where annotations count
+        #[arg(long, short)]
+        namespace: Option<String>,
+    },
+    /// Publish the results of Prometheus queries
+    Prometheus {
+        /// The server
+        #[arg(long, env = "PROMETHEUS_URL", hide_env_values = true)]
+        url: Option<String>,
+        /// A query, and the metric that it becomes
+        #[arg(long, value_name = "TARGET.METRIC=PROMQL", value_parser = query)]
+        query: Vec<(Name, (Name, String))>,
+        /// How often to ask [default: 10s]
+        #[arg(long, value_name = "DURATION")]
+        every: Option<Span>,
+    },
+    /// Publish backlog, in_flight and arrivals for RabbitMQ queues
+    Rabbitmq {
+        /// The management API, such as http://user:password@localhost:15672
+        #[arg(long, env = "RABBITMQ_URL", hide_env_values = true)]
+        url: Option<String>,
+        /// A queue of the default virtual host
+        #[arg(long, value_name = "TARGET=QUEUE", value_parser = named)]
+        queue: Vec<(Name, String)>,
+        /// How often to ask [default: 5s]
+        #[arg(long, value_name = "DURATION")]
+        every: Option<Span>,
+    },
+    /// Publish backlog, in_flight and arrivals for JetStream consumers
+    Jetstream {
+        /// The NATS that holds the consumers [default: evenkeel's own]
+        #[arg(long, env = "JETSTREAM_URL", hide_env_values = true)]
+        url: Option<String>,
+        /// A credentials file for --url
+        #[arg(long, env = "JETSTREAM_CREDS", value_name = "FILE", requires = "url")]
+        creds: Option<PathBuf>,
+        /// A consumer
+        #[arg(long, value_name = "TARGET=STREAM/CONSUMER", value_parser = named_path)]
+        consumer: Vec<(Name, (String, String))>,
+        /// How often to ask [default: 5s]
+        #[arg(long, value_name = "DURATION")]
+        every: Option<Span>,
+    },
+    /// Hand commands to a program: as JSON on its input, and in EVENKEEL_TARGET, EVENKEEL_TO and others
+    Exec {
+        /// A target to opt in; a final * matches any rest
+        #[arg(long, value_name = "NAME", requires = "command")]
+        target: Vec<Pattern>,
+        /// A program that prints the count of EVENKEEL_TARGET
+        #[arg(long, value_name = "PROGRAM", requires = "command")]
+        observe: Option<String>,
+        /// How long the program may take [default: 1m]
+        #[arg(long, value_name = "DURATION", requires = "command")]
+        timeout: Option<Span>,
+        /// The program and its arguments. No shell is involved
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// POST commands to a URL, as JSON
+    Webhook {
+        /// A target to opt in; a final * matches any rest
+        #[arg(long, value_name = "NAME", requires = "url")]
+        target: Vec<Pattern>,
+        /// Where to POST. WEBHOOK_TOKEN, if set, is sent as a bearer token
+        #[arg(long, env = "WEBHOOK_URL", hide_env_values = true)]
+        url: Option<String>,
+        /// A URL whose GET gives the count of ?target=
+        #[arg(long, value_name = "URL", requires = "url")]
+        observe: Option<String>,
+        /// How long a request may take [default: 1m]
+        #[arg(long, value_name = "DURATION", requires = "url")]
+        timeout: Option<Span>,
+    },
+}
+
+fn named(text: &str) -> Result<(Name, String), String> {
+    let (name, rest) = text.split_once('=').unwrap_or((text, text));
+    Ok((name.parse()?, rest.into()))
+}
+
+fn named_path(text: &str) -> Result<(Name, (String, String)), String> {
+    let (name, path) = named(text)?;
+    let (outer, inner) = path.rsplit_once('/').ok_or("expected a / after the =")?;
+    Ok((name, (outer.into(), inner.into())))
+}
+
+fn query(text: &str) -> Result<(Name, (Name, String)), String> {
+    let (target, rest) =
+        text.split_once('.').filter(|(_, rest)| rest.contains('=')).ok_or("expected a . and then a =")?;
+    Ok((target.parse()?, named(rest)?))
+}
+
+/// A connector whose settings are in order, waiting for its link.
+type Ready = Box<dyn FnOnce(Link) -> LocalBoxFuture<'static, Result<()>>>;
+
+fn ready(run: impl AsyncFnOnce(Link) + 'static) -> Ready {
+    Box::new(|link| async move { run(link).await }.map(Ok).boxed_local())
+}
+
+impl Connector {
+    async fn prepare(self, mut all: Settings) -> Result<Ready> {
+        Ok(match self {
+            Self::Nomad { target } => {
+                let settings = |(job, group)| nomad::TargetSettings { job, group, ..Default::default() };
+                all.nomad.targets.extend(target.into_iter().map(|(name, path)| (name, settings(path))));
+                let nomad = nomad::Nomad::new(all.nomad)?;
+                ready(async |link| nomad.run(link).await)
+            }
+            Self::Kubernetes { target, annotated, namespace } => {
+                for (name, path) in target {
+                    let (kind, workload) =
+                        path.split_once('/').map_or((None, &*path), |(kind, rest)| (Some(kind.into()), rest));
+                    let (workload, namespace) = (Some(workload.into()), namespace.clone());
+                    let settings =
+                        kubernetes::TargetSettings { name: workload, namespace, kind, ..Default::default() };
+                    all.kubernetes.targets.insert(name, settings);
+                }
+                all.kubernetes.annotated |= annotated;
+                all.kubernetes.namespaces.extend(namespace);
+                let cluster = kubernetes::Kubernetes::new(all.kubernetes).await?;
+                ready(async |link| cluster.run(link).await)
+            }
+            Self::Prometheus { url, query, every } => {
+                let mut own = all.prometheus;
+                (own.url, own.every) = (url.or(own.url), every.or(own.every));
+                let settings = |(target, (metric, query))| prometheus::Query {
+                    target,
+                    metric,
+                    query,
+                    ..Default::default()
+                };
+                own.queries.extend(query.into_iter().map(settings));
+                let pollers = own.pollers()?;
+                ready(async |link| poll::run(link, pollers).await)
+            }
+            Self::Rabbitmq { url, queue, every } => {
+                let mut own = all.rabbitmq;
+                (own.url, own.every) = (url.or(own.url), every.or(own.every));
+                own.queues.extend(queue.into_iter().map(|(target, queue)| queues::Queue {
+                    target,
+                    queue,
+                    ..Default::default()
+                }));
+                let pollers = own.pollers()?;
+                ready(async |link| poll::run(link, pollers).await)
+            }
+            Self::Jetstream { url, creds, consumer, every } => {
+                let mut own = all.jetstream;
+                own.every = every.or(own.every);
+                let settings = |(target, (stream, consumer))| queues::Consumer {
+                    target,
+                    stream,
+                    consumer,
+                    ..Default::default()
+                };
+                own.consumers.extend(consumer.into_iter().map(settings));
+                let pollers = own.pollers()?;
+                Box::new(|link: Link| {
+                    let other = url.map(|url| bus::Settings {
+                        nats_creds: creds,
+                        ..bus::Settings::new(url, link.bus.cluster.clone())
+                    });
+                    async move {
+                        let server = match other {
+                            Some(other) => reach(&other, "the consumers' NATS", &link.health).await?,
+                            None => link.bus.clone(),
+                        };
+                        poll::run(
+                            link,
+                            pollers.into_iter().map(|poller| (server.jetstream.clone(), poller)).collect(),
+                        )
+                        .await;
+                        Ok(())
+                    }
+                    .boxed_local()
+                })
+            }
+            Self::Exec { target, observe, timeout, command } => {
+                let exec = Exec {
+                    targets: target,
+                    command,
+                    observe: observe.map(|program| vec![program]),
+                    timeout,
+                    every: None,
+                };
+                all.exec.extend(Some(exec).filter(|exec| !exec.command.is_empty()));
+                let hooks = Hooks::new(all.exec)?;
+                ready(async |link| hooks.run(link).await)
+            }
+            Self::Webhook { target, url, observe, timeout } => {
+                if let Some(url) = url {
+                    let mut webhook =
+                        Webhook { targets: target, url, observe, timeout, ..Default::default() };
+                    webhook.access.token_env =
+                        Some("WEBHOOK_TOKEN".into()).filter(|name| std::env::var_os(name).is_some());
+                    all.webhook.push(webhook);
+                }
+                let hooks = Hooks::new(all.webhook)?;
+                ready(async |link| hooks.run(link).await)
+            }
+        })
+    }
+}
+
+/// Waits for NATS for as long as it takes, unless its settings are at fault.
+async fn reach(settings: &bus::Settings, topic: &str, health: &Health) -> Result<bus::Bus> {
+    loop {
+        let outcome = settings.connect().await;
+        if outcome.as_ref().is_err_and(anyhow::Error::is::<BadInput>) {
+            return outcome;
+        }
+        match health.vital(topic, outcome) {
+            Some(bus) => return Ok(bus),
+            None => tokio::time::sleep(RETRY).await,
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let settings = args.settings.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+    args.logging.start();
+    block_on(async {
+        let prepared =
+            args.connector.prepare(settings).await.and_then(|ready| Ok((ready, poll::period(args.resync)?)));
+        let (ready, resync) = prepared.map_err(|error| BadInput(format!("{error:#}")))?;
+        let (health, shutdown, mut link) = (Health::default(), shutdown_on_signal()?, None);
+        health.awaits("NATS");
+        if let Some(address) = args.http {
+            let listener = tokio::net::TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?;
+            tokio::spawn(axum::serve(listener, health.router()).into_future());
+        }
+        let work = async {
+            let bus = reach(&args.nats, "NATS", &health).await?;
+            ready(link.insert(Link::new(bus, health.clone(), resync)).clone()).await
+        };
+        tokio::select! {
+            outcome = work => outcome?,
+            () = shutdown.cancelled() => {}
+        }
+        if let Some(link) = link {
+            // A command whose answer is lost is looked at again after the next start.
+            let _ = tokio::time::timeout(LAST_WORDS, link.flush()).await;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,300 @@
+//! Reads commands, has a [`Platform`] carry them out, answers, and reports `observed`.
+//!
+//! Each target has a task of its own with a mailbox of one command, the newest. So targets proceed
+//! side by side, each in order, and a report never crosses a write.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
+use async_nats::jetstream::message::StreamMessage;
+use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::sleep;
+
+use super::event::Event;
+use super::link::{Link, RETRY, Resync};
+use super::rules::{self, Verdict};
+use super::{now, one_line};
+use crate::core::input::{PlatformReport, ReportStatus};
+use crate::core::name::Name;
+use crate::core::number::Count;
+use crate::core::record::{Command, Direction};
+use crate::core::time::Timestamp;
+
+/// Writes tried for one command while others keep changing the same object.
+const ATTEMPTS: usize = 8;
+/// Targets whose history is looked up at once, as all are at a start.
+const RECALLS: usize = 32;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// The count that a platform is set to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub count: u32,
+    /// What makes a write fail if the count has changed since.
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Done,
+    /// The setting changed after it was read.
+    Conflict,
+}
+
+type Mail = Option<Arc<Command>>;
+
+/// A command that the rules allow.
+pub struct Order<'a> {
+    pub command: &'a Command,
+    pub setting: Option<&'a Setting>,
+    mail: &'a watch::Receiver<Mail>,
+}
+
+impl Order<'_> {
+    /// Ends once a later command wants more, so that a slow scale-in can give way.
+    pub async fn overtaken(&self) {
+        let wants_more = |later: &Arc<Command>| {
+            later.generation > self.command.generation && later.direction == Direction::Up
+        };
+        drop(self.mail.clone().wait_for(|mail| mail.as_ref().is_some_and(wants_more)).await);
+    }
+}
+
+pub trait Platform: Send + Sync + 'static {
+    /// Whether the target was opted in.
+    fn owns(&self, target: &Name) -> bool;
+
+    /// The setting as a watch last showed it. It may be behind, and saves a read when it is not.
+    fn remembered(&self, _target: &Name) -> Option<Setting> {
+        None
+    }
+
+    /// How often to read a setting that nothing watches.
+    fn poll_every(&self, _target: &Name) -> Option<Duration> {
+        None
+    }
+
+    /// The setting now, or `None` where the platform has no way to tell.
+    fn read(&self, target: &Name) -> impl Future<Output = Result<Option<Setting>>> + Send;
+
+    fn write(&self, order: Order<'_>) -> impl Future<Output = Result<Written>> + Send;
+}
+
+pub struct Commands<P> {
+    link: Link,
+    platform: Arc<P>,
+    mailboxes: Mutex<HashMap<Name, watch::Sender<Mail>>>,
+    recalls: Semaphore,
+}
+
+impl<P: Platform> Commands<P> {
+    /// Starts to read commands.
+    pub fn start(link: Link, platform: Arc<P>) -> Arc<Self> {
+        link.health.awaits("commands");
+        let commands =
+            Arc::new(Self { link, platform, mailboxes: Mutex::default(), recalls: Semaphore::new(RECALLS) });
+        tokio::spawn(commands.clone().listen());
+        commands
+    }
+
+    /// Says that a target's count may have changed, or that it has been opted in or out.
+    pub fn look_at(self: &Arc<Self>, target: &Name) {
+        self.post(target, None);
+    }
+
+    fn post(self: &Arc<Self>, target: &Name, command: Mail) {
+        let (is_owned, mut mailboxes) = (self.platform.owns(target), self.mailboxes.lock());
+        if !is_owned {
+            mailboxes.remove(target);
+            return;
+        }
+        let mailbox = mailboxes.entry(target.clone()).or_insert_with(|| {
+            let (mailbox, mail) = watch::channel(None);
+            tokio::spawn(self.clone().tend(target.clone(), mail));
+            mailbox
+        });
+        mailbox.send_modify(|mail| *mail = newer(mail.take(), command));
+    }
+
+    async fn listen(self: Arc<Self>) {
+        let mut resync = self.link.resync.clone();
+        loop {
+            tokio::select! {
+                outcome = self.read_commands() => {
+                    self.link.health.vital("commands", outcome);
+                    sleep(RETRY).await;
+                }
+                _ = resync.changed() => {}
+            }
+        }
+    }
+
+    /// Reads each target's last command and all that follow, through a throwaway consumer.
+    async fn read_commands(self: &Arc<Self>) -> Result<()> {
+        let prefix = self.link.bus.cluster.subject("command.");
+        let config = pull::Config {
+            deliver_policy: DeliverPolicy::LastPerSubject,
+            ack_policy: AckPolicy::None,
+            filter_subject: format!("{prefix}*"),
+            inactive_threshold: HEARTBEAT * 6,
+            memory_storage: true,
+            num_replicas: 1,
+            ..Default::default()
+        };
+        let consumer =
+            self.link.bus.jetstream.create_consumer_on_stream(config, self.link.bus.cluster.command_stream());
+        let consumer = consumer.await.context("cannot read the stream that `evenkeel serve` creates")?;
+        let mut messages =
+            consumer.stream().max_messages_per_batch(1000).heartbeat(HEARTBEAT).messages().await?;
+        self.link.health.vital("commands", Ok(()));
+        for expected in 1.. {
+            let message = messages.next().await.context("the stream ended")??;
+            let sequence = message.info().map_err(|error| anyhow!(error))?.consumer_sequence;
+            ensure!(sequence == expected, "a command was lost on its way");
+            let Some(target) = message.subject.strip_prefix(&prefix).and_then(|name| name.parse().ok())
+            else {
+                continue;
+            };
+            if self.platform.owns(&target) {
+                self.post(&target, parse(&target, &message.payload));
+            }
+        }
+        Ok(())
+    }
+
+    async fn tend(self: Arc<Self>, target: Name, mut mail: watch::Receiver<Mail>) {
+        let (mut handled, mut found) = loop {
+            match self.link.health.vital("looking up earlier commands", self.recall(&target).await) {
+                Some(recalled) => break recalled,
+                None => sleep(RETRY).await,
+            }
+        };
+        let (mut resync, topic) = (self.link.resync.clone(), format!("the count of {target}"));
+        resync.mark_unchanged();
+        let (mut reported, mut is_routine) = (None, false);
+        loop {
+            let newest = newer(mail.borrow_and_update().clone(), found.take());
+            let mut count = None;
+            if let Some(command) = newest.filter(|command| command.generation > handled) {
+                (handled, reported) = (command.generation, None);
+                count = self.obey(&command, &mail).await;
+            }
+            let mut pause = self.platform.poll_every(&target);
+            let remembered = self.platform.remembered(&target).map(|setting| setting.count);
+            if count.is_none() && (reported.is_none() || reported != remembered) {
+                match self.link.health.note(&topic, self.platform.read(&target).await) {
+                    Some(setting) => count = setting.map(|setting| setting.count),
+                    None => pause = Some(RETRY * 5),
+                }
+            }
+            if let Some(count) = count.filter(|count| reported != Some(*count)) {
+                // A report with `generation` is ignored while a later command is unanswered. The
+                // routine one goes without, so that a command which NATS lost is not awaited for ever.
+                let key = if std::mem::take(&mut is_routine) { "handled" } else { "generation" };
+                let report = json!({"status": ReportStatus::Observed, "count": Count(count), key: handled});
+                self.link.publish([Event::new("scaling", &target, report, now())]).await;
+                reported = Some(count);
+            }
+            tokio::select! {
+                changed = mail.changed() => if changed.is_err() { break },
+                _ = resync.changed() => (reported, is_routine) = (None, *resync.borrow() == Resync::Routine),
+                () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            }
+        }
+        self.link.health.note(&topic, Ok(()));
+    }
+
+    /// The last generation handled, and the last command, which may have come before the opt-in.
+    async fn recall(&self, target: &Name) -> Result<(u64, Mail)> {
+        let (_turn, cluster) = (self.recalls.acquire().await?, &self.link.bus.cluster);
+        let (report, stored) = tokio::try_join!(
+            self.last_message(cluster.event_stream(), format!("scaling.{target}")),
+            self.last_message(cluster.command_stream(), format!("command.{target}")),
+        )?;
+        let report = report.and_then(|message| serde_json::from_slice(&message.payload).ok());
+        let command = stored.as_ref().and_then(|message| parse(target, &message.payload));
+        let stored_at = stored.map(|message| Timestamp::from_secs_f64(message.time.unix_timestamp() as f64));
+        Ok((rules::handled_before(report.as_ref(), command.as_deref().zip(stored_at), now()), command))
+    }
+
+    async fn last_message(&self, stream: String, subject: String) -> Result<Option<StreamMessage>> {
+        let stream = self.link.bus.jetstream.get_stream_no_info(stream).await?;
+        match stream.get_last_raw_message_by_subject(&self.link.bus.cluster.subject(&subject)).await {
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+
+    /// Carries out a command and answers it. Gives the count afterwards, where that is known.
+    async fn obey(&self, command: &Command, mail: &watch::Receiver<Mail>) -> Option<u32> {
+        let (target, change) = (&command.target, format!("{} to {}", command.direction.as_str(), command.to));
+        let (error, count) = match self.carry_out(command, mail).await {
+            Ok((Verdict::Contrary, count)) => {
+                tracing::info!("{target}: {change} is left undone, as the count is already beyond it");
+                return count;
+            }
+            Ok((Verdict::Expired, count)) => {
+                (Some("the command expired before it could be carried out".into()), count)
+            }
+            Ok((_, count)) => (None, count.map(|_| command.to)),
+            Err(error) => (Some(one_line(&error)), None),
+        };
+        match &error {
+            Some(error) => tracing::warn!("{target}: {change} failed: {error}"),
+            None => tracing::info!("{target}: {change}"),
+        }
+        let answer = PlatformReport {
+            status: if error.is_some() { ReportStatus::Failed } else { ReportStatus::Applied },
+            command: command.id.to_string().parse().ok(),
+            generation: Some(command.generation),
+            count: None,
+            error,
+        };
+        self.link.publish([Event::new("scaling", target, answer, now())]).await;
+        count
+    }
+
+    /// Gives the verdict, and the count that it rested on.
+    async fn carry_out(
+        &self,
+        command: &Command,
+        mail: &watch::Receiver<Mail>,
+    ) -> Result<(Verdict, Option<u32>)> {
+        // What is remembered may lead to a write, which the platform checks, but never to a refusal.
+        let allows = |setting: &Setting| rules::judge(command, Some(setting.count), now()) == Verdict::Apply;
+        let mut remembered = self.platform.remembered(&command.target).filter(allows);
+        for _ in 0..ATTEMPTS {
+            let setting = match remembered.take() {
+                Some(setting) => Some(setting),
+                None => self.platform.read(&command.target).await?,
+            };
+            let count = setting.as_ref().map(|setting| setting.count);
+            let (verdict, order) =
+                (rules::judge(command, count, now()), Order { command, setting: setting.as_ref(), mail });
+            if verdict != Verdict::Apply || self.platform.write(order).await? == Written::Done {
+                return Ok((verdict, count));
+            }
+        }
+        bail!("something else changed the target during each of {ATTEMPTS} attempts")
+    }
+}
+
+fn newer(one: Mail, other: Mail) -> Mail {
+    other.into_iter().chain(one).max_by_key(|command| command.generation)
+}
+
+fn parse(target: &Name, payload: &[u8]) -> Mail {
+    let command =
+        serde_json::from_slice::<Command>(payload).map_err(anyhow::Error::from).and_then(|command| {
+            ensure!(command.target == *target, "it names {}", command.target);
+            Ok(Arc::new(command))
+        });
+    command.inspect_err(|error| tracing::warn!("a command for {target} is ignored: {}", one_line(error))).ok()
+}

@@ -1,0 +1,39 @@
+//! Messages on their way to evenkeel.
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::core::name::{Name, Text};
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Without the `evenkeel.<cluster>.` prefix.
+    pub subject: String,
+    pub payload: Bytes,
+}
+
+impl Event {
+    /// Every event says when it was true, so it may be sent late, twice or out of order.
+    pub fn new(kind: &str, target: &str, news: impl Serialize, time: Timestamp) -> Self {
+        let mut payload = json!(news);
+        payload["time"] = json!(time);
+        Self { subject: format!("{kind}.{target}"), payload: payload.to_string().into() }
+    }
+
+    pub fn sample(target: &Name, metric: &str, source: Option<&Text>, value: f64, time: Timestamp) -> Self {
+        let news = source
+            .map_or_else(|| json!({"value": value}), |source| json!({"value": value, "source": source}));
+        Self::new("metric", &format!("{target}.{metric}"), news, time)
+    }
+
+    /// The subject and the payload, provided that evenkeel would accept them.
+    #[cfg(test)]
+    pub fn accepted(&self) -> (&str, serde_json::Value) {
+        crate::core::input::Message::new(&self.subject, self.payload.clone(), Timestamp::NEVER)
+            .parse()
+            .unwrap();
+        (&self.subject, serde_json::from_slice(&self.payload).unwrap())
+    }
+}

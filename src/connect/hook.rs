@@ -1,0 +1,289 @@
+//! `connect exec` and `connect webhook`: the user's own program or URL as a platform.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Semaphore;
+
+use super::commands::{Commands, Order, Platform, Setting, Written};
+use super::http::{Access, Endpoint};
+use super::link::Link;
+use crate::core::name::Name;
+use crate::core::number::Count;
+use crate::core::record::Command;
+use crate::core::time::Span;
+
+const TIMEOUT: Span = Span::minutes(1);
+const OBSERVE_EVERY: Span = Span::seconds(30);
+/// Calls of one hook at a time.
+const AT_ONCE: usize = 16;
+/// The end of a program's output that is kept.
+const OUTPUT_BYTES: usize = 4096;
+/// Linux refuses a variable of 128 KiB. A longer list is on standard input only.
+const VARIABLE_BYTES: usize = 100_000;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exec {
+    #[serde(default)]
+    pub targets: Vec<Pattern>,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// A program that prints the target's count.
+    pub observe: Option<Vec<String>>,
+    pub every: Option<Span>,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    #[serde(default)]
+    pub targets: Vec<Pattern>,
+    pub url: String,
+    /// A URL that gives the count of `?target=`.
+    pub observe: Option<String>,
+    pub every: Option<Span>,
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub access: Access,
+}
+
+/// A target's name, or the start of some followed by `*`.
+#[derive(Clone, Debug, serde_with::DeserializeFromStr)]
+pub enum Pattern {
+    Exactly(Name),
+    Prefix(Name),
+}
+
+impl std::str::FromStr for Pattern {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_suffix('*') {
+            Some("") => Ok(Self::Prefix(Name::default())),
+            Some(prefix) => prefix.parse().map(Self::Prefix),
+            None => text.parse().map(Self::Exactly),
+        }
+    }
+}
+
+enum Way {
+    Program { command: Vec<String>, observe: Option<Vec<String>> },
+    Url { command: Box<Endpoint>, observe: Option<Box<Endpoint>> },
+}
+
+pub struct Hook {
+    targets: Vec<Pattern>,
+    way: Way,
+    /// `None` where there is no way to observe.
+    pub every: Option<Duration>,
+    timeout: Span,
+    turns: Semaphore,
+}
+
+impl TryFrom<Exec> for Hook {
+    type Error = anyhow::Error;
+    fn try_from(Exec { targets, command, observe, every, timeout }: Exec) -> Result<Self> {
+        for words in [&command].into_iter().chain(&observe) {
+            let program = words.first().context("a command needs a program")?;
+            which::which(program).with_context(|| format!("cannot run `{program}`"))?;
+        }
+        Self::new(targets, observe.is_some().then_some(every), timeout, Way::Program { command, observe })
+    }
+}
+
+impl TryFrom<Webhook> for Hook {
+    type Error = anyhow::Error;
+    fn try_from(Webhook { targets, url, observe, every, timeout, access }: Webhook) -> Result<Self> {
+        let endpoint = |url: &str| Endpoint::new(url, &access).map(Box::new);
+        let way =
+            Way::Url { command: endpoint(&url)?, observe: observe.as_deref().map(endpoint).transpose()? };
+        Self::new(targets, observe.is_some().then_some(every), timeout, way)
+    }
+}
+
+impl Hook {
+    fn new(
+        targets: Vec<Pattern>,
+        observes: Option<Option<Span>>,
+        timeout: Option<Span>,
+        way: Way,
+    ) -> Result<Self> {
+        let every = observes.map(|every| super::poll::period(every.unwrap_or(OBSERVE_EVERY))).transpose()?;
+        Ok(Self { targets, way, every, timeout: timeout.unwrap_or(TIMEOUT), turns: Semaphore::new(AT_ONCE) })
+    }
+
+    /// `machines` are the cloud's names for the nodes in `remove`, where a platform knows them.
+    pub async fn apply(&self, command: &Command, machines: &[String]) -> Result<()> {
+        let mut body = json!(command);
+        if !machines.is_empty() {
+            body["machines"] = json!(machines);
+        }
+        let _turn = self.turns.acquire().await?;
+        // The wait for a turn may have been long.
+        let verdict = super::rules::judge(command, None, super::now());
+        ensure!(
+            !machines.is_empty() || verdict == super::rules::Verdict::Apply,
+            "the command expired while it waited"
+        );
+        match &self.way {
+            Way::Program { command: words, .. } => {
+                let variables = [
+                    ("TARGET", command.target.to_string()),
+                    ("COMMAND_ID", command.id.to_string()),
+                    ("GENERATION", command.generation.to_string()),
+                    ("DIRECTION", command.direction.as_str().into()),
+                    ("FROM", command.from.to_string()),
+                    ("TO", command.to.to_string()),
+                    ("REMOVE", command.remove.iter().join("\n")),
+                    ("MACHINES", machines.join("\n")),
+                ];
+                run(words, &variables, format!("{body}\n"), self.timeout).await.map(drop)
+            }
+            Way::Url { command: url, .. } => {
+                let request =
+                    url.request(Method::POST, &[]).header("Idempotency-Key", command.id.to_string());
+                url.send(request.json(&body).timeout(self.timeout.into())).await.map(drop)
+            }
+        }
+    }
+
+    pub async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
+        let _turn = self.turns.acquire().await?;
+        let reply: serde_json::Value = match &self.way {
+            Way::Program { observe: Some(words), .. } => {
+                let printed =
+                    run(words, &[("TARGET", target.to_string())], String::new(), self.timeout).await?;
+                serde_json::from_str(&printed).context("the observe program must print only the count")?
+            }
+            Way::Url { observe: Some(url), .. } => {
+                let request = url.request(Method::GET, &[]).query(&[("target", target.as_str())]);
+                url.json(request.timeout(self.timeout.into())).await?
+            }
+            _ => return Ok(None),
+        };
+        let Count(count) =
+            Count::deserialize(reply.get("count").unwrap_or(&reply)).context("the observed count")?;
+        Ok(Some(Setting { count, version: None }))
+    }
+}
+
+/// Runs a program, with no shell, and gives the end of what it printed.
+async fn run(words: &[String], variables: &[(&str, String)], input: String, timeout: Span) -> Result<String> {
+    let (program, mut command) = (&words[0], tokio::process::Command::new(&words[0]));
+    command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // It has no need of evenkeel's own credentials.
+    let own = std::env::vars_os().map(|(name, _)| name);
+    own.filter(|name| name == "DATABASE_URL" || name.to_string_lossy().starts_with("NATS_")).for_each(
+        |name| {
+            command.env_remove(name);
+        },
+    );
+    let short = variables.iter().filter(|(_, value)| value.len() <= VARIABLE_BYTES);
+    command.envs(short.map(|(name, value)| (format!("EVENKEEL_{name}"), value))).process_group(0);
+    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    let mut family = Family(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+
+    let (mut printed, mut complained) = (Vec::new(), Vec::new());
+    let status = {
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // A program need not read its input.
+                drop(stdin.write_all(input.as_bytes()).await);
+            }
+        };
+        let pipes =
+            async { tokio::join!(feed, keep_end(stdout, &mut printed), keep_end(stderr, &mut complained)) };
+        let mut pipes = std::pin::pin!(futures::future::maybe_done(pipes));
+        let exit = async {
+            tokio::select! { status = child.wait() => status, () = &mut pipes => child.wait().await }
+        };
+        let Ok(status) = tokio::time::timeout(timeout.into(), exit).await else {
+            bail!("{program} did not finish within {timeout}, and was stopped");
+        };
+        family.0 = None;
+        // Something that it left running may hold the pipes open.
+        let _ = tokio::time::timeout(Duration::from_secs(1), pipes).await;
+        status?
+    };
+    let last_words = String::from_utf8_lossy(&complained).trim().lines().tail(3).join(" ");
+    ensure!(status.success(), "{program} ended with {status}: {last_words}");
+    Ok(String::from_utf8_lossy(&printed).into())
+}
+
+/// A program's process group, which is killed if the program is given up on.
+struct Family(Option<Pid>);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // It may have ended by itself just now.
+        let _ = self.0.map(|group| killpg(group, Signal::SIGKILL));
+    }
+}
+
+async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    let (Some(mut pipe), mut chunk) = (pipe, vec![0; OUTPUT_BYTES]) else { return };
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        kept.extend_from_slice(&chunk[..length]);
+        kept.drain(..kept.len().saturating_sub(OUTPUT_BYTES));
+    }
+}
+
+/// The first hook that lists a target has it.
+pub struct Hooks(Vec<Hook>);
+
+impl Hooks {
+    pub fn new<S: TryInto<Hook, Error = anyhow::Error>>(settings: Vec<S>) -> Result<Self> {
+        let hooks = settings.into_iter().map(S::try_into).collect::<Result<Vec<Hook>>>()?;
+        let is_opted_in = !hooks.is_empty() && hooks.iter().all(|hook| !hook.targets.is_empty());
+        ensure!(is_opted_in, "no target is opted in: give --target, or `targets` in the settings");
+        Ok(Self(hooks))
+    }
+
+    pub async fn run(self, link: Link) {
+        let hooks = Arc::new(self);
+        let commands = Commands::start(link, hooks.clone());
+        for pattern in hooks.0.iter().flat_map(|hook| &hook.targets) {
+            if let Pattern::Exactly(target) = pattern {
+                commands.look_at(target);
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn of(&self, target: &Name) -> Result<&Hook> {
+        let matches = |pattern: &Pattern| match pattern {
+            Pattern::Exactly(name) => name == target,
+            Pattern::Prefix(prefix) => target.starts_with(prefix.as_str()),
+        };
+        self.0.iter().find(|hook| hook.targets.iter().any(matches)).context("it is not opted in")
+    }
+}
+
+impl Platform for Hooks {
+    fn owns(&self, target: &Name) -> bool {
+        self.of(target).is_ok()
+    }
+
+    fn poll_every(&self, target: &Name) -> Option<Duration> {
+        self.of(target).ok()?.every
+    }
+
+    async fn read(&self, target: &Name) -> Result<Option<Setting>> {
+        self.of(target)?.observe(target).await
+    }
+
+    async fn write(&self, Order { command, .. }: Order<'_>) -> Result<Written> {
+        self.of(&command.target)?.apply(command, &[]).await.map(|()| Written::Done)
+    }
+}

@@ -1,0 +1,152 @@
+//! Following the cluster: a watch for each kind and namespace, all feeding one [`World`](super::world::World).
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Kubernetes;
+use super::api::{Kind, Seen, is_status};
+use super::objects::{Id, Object, Workload};
+use super::usage::Usage;
+use crate::connect::commands::Commands;
+use crate::connect::health::Health;
+use crate::connect::link::{Link, RETRY};
+use crate::connect::{now, poll};
+
+/// Changes that may wait for the world. Beyond this the watches fall behind, and later list again.
+const WAITING: usize = 1024;
+/// A rebuild looks at every pod, so the changes that need one are taken together.
+const BETWEEN_REBUILDS: Duration = Duration::from_millis(500);
+
+/// One kind, in one namespace or all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Feed {
+    pub kind: Kind,
+    pub namespace: Option<String>,
+}
+
+enum Update {
+    All(Feed, Vec<(Id, Object)>),
+    One(Id, Option<Object>),
+}
+
+pub async fn run(cluster: Arc<Kubernetes>, link: Link) {
+    let (sender, mut updates) = mpsc::channel(WAITING);
+    for feed in cluster.feeds.clone() {
+        tokio::spawn(follow(cluster.clone(), feed, link.health.clone(), sender.clone()));
+    }
+    link.health.awaits("Kubernetes");
+    let (mut unlisted, mut resync) = (cluster.feeds.clone(), link.resync.clone());
+    let (mut commands, mut next_rebuild) = (None::<Arc<Commands<Kubernetes>>>, Instant::now());
+    loop {
+        // Nothing is said or done before every list is in: half a cluster would look like a smaller one.
+        let (is_whole, is_stale) = (unlisted.is_empty(), cluster.world.lock().is_stale);
+        let everything = tokio::select! {
+            Some(update) = updates.recv() => {
+                match update {
+                    Update::All(feed, objects) => {
+                        cluster.world.lock().replace(&feed.kind.name, feed.namespace.as_deref(), objects);
+                        unlisted.remove(&feed);
+                    }
+                    Update::One(id, object) => {
+                        let effects = cluster.world.lock().change(id, object, now());
+                        commands.iter().zip(&effects.recount).for_each(|(commands, target)| commands.look_at(target));
+                        link.publish(effects.events).await;
+                    }
+                }
+                continue;
+            }
+            () = sleep_until(next_rebuild), if is_whole && is_stale => commands.is_none(),
+            _ = resync.changed(), if is_whole => true,
+        };
+        let (events, targets, complaints) = {
+            let mut world = cluster.world.lock();
+            let (earlier, before) = (world.targets.clone(), world.rebuild());
+            let events = if everything {
+                world.ledger.inventories(now())
+            } else {
+                world.ledger.changes_since(&before, now())
+            };
+            let targets =
+                earlier.into_keys().chain(world.targets.keys().cloned()).chain(world.ledger.groups());
+            (events, targets.collect::<BTreeSet<_>>(), world.complaints.join("; "))
+        };
+        link.health
+            .note("annotations", if complaints.is_empty() { Ok(()) } else { Err(anyhow!(complaints)) });
+        link.publish(events).await;
+        let commands = commands.get_or_insert_with(|| {
+            let usage = Usage { cluster: cluster.clone(), health: link.health.clone() };
+            tokio::spawn(poll::run(link.clone(), vec![usage]));
+            Commands::start(link.clone(), cluster.clone())
+        });
+        targets.iter().for_each(|target| commands.look_at(target));
+        link.health.vital("Kubernetes", Ok(()));
+        next_rebuild = Instant::now() + BETWEEN_REBUILDS;
+    }
+}
+
+async fn follow(cluster: Arc<Kubernetes>, feed: Feed, health: Health, updates: mpsc::Sender<Update>) {
+    let topic = format!(
+        "watching {} in {}",
+        feed.kind.plural,
+        feed.namespace.as_deref().unwrap_or("every namespace")
+    );
+    let (mut stream, mut listed) = (cluster.api.watch(&feed.kind, feed.namespace.as_deref()), Vec::new());
+    while let Some(seen) = stream.next().await {
+        let read = async |object: &Value| read(&cluster, &feed.kind, object).await;
+        let update = match seen {
+            Ok(Seen::Listing) => {
+                listed.clear();
+                continue;
+            }
+            Ok(Seen::Listed(object)) => match read(&object).await {
+                Ok(object) => {
+                    listed.push(object);
+                    continue;
+                }
+                Err(error) => Err(error),
+            },
+            Ok(Seen::ListEnded) => Ok(Update::All(feed.clone(), std::mem::take(&mut listed))),
+            Ok(Seen::Changed(object)) => {
+                read(&object).await.map(|(id, object)| Update::One(id, Some(object)))
+            }
+            Ok(Seen::Deleted(object)) => Ok(Update::One(Id::of(&feed.kind.name, &object), None)),
+            Err(error) => Err(error),
+        };
+        match health.vital(&topic, update) {
+            Some(update) => drop(updates.send(update).await),
+            // A watch that resumes is silent until something changes. A new list proves that it works.
+            None => {
+                sleep(RETRY).await;
+                stream = cluster.api.watch(&feed.kind, feed.namespace.as_deref());
+            }
+        }
+    }
+}
+
+async fn read(cluster: &Kubernetes, kind: &Kind, object: &Value) -> Result<(Id, Object)> {
+    let (id, mut slim) = (Id::of(&kind.name, object), Object::new(&kind.name, object));
+    if let Object::Workload(workload) = &mut slim
+        && !kind.is_built_in()
+    {
+        // Only its scale subresource says where such a kind keeps its count and its selector.
+        (workload.replicas, workload.selector) = (None, None);
+        if workload.target.is_some() || cluster.listed.contains(&id) {
+            match cluster.api.get(&(kind.path(&id.namespace, &id.name) + "/scale")).await {
+                Ok(scale) => {
+                    let Workload { replicas, version, selector, .. } = Workload::new(&scale);
+                    (workload.replicas, workload.version, workload.selector) = (replicas, version, selector);
+                }
+                Err(error) if is_status(&error, 404) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok((id, slim))
+}

@@ -1,0 +1,96 @@
+//! Each running allocation's CPU and memory, as samples.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Nomad;
+use crate::connect::event::Event;
+use crate::connect::now;
+use crate::connect::poll::Source;
+use crate::connect::quantity::MIB;
+use crate::core::input::{TaskNews, TaskState};
+use crate::core::name::Name;
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    Cpu,
+    CpuPercent,
+    CpuUtilization,
+    Memory,
+    MemoryUtilization,
+}
+
+impl Metric {
+    /// Its name, and its value where the allocation reports one.
+    fn read(self, usage: &Value, task: &TaskNews) -> (&'static str, Option<f64>) {
+        let (cpu, memory) = (usage["CpuStats"]["TotalTicks"].as_f64(), &usage["MemoryStats"]);
+        // Which of the two is measured depends on the driver and the version of cgroups.
+        let memory =
+            ["Usage", "RSS"].iter().find_map(|key| memory[key].as_f64().filter(|bytes| *bytes > 0.0));
+        let memory = memory.map(|bytes| bytes / MIB);
+        let share =
+            |used: Option<f64>, resource| Some(100.0 * used? / task.resources.as_ref()?.get(resource));
+        let (name, value) = match self {
+            Self::Cpu => ("cpu", cpu),
+            Self::CpuPercent => ("cpu_percent", usage["CpuStats"]["Percent"].as_f64()),
+            Self::CpuUtilization => ("cpu_utilization", share(cpu, "cpu")),
+            Self::Memory => ("memory", memory),
+            Self::MemoryUtilization => ("memory_utilization", share(memory, "memory")),
+        };
+        (name, value.filter(|value| value.is_finite() && *value >= 0.0))
+    }
+}
+
+pub struct Usage {
+    pub nomad: Arc<Nomad>,
+    pub target: Name,
+    pub every: Duration,
+}
+
+impl Source for Usage {
+    fn topic(&self) -> String {
+        format!("the resource usage of {}", self.target)
+    }
+
+    fn every(&self) -> Duration {
+        self.every
+    }
+
+    async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
+        let (target, api) = (&self.nomad.targets[&self.target], &self.nomad.api);
+        let job = self.nomad.world.lock().jobs.get(&target.job).cloned().unwrap_or_default();
+        let running = job
+            .tasks()
+            .filter(|(group, task)| *group == target.group && task.state == Some(TaskState::Running));
+        let running: Vec<_> = running.map(|(_, task)| task).collect();
+        let replies = running.iter().map(|task| async move {
+            api.get::<Value>(&target.job.namespace, &["client", "allocation", &task.task, "stats"]).await
+        });
+        let mut outcome = Ok(());
+        for (task, reply) in running.iter().zip(join_all(replies).await) {
+            match reply {
+                // One that has not been measured yet has zeros, and no time.
+                Ok(stats) => {
+                    let Some(nanos) = stats["Timestamp"].as_i64().filter(|nanos| *nanos > 0) else {
+                        continue;
+                    };
+                    let time = Timestamp::from_micros(nanos / 1000).min(now());
+                    let values =
+                        target.metrics.iter().map(|metric| metric.read(&stats["ResourceUsage"], task));
+                    samples.extend(values.filter_map(|(metric, value)| {
+                        Some(Event::sample(&self.target, metric, Some(&task.task), value?, time))
+                    }));
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,221 @@
+//! Following Nomad. Its event stream can skip without saying so, and its allocation events lack
+//! their job, so an event only says what to read again.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::Nomad;
+use super::mapping::{Allocation, Changed, Job, JobId, JobState, Node, changes};
+use crate::connect::commands::Commands;
+use crate::connect::link::{Link, RETRY};
+use crate::connect::{legal_text, now};
+use crate::core::input::TaskState;
+
+/// Between two rounds of reading, so that a busy job's events are taken together.
+const PAUSE: Duration = Duration::from_millis(100);
+/// Bytes in one batch of events.
+const LINE_BYTES: usize = 256 << 20;
+
+/// What must be read again. It holds each job and node at most once.
+#[derive(Default)]
+struct Outdated {
+    everything: bool,
+    some: BTreeSet<Changed>,
+}
+
+pub struct Watch {
+    nomad: Arc<Nomad>,
+    link: Link,
+    commands: Arc<Commands<Nomad>>,
+    outdated: Mutex<Outdated>,
+    wake: Notify,
+}
+
+impl Watch {
+    pub async fn run(nomad: Arc<Nomad>, link: Link) {
+        link.health.awaits("Nomad");
+        let commands = Commands::start(link.clone(), nomad.clone());
+        let watch = Self { nomad, link, commands, outdated: Mutex::default(), wake: Notify::new() };
+        let own = watch.nomad.by_job.keys().map(|job| job.namespace.as_str());
+        let namespaces: BTreeSet<_> = if watch.nomad.pools.is_empty() { own.collect() } else { ["*"].into() };
+        watch.outdate(|outdated| outdated.everything = true);
+        tokio::join!(
+            join_all(namespaces.into_iter().map(|namespace| watch.listen(namespace))),
+            watch.keep_up()
+        );
+    }
+
+    fn outdate(&self, change: impl FnOnce(&mut Outdated)) {
+        change(&mut self.outdated.lock());
+        self.wake.notify_one();
+    }
+
+    async fn listen(&self, namespace: &str) {
+        let topic = format!("Nomad's events in namespace {namespace}");
+        loop {
+            self.link.health.vital(&topic, self.read_events(namespace, &topic).await);
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn read_events(&self, namespace: &str, topic: &str) -> Result<()> {
+        let has_pools = !self.nomad.pools.is_empty();
+        let topics = ["Job", "Allocation", "Deployment", "Evaluation", "Node"];
+        let response = self.nomad.api.events(namespace, &topics[..if has_pools { 5 } else { 4 }]).await?;
+        self.link.health.vital(topic, Ok(()));
+        self.outdate(|outdated| outdated.everything = true);
+        let bytes = StreamReader::new(
+            response.bytes_stream().map_err(|error| std::io::Error::other(error.without_url())),
+        );
+        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LINE_BYTES));
+        while let Some(line) = lines.next().await {
+            let is_followed = |changed: &Changed| {
+                has_pools || matches!(changed, Changed::Job(id) if self.nomad.by_job.contains_key(id))
+            };
+            let batch: Value = serde_json::from_str(&line?)?;
+            self.outdate(|outdated| outdated.some.extend(changes(&batch).filter(is_followed)));
+        }
+        bail!("the stream ended")
+    }
+
+    async fn keep_up(&self) {
+        let mut resync = self.link.resync.clone();
+        loop {
+            tokio::select! {
+                () = self.wake.notified() => {}
+                _ = resync.changed() => self.outdated.lock().everything = true,
+            }
+            let Outdated { everything, some } = std::mem::take(&mut *self.outdated.lock());
+            let outcome = if everything { self.read_everything().await } else { self.read_some(some).await };
+            if self.link.health.vital("Nomad", outcome).is_none() {
+                self.outdate(|outdated| outdated.everything = true);
+                sleep(RETRY).await;
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn read_everything(&self) -> Result<()> {
+        let (nomad, started) = (&self.nomad, now());
+        let (mut jobs, mut nodes) = (nomad.by_job.keys().cloned().collect::<BTreeSet<_>>(), Vec::new());
+        if !nomad.pools.is_empty() {
+            let listed: Vec<Value> = nomad.api.get("*", &["jobs"]).await?;
+            let alive = listed.into_iter().filter(|job| job["Status"] != "dead");
+            jobs.extend(alive.map(serde_json::from_value).collect::<Result<Vec<JobId>, _>>()?);
+            let listed: Vec<Value> = nomad.api.get("*", &["nodes"]).await?;
+            nodes.extend(listed.iter().filter_map(|node| node["ID"].as_str().map(String::from)));
+        }
+        let (jobs, nodes) = self.fetch(jobs, nodes).await?;
+        let events = {
+            let mut world = nomad.world.lock();
+            world.jobs = jobs.into_iter().filter_map(|(id, state)| Some((id, state?.into()))).collect();
+            world.nodes = nodes.into_iter().filter_map(|(id, node)| Some((id, node?))).collect();
+            world.rebuild();
+            world.ledger.inventories(started)
+        };
+        self.link.publish(events).await;
+        let groups = nomad.world.lock().ledger.groups();
+        nomad.targets.keys().chain(&groups).for_each(|target| self.commands.look_at(target));
+        Ok(())
+    }
+
+    async fn read_some(&self, changed: BTreeSet<Changed>) -> Result<()> {
+        let (mut jobs, mut nodes) = (BTreeSet::new(), Vec::new());
+        for changed in changed {
+            match changed {
+                Changed::Job(id) => drop(jobs.insert(id)),
+                Changed::Node(id) => nodes.push(id),
+            }
+        }
+        let ((jobs, nodes), mut events) = (self.fetch(jobs, nodes).await?, Vec::new());
+        for (id, node) in nodes {
+            events.extend(self.nomad.world.lock().set_node(id, node, now()));
+        }
+        for (id, state) in jobs {
+            let targets = self.nomad.by_job.get(&id);
+            // A pool's finished jobs would pile up.
+            let state = state.filter(|state| targets.is_some() || state.tasks().next().is_some());
+            events.extend(self.nomad.world.lock().set_job(id, state, now()));
+            targets.into_iter().flatten().for_each(|(_, target)| self.commands.look_at(target));
+        }
+        self.link.publish(events).await;
+        Ok(())
+    }
+
+    async fn fetch(&self, jobs: BTreeSet<JobId>, nodes: Vec<String>) -> Result<Fetched> {
+        let jobs = try_join_all(
+            jobs.into_iter().map(|id| async { self.fetch_job(&id).await.map(|state| (id, state)) }),
+        );
+        let nodes = try_join_all(nodes.into_iter().map(|id| async {
+            let node: Option<Value> = self.nomad.api.find("*", &["node", &id]).await?;
+            anyhow::Ok((id, node.as_ref().and_then(Node::new)))
+        }));
+        tokio::try_join!(jobs, nodes)
+    }
+
+    async fn fetch_job(&self, job @ JobId { namespace, id }: &JobId) -> Result<Option<JobState>> {
+        let (api, before) =
+            (&self.nomad.api, self.nomad.world.lock().jobs.get(job).cloned().unwrap_or_default());
+        let Some(current) = api.find(namespace, &["job", id]).await?.as_ref().map(Job::new) else {
+            return Ok(None);
+        };
+        let mut allocations: Vec<Allocation> = api.get(namespace, &["job", id, "allocations"]).await?;
+        allocations.retain(|allocation| allocation.state() != TaskState::Stopped);
+        allocations.sort_by(|a, b| a.id.cmp(&b.id));
+
+        let mut earlier = HashMap::new();
+        for Allocation { id, job_version, .. } in
+            allocations.iter().filter(|own| own.job_version != current.version)
+        {
+            if !earlier.contains_key(job_version) {
+                // Nomad keeps only the last few versions of a job, but each allocation keeps its own.
+                let version = match before.earlier.get(job_version) {
+                    Some(known) => Some(known.clone()),
+                    None => api
+                        .find::<Value>(namespace, &["allocation", id])
+                        .await?
+                        .map(|own| Job::new(&own["Job"])),
+                };
+                earlier.extend(version.map(|version| (*job_version, version)));
+            }
+        }
+        let mut state = JobState { job: current, earlier, allocations, unplaced: before.unplaced.clone() };
+        state.set_unplaced(&self.queued(job).await?, || {
+            legal_text(&format!("unplaced-{}", uuid::Uuid::new_v4()))
+        });
+        Ok(Some(state))
+    }
+
+    /// How many of each group's allocations a blocked evaluation is waiting to place.
+    async fn queued(&self, JobId { namespace, id }: &JobId) -> Result<HashMap<String, u32>> {
+        let summary: Value =
+            self.nomad.api.find(namespace, &["job", id, "summary"]).await?.unwrap_or_default();
+        let groups = summary["Summary"].as_object().into_iter().flatten();
+        let queued =
+            groups.filter_map(|(name, group)| Some((name.clone(), group["Queued"].as_u64()? as u32)));
+        let mut queued: HashMap<_, _> = queued.filter(|(_, count)| *count > 0).collect();
+        if !queued.is_empty() {
+            let evaluations: Vec<Value> = self.nomad.api.get(namespace, &["job", id, "evaluations"]).await?;
+            // An evaluation that was unblocked is `pending` while it is tried again.
+            let is_open =
+                |evaluation: &Value| evaluation["Status"] == "blocked" || evaluation["Status"] == "pending";
+            if !evaluations.iter().any(is_open) {
+                queued.clear();
+            }
+        }
+        Ok(queued)
+    }
+}
+
+type Fetched = (Vec<(JobId, Option<JobState>)>, Vec<(String, Option<Node>)>);

@@ -1,0 +1,42 @@
+//! The settings file, which has a section for each connector.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{hook, kubernetes, nomad, prometheus, queues};
+use crate::core::problem::{self, Problem};
+use crate::files::{BadFile, Documents};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    pub nomad: nomad::Settings,
+    pub kubernetes: kubernetes::Settings,
+    pub prometheus: prometheus::Settings,
+    pub rabbitmq: queues::RabbitSettings,
+    pub jetstream: queues::JetStreamSettings,
+    pub exec: Vec<hook::Exec>,
+    pub webhook: Vec<hook::Webhook>,
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> Result<Self, BadFile> {
+        let documents = Documents::read(path)?;
+        match documents.values.as_slice() {
+            [] => Ok(Self::default()),
+            [only] => problem::typed(only).map_err(|problem| documents.locate(0, &discreet(problem))),
+            _ => Err(documents.locate(1, &Problem::new("settings are one YAML document"))),
+        }
+    }
+}
+
+/// Serde quotes a value of the wrong type, and here that may be a URL with its password.
+fn discreet(mut problem: Problem) -> Problem {
+    if let Some((_, expected)) =
+        problem.message.rsplit_once(", expected").filter(|_| problem.message.starts_with("invalid type"))
+    {
+        problem.message = format!("expected{expected}").replace("struct ", "a mapping: ");
+    }
+    problem
+}

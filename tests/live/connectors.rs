@@ -1,0 +1,246 @@
+//! The rules that all connectors share, through `exec` and `webhook`; and `jetstream`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use async_nats::jetstream::{self, consumer::pull};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::{get as get_route, post};
+use chrono::{TimeDelta, Utc};
+use evenkeel::dev::Server;
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+use crate::support::{Stack, get, run, until, until_ok};
+
+/// Keeps a count in a file, and each command in a log. A count of 13 is refused, and 99 never ends.
+const PLATFORM: &str = r#"
+[ "$EVENKEEL_TO" != 13 ] || { echo "out of stock" >&2; exit 3; }
+[ "$EVENKEEL_TO" != 99 ] || sleep 600
+echo "$EVENKEEL_TO" > "$0/count.new" && mv "$0/count.new" "$0/count"
+printf '%s|%s|%s\n' "$EVENKEEL_GENERATION" "$EVENKEEL_REMOVE" "${NATS_URL:-}" >> "$0/calls""#;
+
+struct Rig {
+    connector: Server,
+    _serve: Server,
+    stack: Stack,
+}
+
+impl Rig {
+    async fn start() -> Self {
+        let stack = Stack::start().await;
+        let (_serve, folder) = (stack.serve(&[]).await, stack.folder());
+        let exec = json!({
+            "targets": ["web"], "command": ["sh", "-c", PLATFORM, folder], "observe": ["cat", folder.join("count")],
+            "every": "200ms", "timeout": "5s",
+        });
+        fs::write(folder.join("count"), "10").unwrap();
+        fs::write(folder.join("settings"), json!({"exec": [exec]}).to_string()).unwrap();
+        let connector = stack
+            .spawn(stack.evenkeel().args(["connect", "exec", "--settings"]).arg(folder.join("settings")));
+        until_reported(&stack, json!({"status": "observed", "count": 10})).await;
+        Self { connector, _serve, stack }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.stack.folder().join(name)
+    }
+
+    fn calls(&self) -> String {
+        fs::read_to_string(self.file("calls")).unwrap_or_default()
+    }
+}
+
+fn command(generation: u64, direction: &str, to: u32) -> Value {
+    json!({
+        "id": uuid::Uuid::new_v4(), "target": "web", "generation": generation, "direction": direction, "from": 10, "to": to,
+        "reason": {"code": "demand", "text": "a test"}, "time": Utc::now(), "expires": Utc::now() + TimeDelta::minutes(10),
+    })
+}
+
+fn reports(like: &Value) -> String {
+    format!("FROM evenkeel.events WHERE kind = 'scaling' AND data @> '{like}'")
+}
+
+async fn until_reported(stack: &Stack, like: Value) {
+    stack.until_sql(&format!("SELECT count(*) > 0 {}", reports(&like))).await;
+}
+
+/// Sends a command, and gives the error in its answer.
+async fn fails(stack: &Stack, command: Value) -> String {
+    stack.publish("command.web", &command).await;
+    let answer = json!({"status": "failed", "command": command["id"]});
+    until_reported(stack, answer.clone()).await;
+    stack.scalar(&format!("SELECT data ->> 'error' {}", reports(&answer))).await
+}
+
+#[tokio::test]
+async fn only_a_command_that_is_new_in_time_and_opted_in_is_carried_out() {
+    let rig = Rig::start().await;
+    let stack = &rig.stack;
+    let mut first = command(5, "down", 8);
+    first["remove"] = json!(["$(touch pwned); `id`"]);
+    stack.publish("command.web", &first).await;
+    until_reported(stack, json!({"status": "applied", "command": first["id"]})).await;
+    until_reported(stack, json!({"status": "observed", "count": 8, "generation": 5})).await;
+
+    let mut other = command(20, "up", 30);
+    other["target"] = json!("db");
+    for (subject, ignored) in
+        [("web", command(4, "up", 40)), ("web", json!("nonsense")), ("db", other.clone()), ("web", other)]
+    {
+        stack.publish(&format!("command.{subject}"), ignored).await;
+    }
+    for (generation, direction, to) in [(6, "up", 7), (7, "down", 9)] {
+        stack.publish("command.web", command(generation, direction, to)).await;
+        until_reported(stack, json!({"status": "observed", "count": 8, "generation": generation})).await;
+    }
+    let mut late = command(8, "down", 2);
+    late["expires"] = json!(Utc::now() - TimeDelta::seconds(1));
+    assert!(fails(stack, late).await.contains("expired"));
+    assert!(fails(stack, command(9, "up", 13)).await.contains("out of stock"));
+    assert!(fails(stack, command(10, "up", 99)).await.contains("did not finish within 5s"));
+    assert_eq!(rig.calls(), "5|$(touch pwned); `id`|\n");
+}
+
+#[tokio::test]
+async fn a_restart_catches_up_and_does_not_undo_a_change_by_hand() {
+    let mut rig = Rig::start().await;
+    rig.connector.kill().unwrap();
+    rig.stack.publish("command.web", command(1, "up", 15)).await;
+    rig.connector.start().unwrap();
+    until_reported(&rig.stack, json!({"status": "observed", "count": 15})).await;
+
+    assert!(rig.connector.stop().unwrap().unwrap().success());
+    fs::write(rig.file("count"), "4").unwrap();
+    rig.connector.start().unwrap();
+    until_reported(&rig.stack, json!({"status": "observed", "count": 4, "generation": 1})).await;
+    assert_eq!(rig.calls(), "1||\n");
+}
+
+#[tokio::test]
+async fn the_loss_of_nats_shows_in_readyz_and_loses_no_report() {
+    let mut rig = Rig::start().await;
+    rig.stack.nats.stop().unwrap();
+    let readyz = format!("{}/readyz", rig.connector.url());
+    until("503", async || {
+        get(&readyz).await.is_some_and(|(status, said)| status == 503 && said.contains("NATS"))
+    })
+    .await;
+    fs::write(rig.file("count"), "6").unwrap();
+    rig.stack.nats.start().unwrap();
+    until_reported(&rig.stack, json!({"status": "observed", "count": 6})).await;
+    rig.stack.publish("policy.web", json!({"min": 7, "max": 9})).await;
+    rig.stack.until_sql("SELECT bool_or(to_count = 7 AND status = 'applied') FROM evenkeel.commands").await;
+    until_ok(&rig.connector, "/readyz").await;
+}
+
+#[tokio::test]
+async fn a_webhook_is_answered_for_and_its_secrets_are_never_shown() {
+    let stack = Stack::start().await;
+    let _serve = stack.serve(&[]).await;
+    let take = async |headers: HeaderMap, axum::Json(command): axum::Json<Value>| {
+        let is_whole = headers["authorization"] == "Bearer s3cret-token"
+            && command["id"] == headers["idempotency-key"].to_str().unwrap();
+        (
+            if is_whole && command["to"] == 12 { StatusCode::OK } else { StatusCode::CONFLICT },
+            format!("no: {headers:?}"),
+        )
+    };
+    let router = axum::Router::new()
+        .route("/s3cret-path", post(take))
+        .route("/count", get_route(async || r#"{"count": 10}"#));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    let mut connect = stack.evenkeel();
+    connect.args(["connect", "webhook", "--target", "w*", "--observe", &format!("{url}/count")]);
+    let connector = stack
+        .spawn(connect.env("WEBHOOK_URL", format!("{url}/s3cret-path")).env("WEBHOOK_TOKEN", "s3cret-token"));
+
+    stack.publish("command.web", command(1, "up", 12)).await;
+    until_reported(&stack, json!({"status": "applied", "generation": 1})).await;
+    let error = fails(&stack, command(2, "up", 13)).await;
+    assert!(error.contains("409") && !(error + &connector.log()).contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_jetstream_consumer_gives_its_backlog_in_flight_and_arrivals() {
+    let stack = Stack::start().await;
+    let (_serve, server) = (stack.serve(&[]).await, jetstream::new(stack.client.clone()));
+    let stream = jetstream::stream::Config {
+        name: "JOBS".into(),
+        subjects: vec!["jobs.*".into()],
+        ..Default::default()
+    };
+    let config = pull::Config {
+        durable_name: Some("mail".into()),
+        filter_subject: "jobs.mail".into(),
+        ack_wait: crate::support::PATIENCE,
+        ..Default::default()
+    };
+    let consumer = server.create_stream(stream).await.unwrap().create_consumer(config).await.unwrap();
+    let _connector = stack.spawn(stack.evenkeel().args([
+        "connect",
+        "jetstream",
+        "--consumer",
+        "mailers=JOBS/mail",
+        "--every",
+        "200ms",
+    ]));
+    let until_last = async |metric: &str, value: u32| {
+        let last = format!(
+            "FROM evenkeel.samples WHERE target = 'mailers' AND metric = '{metric}' ORDER BY position DESC LIMIT 1"
+        );
+        stack.until_sql(&format!("SELECT value = {value} {last}")).await;
+    };
+    until_last("arrivals", 0).await;
+    for subject in ["jobs.mail", "jobs.other"].repeat(10) {
+        server.publish(subject, "job".into()).await.unwrap().await.unwrap();
+    }
+    assert_eq!(consumer.fetch().max_messages(4).messages().await.unwrap().count().await, 4);
+    until_last("backlog", 6).await;
+    until_last("in_flight", 4).await;
+    stack.until_sql("SELECT bool_or(value > 0) FROM evenkeel.samples WHERE metric = 'arrivals'").await;
+}
+
+#[test]
+fn bad_settings_are_refused_before_anything_is_reached() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("connectors.yaml");
+    for (connector, settings, cause) in [
+        (
+            "nomad",
+            "nomad:\n  targets:\n    web: {job: a, gruop: b}",
+            "connectors.yaml:3: nomad.targets.web.gruop: unknown field `gruop`: did you mean `group`?",
+        ),
+        ("nomad", "", "no target is opted in"),
+        ("exec", "exec: [{command: [cat]}]", "no target is opted in"),
+        ("exec", "exec: [{targets: [web], command: [no-such-program]}]", "cannot run `no-such-program`"),
+        (
+            "rabbitmq",
+            "rabbitmq: http://user:s3cret@127.0.0.1",
+            "connectors.yaml:1: rabbitmq: expected a mapping",
+        ),
+        (
+            "rabbitmq",
+            "rabbitmq: {url: 'amqp://user:s3cret@127.0.0.1', queues: [{target: a, queue: b}]}",
+            "http://",
+        ),
+        (
+            "jetstream",
+            "jetstream: {consumers: [{target: a, stream: '>', consumer: c}]}",
+            "not the name of a stream",
+        ),
+        (
+            "prometheus",
+            "prometheus: {url: 'http://127.0.0.1', every: 0s, queries: [{target: a, metric: b, query: c}]}",
+            "at least",
+        ),
+    ] {
+        fs::write(&file, settings).unwrap();
+        let said =
+            run(crate::support::evenkeel().args(["connect", connector, "--settings"]).arg(&file)).fails(2);
+        assert!(said.contains(cause) && !said.contains("s3cret"), "{said}");
+    }
+}
