@@ -10,7 +10,7 @@ impl Report {
         let documents = self.imported.iter().map(|imported| {
             let notes = imported.notes.iter().map(|note| comment(&format!("note: {note}")));
             let heading = comment(&format!("From {}", imported.origin)) + notes.collect::<String>().as_str();
-            Ok(heading + &yaml(&imported.policy)?)
+            Ok(heading + yaml(&imported.policy)?.as_str())
         });
         Ok(documents.collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
     }
