@@ -161,7 +161,7 @@ async fn a_webhook_is_answered_for_and_its_secrets_are_never_shown() {
     stack.publish("command.web", command(1, "up", 12)).await;
     until_reported(&stack, json!({"status": "applied", "generation": 1})).await;
     let error = fails(&stack, command(2, "up", 13)).await;
-    assert!(error.contains("409") && !(error + &connector.log()).contains("s3cret"));
+    assert!(error.contains("409") && !(error + connector.log().as_str()).contains("s3cret"));
 }
 
 #[tokio::test]

@@ -141,7 +141,7 @@ fn a_scaled_object_keeps_its_triggers_and_shows_no_secret() {
     let named =
         ["moon-phase", "idleReplicaCount", "activationLagThreshold", "failureThreshold", "keda.sh/paused"];
     assert_has(&run.stdout, &named);
-    assert!(!(run.stdout + &run.stderr).contains("hunter2"));
+    assert!(!(run.stdout + run.stderr.as_str()).contains("hunter2"));
 }
 
 #[test]
