@@ -21,6 +21,12 @@ pub struct Move {
     pub changes_at: Timestamp,
 }
 
+impl Move {
+    fn straight_to(to: u32) -> Self {
+        Self { to, stepped: false, changes_at: Timestamp::NEVER }
+    }
+}
+
 /// A rule that holds a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hold {
@@ -82,7 +88,18 @@ impl Gate<'_> {
     /// Straight to `to`, which differs from `desired`.
     pub fn force(&self, to: u32) -> Result<Move, Hold> {
         self.allows(if to > self.desired { Direction::Up } else { Direction::Down })?;
-        self.unless_shadowed(Move { to, stepped: false, changes_at: Timestamp::NEVER })
+        self.unless_shadowed(Move::straight_to(to))
+    }
+
+    /// [`Self::force`], for an operator, whose count is tried at once unless it is what just failed.
+    fn insist(&self, to: u32) -> Result<Move, Hold> {
+        let just_tried = self.scaling.sent().last().is_some_and(|last| last.to == to);
+        match self.force(to) {
+            Err(Hold { code: Code::Backoff, .. }) if !just_tried => {
+                self.unless_shadowed(Move::straight_to(to))
+            }
+            ruled => ruled,
+        }
     }
 
     /// As far towards `wanted`, which differs from `desired`, as the pace allows, and no lower
@@ -131,7 +148,7 @@ impl Gate<'_> {
             if count == self.desired {
                 return Err(lasts(Code::Override, order));
             }
-            return Ok((self.force(count)?, Code::Override));
+            return Ok((self.insist(count)?, Code::Override));
         }
         if let Some(pause) = pause {
             return Err(lasts(Code::Paused, pause));
@@ -151,9 +168,8 @@ impl Gate<'_> {
                     order.and_then(|order| if inwards == Direction::Up { order.min } else { order.max });
                 let code = if overridden.is_some() { Code::Override } else { Code::Bounds };
                 let demand_may_go_at = by_demand.map_or_else(|hold| hold.until, |(next, _)| next.changes_at);
-                let forced = self
-                    .force(bound)
-                    .map_err(|hold| Hold { until: hold.until.min(demand_may_go_at), ..hold });
+                let forced = if overridden.is_some() { self.insist(bound) } else { self.force(bound) };
+                let forced = forced.map_err(|hold| Hold { until: hold.until.min(demand_may_go_at), ..hold });
                 Ok((forced?, code))
             }
         }

@@ -83,6 +83,10 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Serde says "unknown field `x`, expected one of `a`, `b`": the names are between the backticks.
 fn with_suggestion(message: String) -> String {
+    if message.ends_with("expected map with a single key") {
+        return "expected one kind with its settings indented under it, such as `total: {metric: rps}`"
+            .into();
+    }
     let Some((unknown, expected)) =
         message.split_once(", expected").filter(|_| message.starts_with("unknown "))
     else {

@@ -126,6 +126,9 @@ impl<'de> Deserialize<'de> for Range {
             Self::Between(Between { min: None, max: None }) => {
                 Err(serde::de::Error::custom("give `min`, `max` or both"))
             }
+            Self::Between(Between { min: Some(min), max: Some(max) }) if min > max => {
+                Err(serde::de::Error::custom("`min` is above `max`"))
+            }
             range => Ok(range),
         }
     }

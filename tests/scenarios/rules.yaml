@@ -300,3 +300,24 @@ steps:
   - {at: 0s, publish: metric.web.rps, data: 10, every: 15s, until: 10m}
   - {at: 1m, publish: policy.web, data: null}
   - {at: 10m, expect: {web: {desired: 10, commands: 0}}}
+---
+name: a step is not repeated on an old sample, from another source or in a window
+policies:
+  - {service: sourced, max: 50, checks: [{steps: {metric: cpu, rules: [{above: 80, add: 2}]}}]}
+  - {service: windowed, max: 50, checks: [{steps: {metric: cpu, window: 5m, over: max, rules: [{above: 80, add: 2}]}}]}
+fleet: {sourced: {count: 5}, windowed: {count: 5}}
+steps:
+  - {at: 0s, publish: metric.sourced.cpu, data: {value: 90, source: a}}
+  - {at: 0s, publish: metric.sourced.cpu, data: {value: 50, source: b}, every: 15s, until: 1m}
+  - {at: 0s, publish: metric.windowed.cpu, data: 90}
+  - {at: 15s, publish: metric.windowed.cpu, data: 50, every: 15s, until: 6m}
+  - {at: 1m, expect: {sourced: {desired: 7}}}
+  - {at: 70s, publish: metric.sourced.cpu, data: {value: 90, source: a}}
+  - {at: 6m, expect: {sourced: {desired: 9}, windowed: {peak: 7}}}
+---
+name: an operator's count does not wait for another command's retry
+policies: [{service: web, min: 4, max: 50}]
+fleet: {web: {count: 1, refuse_until: 80s}}
+steps:
+  - {at: 81s, publish: override.web, data: {count: 20}}
+  - {at: 81s, expect: {web: {desired: 20}}}

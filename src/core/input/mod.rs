@@ -175,6 +175,7 @@ impl<'a> Subject<'a> {
             _ if KINDS.contains(&kind) => {
                 return Err(format!("expected {kind}.<name>, with no dot in the name"));
             }
+            ("evenkeel", _) => return Err("leave out the `evenkeel.<cluster>.` prefix here".into()),
             _ => return Err(format!("`{kind}` is not one of {}", KINDS.join(", "))),
         };
         if target == Name::ALL && kind != "override" {

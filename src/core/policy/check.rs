@@ -8,7 +8,7 @@ use super::Cron;
 use crate::core::limits;
 use crate::core::name::Name;
 use crate::core::number::{Amount, Count, Measure};
-use crate::core::problem::Problem;
+use crate::core::problem::{self, Problem};
 use crate::core::time::Span;
 
 /// One way to arrive at a count.
@@ -174,8 +174,10 @@ pub struct Schedule {
 fn timezone<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Tz>, D::Error> {
     let Some(name) = Option::<String>::deserialize(from)? else { return Ok(None) };
     Tz::from_str_insensitive(&name).map(Some).map_err(|_| {
-        let known =
-            crate::core::problem::closest(&name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()));
+        let zones = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
+        let by_city =
+            zones().find(|zone| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(&name)));
+        let known = by_city.or_else(|| problem::closest(&name, zones()));
         let hint =
             known.map_or("use a name such as Europe/Lisbon".into(), |zone| format!("did you mean `{zone}`?"));
         serde::de::Error::custom(format!("unknown time zone `{name}`: {hint}"))

@@ -6,7 +6,7 @@ use crate::core::name::Name;
 use crate::core::number::{Figure, tasks_for};
 use crate::core::policy::{Check, Lens, Over, Schedule, ServicePolicy};
 use crate::core::record::{CheckReport, SampleReport};
-use crate::core::state::{Reading, Target};
+use crate::core::state::{Reading, Series, Target};
 use crate::core::time::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +64,7 @@ impl<'a> Probe<'a, '_> {
             Check::Forecast(forecast) => self.forecast(forecast),
         };
         if opinion.partial {
-            note!(self, "; a source is silent, which blocks scale-in");
+            self.note_silence(check);
         }
         if let Some(report) = self.report {
             (report.check, report.count, report.blind) = (check.kind().into(), opinion.count, opinion.blind);
@@ -79,6 +79,29 @@ impl<'a> Probe<'a, '_> {
         }
     }
 
+    fn note_silence(&mut self, check: &Check) {
+        let (target, now, mut quiet) = (self.target, self.now, None);
+        if self.report.is_none() {
+            return;
+        }
+        check.each_signal(|metric, lens| {
+            let mut sources = target.series(metric).into_iter().flat_map(Series::newest);
+            let is_quiet =
+                |time: Timestamp| (time + lens.stale_after..time + lens.forget_after).contains(&now);
+            let found = sources.find(|(name, time, _)| is_quiet(*time) && target.tasks.get(name).is_none());
+            quiet = quiet.or(found.map(|(name, time, _)| (name, (time + lens.forget_after).whole_seconds())));
+        });
+        match quiet {
+            Some((name, until)) => {
+                note!(
+                    self,
+                    "; source {name:?} is silent, which blocks scale-in until it reports, is retired, or {until}"
+                );
+            }
+            None => note!(self, "; a running task has no sample, which blocks scale-in"),
+        }
+    }
+
     pub fn running(&self) -> u32 {
         self.target.tasks.counts().running
     }
@@ -89,13 +112,16 @@ impl<'a> Probe<'a, '_> {
         opinion.valid_until = opinion.valid_until.min(reading.valid_until);
         if reading.is_blind() {
             opinion.blind = true;
-            match self
-                .target
-                .series(metric)
-                .and_then(|series| series.last_seen())
-                .map(Timestamp::whole_seconds)
-            {
-                Some(seen) => note!(self, "{metric} has no sample that counts (the last was at {seen})"),
+            let (seen, stale_after) =
+                (self.target.series(metric).and_then(Series::last_seen), lens.stale_after);
+            match seen.map(|seen| (seen.whole_seconds(), self.now >= seen + stale_after)) {
+                Some((seen, true)) => {
+                    note!(self, "{metric} has had no sample for over {stale_after}, since {seen}")
+                }
+                Some(_) => note!(
+                    self,
+                    "{metric} has no fresh sample but from retired sources or tasks that are not running"
+                ),
                 None => note!(self, "{metric} has had no sample"),
             }
             return None;

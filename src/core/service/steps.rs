@@ -24,7 +24,7 @@ impl Probe<'_, '_> {
             let timed_out = change.time + self.policy.timeout();
             change.reached_at.map_or(timed_out, |reached| reached.min(timed_out))
         });
-        if Some(reading.newest) <= took_effect {
+        if Some(reading.measured_from(lens.combine)) <= took_effect {
             note!(self, " was measured before the last change took effect, so {desired}");
             return Opinion { count: Some(desired), ..opinion };
         }

@@ -72,7 +72,14 @@ impl Assessment<'_> {
                     r#"{why}: publish {{"status": "observed", "count": N}} to scaling.{name}, or {or}"#
                 );
             }
-            Code::Paused => format!("paused {}", self.pause.map(ToString::to_string).unwrap_or_default()),
+            Code::Paused => {
+                let who = if self.order.is_some_and(|order| order.pause) {
+                    ""
+                } else {
+                    "the whole cluster (_all) is "
+                };
+                format!("{who}paused {}", self.pause.map(ToString::to_string).unwrap_or_default())
+            }
             Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
             Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
             Code::Budget => format!("the pool is full, and this service's share is {desired}"),
@@ -93,7 +100,15 @@ impl Assessment<'_> {
             }
             _ => self.gate.describe(hold, wanted).unwrap_or_default(),
         };
-        format!("{rule}: {}", self.basis(checks))
+        let cause = match hold.code {
+            Code::UpOnly | Code::Backoff if wanted != self.asked && self.bounds.clamp(desired) == wanted => {
+                let is_overridden =
+                    self.order.is_some_and(|order| order.count.or(order.min).or(order.max).is_some());
+                self.forced(if is_overridden { Code::Override } else { Code::Bounds })
+            }
+            _ => self.basis(checks),
+        };
+        format!("{rule}: {cause}")
     }
 }
 

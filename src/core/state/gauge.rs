@@ -15,16 +15,21 @@ pub struct Values {
     pub count: u32,
     pub sum: f64,
     pub max: f64,
+    /// When the maximum was measured.
+    max_at: Timestamp,
 }
 
 impl Values {
-    pub(super) fn of(value: f64) -> Self {
-        Self { count: 1, sum: value, max: value }
+    const NONE: Self = Self { count: 0, sum: 0.0, max: 0.0, max_at: Timestamp::EPOCH };
+
+    pub(super) fn of(value: f64, measured_at: Timestamp) -> Self {
+        Self { count: 1, sum: value, max: value, max_at: measured_at }
     }
 
     fn join(self, other: Self) -> Self {
         let sum = (self.sum + other.sum).min(f64::MAX);
-        Self { count: self.count + other.count, sum, max: self.max.max(other.max) }
+        let larger = if (self.max, self.max_at) >= (other.max, other.max_at) { self } else { other };
+        Self { count: self.count + other.count, sum, ..larger }
     }
 }
 
@@ -48,8 +53,8 @@ pub struct Reading {
 
 impl Reading {
     pub const EMPTY: Self = Self {
-        shared: Values { count: 0, sum: 0.0, max: 0.0 },
-        tasks: Values { count: 0, sum: 0.0, max: 0.0 },
+        shared: Values::NONE,
+        tasks: Values::NONE,
         warming: 0,
         quiet: 0,
         oldest: Timestamp::NEVER,
@@ -78,13 +83,25 @@ impl Reading {
     /// The sources joined, with each silent task counted as carrying `share`.
     pub fn value(&self, combine: Combine, running: u32, share: f64) -> f64 {
         let count = self.silent(running);
-        let silent =
-            Values { count, sum: f64::from(count) * share, max: if count > 0 { share } else { 0.0 } };
+        let silent = Values {
+            count,
+            sum: f64::from(count) * share,
+            max: if count > 0 { share } else { 0.0 },
+            ..Values::NONE
+        };
         let all = self.shared.join(self.tasks).join(silent);
         match combine {
             Combine::Sum => all.sum,
             Combine::Max => all.max,
             Combine::Mean => all.sum / f64::from(all.count.max(1)),
+        }
+    }
+
+    /// The time of the oldest sample that [`Self::value`] rests on.
+    pub fn measured_from(&self, combine: Combine) -> Timestamp {
+        match combine {
+            Combine::Max => self.shared.join(self.tasks).max_at,
+            Combine::Sum | Combine::Mean => self.oldest,
         }
     }
 

@@ -190,7 +190,8 @@ impl Source {
         if let Some((oldest, over)) = self.window.as_ref().and_then(|window| window.over(lens.over, from)) {
             (value, reading.oldest, reading.valid_until) = (over, oldest, stale_at.min(oldest + lens.window));
         }
-        *(if task.is_some() { &mut reading.tasks } else { &mut reading.shared }) = Values::of(value);
+        *(if task.is_some() { &mut reading.tasks } else { &mut reading.shared }) =
+            Values::of(value, reading.oldest);
         reading
     }
 }
