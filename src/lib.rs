@@ -13,6 +13,8 @@ pub mod files;
 #[cfg(feature = "connectors")]
 pub mod import;
 pub mod plot;
+#[cfg(feature = "server")]
+pub mod query;
 pub mod replay;
 pub mod scenario;
 #[cfg(feature = "server")]
@@ -21,3 +23,5 @@ pub mod simulate;
 #[cfg(feature = "server")]
 pub mod store;
 pub mod trace;
+#[cfg(feature = "server")]
+pub mod web;

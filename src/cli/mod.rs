@@ -1,29 +1,61 @@
 //! The command line. Each subcommand has a module with its `Args` and a `run`.
 
+#[cfg(feature = "server")]
+mod apply;
 mod check;
+mod completions;
 #[cfg(feature = "connectors")]
 mod connect;
+#[cfg(feature = "server")]
+mod demo;
+#[cfg(feature = "server")]
+mod dev;
+#[cfg(feature = "server")]
+mod explain;
+#[cfg(feature = "server")]
+mod flags;
+#[cfg(feature = "server")]
+mod history;
 #[cfg(feature = "connectors")]
 mod import;
+#[cfg(feature = "server")]
+mod output;
+#[cfg(feature = "server")]
+mod overrides;
+#[cfg(feature = "server")]
+mod publish;
 mod replay;
 #[cfg(feature = "server")]
 pub mod runtime;
 mod schema;
 #[cfg(feature = "server")]
+mod sending;
+#[cfg(feature = "server")]
 mod serve;
 mod simulate;
+#[cfg(feature = "server")]
+mod status;
 mod test;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::files::BadFile;
 
+const AFTER_HELP: &str = "Examples:
+  evenkeel dev                  # a demo, with its own Postgres and NATS
+  evenkeel apply web.yaml
+  evenkeel status --watch
+  evenkeel explain web --at 10m
+
+Commands find the servers in DATABASE_URL and NATS_URL, and the cluster in EVENKEEL_CLUSTER.
+They exit with 0 on success, 2 on bad input, and 1 on any other failure.";
+
 /// An event-sourced autoscaler for services, queue workers and node pools.
 #[derive(Debug, Parser)]
-#[command(name = "evenkeel", version)]
+#[command(name = "evenkeel", version, max_term_width = 120, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -33,6 +65,24 @@ struct Cli {
 enum Command {
     #[cfg(feature = "server")]
     Serve(serve::Args),
+    #[cfg(feature = "server")]
+    Dev(dev::Args),
+    #[cfg(feature = "server")]
+    Apply(apply::Args),
+    #[cfg(feature = "server")]
+    Publish(publish::Args),
+    #[cfg(feature = "server")]
+    Status(status::Args),
+    #[cfg(feature = "server")]
+    History(history::Args),
+    #[cfg(feature = "server")]
+    Explain(explain::Args),
+    #[cfg(feature = "server")]
+    Pause(overrides::Pause),
+    #[cfg(feature = "server")]
+    Resume(overrides::Resume),
+    #[cfg(feature = "server")]
+    Override(overrides::Set),
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
@@ -42,6 +92,9 @@ enum Command {
     #[cfg(feature = "connectors")]
     Import(import::Args),
     Schema(schema::Args),
+    #[cfg(feature = "server")]
+    Demo(demo::Args),
+    Completions(completions::Args),
 }
 
 /// The user's input is at fault, so the exit code is 2, as for a bad file or a bad flag.
@@ -49,11 +102,34 @@ enum Command {
 #[error("{0}")]
 pub struct BadInput(pub String);
 
+/// Every command and flag.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 /// Exits with 0 on success, 2 on bad input, and 1 on any other failure.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         #[cfg(feature = "server")]
         Command::Serve(args) => serve::run(args),
+        #[cfg(feature = "server")]
+        Command::Dev(args) => dev::run(args),
+        #[cfg(feature = "server")]
+        Command::Apply(args) => apply::run(args),
+        #[cfg(feature = "server")]
+        Command::Publish(args) => publish::run(args),
+        #[cfg(feature = "server")]
+        Command::Status(args) => status::run(args),
+        #[cfg(feature = "server")]
+        Command::History(args) => history::run(args),
+        #[cfg(feature = "server")]
+        Command::Explain(args) => explain::run(args),
+        #[cfg(feature = "server")]
+        Command::Pause(args) => overrides::pause(args),
+        #[cfg(feature = "server")]
+        Command::Resume(args) => overrides::resume(args),
+        #[cfg(feature = "server")]
+        Command::Override(args) => overrides::set(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
@@ -63,11 +139,18 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "connectors")]
         Command::Import(args) => import::run(args),
         Command::Schema(args) => schema::run(args),
+        #[cfg(feature = "server")]
+        Command::Demo(args) => demo::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     anstream::eprintln!("error: {error:#}");
+    #[cfg(feature = "server")]
+    if error.is::<crate::query::Unknown>() {
+        return ExitCode::from(2);
+    }
     ExitCode::from(if error.is::<BadFile>() || error.is::<BadInput>() { 2 } else { 1 })
 }

@@ -8,7 +8,11 @@ use axum::routing::get;
 use super::{Role, Server};
 
 pub fn router(server: &Server) -> Router {
-    Router::new().route("/readyz", get(readyz)).route("/leaderz", get(leaderz)).with_state(server.clone())
+    Router::new()
+        .route("/readyz", get(readyz))
+        .route("/leaderz", get(leaderz))
+        .with_state(server.clone())
+        .merge(crate::web::router(server))
 }
 
 async fn readyz(State(server): State<Server>) -> (StatusCode, String) {

@@ -43,6 +43,8 @@ pub struct Options {
     pub nats: bus::Settings,
     #[command(flatten)]
     pub streams: StreamSettings,
+    #[command(flatten)]
+    pub web: crate::web::Options,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, String> {

@@ -1,0 +1,182 @@
+//! `evenkeel pause`, `resume` and `override`: an operator's word, with who, why and until when.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use nix::unistd::{Uid, User};
+use serde_json::json;
+
+use super::output::{self, printable, warn};
+use super::sending::{self, Sending};
+use super::{BadInput, runtime};
+use crate::core::input::Override;
+use crate::core::name::Name;
+use crate::core::number::Count;
+use crate::core::time::{Span, Timestamp};
+use crate::query::{View, describe};
+
+/// Send no commands for a target, a pool or the whole cluster
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  evenkeel pause web --for 30m --reason 'database failover'
+  evenkeel pause --all --reason 'region outage'
+
+A target has one pause or override at a time: each replaces the last.")]
+pub struct Pause {
+    #[command(flatten)]
+    whom: Whom,
+    #[command(flatten)]
+    expiry: Expiry,
+    #[command(flatten)]
+    signature: Signature,
+}
+
+/// Lift a pause or an override
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  evenkeel resume web\n  evenkeel resume --all")]
+pub struct Resume {
+    #[command(flatten)]
+    whom: Whom,
+    #[command(flatten)]
+    signature: Signature,
+}
+
+/// Set a target's count or bounds by hand, whatever its policy says
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  evenkeel override web --min 20 --for 2h --reason launch
+  evenkeel override batch/small --count 0 --until 2027-01-04T06:00:00Z
+
+It acts at once, with no debounce, cooldown or step. `evenkeel resume` lifts it.")]
+#[command(group = clap::ArgGroup::new("counts").required(true).multiple(true))]
+pub struct Set {
+    /// A service, or a pool's group
+    target: Name,
+    /// The fewest tasks or nodes
+    #[arg(long, value_name = "N", group = "counts")]
+    min: Option<Count>,
+    /// The most tasks or nodes
+    #[arg(long, value_name = "N", group = "counts")]
+    max: Option<Count>,
+    /// Exactly this many
+    #[arg(long, value_name = "N", group = "counts", conflicts_with_all = ["min", "max"])]
+    count: Option<Count>,
+    #[command(flatten)]
+    expiry: Expiry,
+    #[command(flatten)]
+    signature: Signature,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct Whom {
+    /// A service, a pool, or a pool's group
+    target: Option<Name>,
+    /// The whole cluster
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(multiple = false)]
+struct Expiry {
+    /// For this long, such as 30m [default: until it is lifted]
+    #[arg(long = "for", value_name = "DURATION")]
+    lasts: Option<Span>,
+    /// Until this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Timestamp>,
+}
+
+#[derive(Debug, clap::Args)]
+struct Signature {
+    /// Why, for the log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Who, for the log [default: your user name]
+    #[arg(long, value_name = "NAME", env = "EVENKEEL_USER")]
+    by: Option<String>,
+    #[command(flatten)]
+    sending: Sending,
+}
+
+impl Whom {
+    fn name(&self) -> &str {
+        self.target.as_deref().unwrap_or(Name::ALL)
+    }
+}
+
+impl Expiry {
+    fn asked(&self) -> Result<Override, BadInput> {
+        let now = Timestamp::from(chrono::Utc::now());
+        if self.lasts.map(|lasts| now + lasts).or(self.until).is_some_and(|end| end <= now) {
+            return Err(BadInput(format!("it would be over already: it is {}", now.whole_seconds())));
+        }
+        Ok(Override { lasts: self.lasts, until: self.until, ..Override::default() })
+    }
+}
+
+pub fn pause(args: Pause) -> Result<()> {
+    send(args.whom.name(), Override { pause: Some(true), ..args.expiry.asked()? }, args.signature)
+}
+
+pub fn resume(args: Resume) -> Result<()> {
+    // `null` would lift it too, but could not say who did.
+    send(args.whom.name(), Override { pause: Some(false), ..Override::default() }, args.signature)
+}
+
+pub fn set(Set { target, min, max, count, expiry, signature }: Set) -> Result<()> {
+    send(&target, Override { min, max, count, ..expiry.asked()? }, signature)
+}
+
+fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signature) -> Result<()> {
+    let asked = Override { reason, by: by.or_else(user_name), ..asked };
+    let event = sending::checked(&format!("override.{target}"), serde_json::to_string(&asked)?)?;
+    let target = event.target.clone();
+    runtime::block_on(async {
+        let (bus, store) = sending.connect().await?;
+        let store = store.inspect_err(|error| warn(format!("the name is not checked: {error:#}"))).ok();
+        let mut replaced = None;
+        if let Some(store) = &store {
+            let mut view = View::of(store).await?;
+            refuse_slips(&mut view, &target, &asked).await?;
+            replaced = view.order(&target).await?;
+        }
+        let logged = sending::send(&bus, store.as_ref(), &[event]).await?;
+        if sending.json {
+            return output::json(
+                &json!({"target": target, "override": asked, "replaced": replaced, "logged": logged}),
+            );
+        }
+
+        let whom = if target.as_str() == Name::ALL { "The cluster" } else { &target };
+        let mut lines = vec![format!("Published to {}", bus.cluster.subject(&format!("override.{target}")))];
+        if let Some(store) = store.filter(|_| logged) {
+            let mut view = View::of(&store).await?;
+            lines = vec![match (view.order(&target).await?, &replaced) {
+                (Some(order), _) => format!("{whom}: {}", describe(&order)),
+                (None, Some(_)) => format!("{whom}: resumed"),
+                (None, None) => format!("{whom} had no pause or override"),
+            }];
+            lines
+                .extend(view.health().await?.warnings().into_iter().filter(|_| target.as_str() != Name::ALL));
+        }
+        lines.extend(replaced.map(|order| format!("No longer in force: {}", describe(&order))));
+        Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
+    })
+}
+
+/// A pause on a mistyped name, or a count for a pool, would look like success and do nothing.
+async fn refuse_slips(view: &mut View, target: &Name, asked: &Override) -> Result<()> {
+    if target.as_str() != Name::ALL {
+        view.must_know(target).await?;
+    }
+    match view.groups(target).await?.first().filter(|_| asked.pause.is_none()) {
+        Some(group) => Err(BadInput(format!("{target} is a pool: override a group, such as {group}")).into()),
+        None => Ok(()),
+    }
+}
+
+fn user_name() -> Option<String> {
+    std::env::var("SUDO_USER").ok().or_else(|| Some(User::from_uid(Uid::current()).ok()??.name))
+}

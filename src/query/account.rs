@@ -1,0 +1,183 @@
+//! An explanation in the order that someone on call needs it: the outcome, why, when that ends,
+//! what to do, and then the working. The terminal and the dashboard show the same words.
+
+use itertools::Itertools;
+
+use super::{DecisionRow, Explained, advice, amounts, count, describe, moment, rough};
+use crate::core::number::Figure;
+use crate::core::pool::{Cause, LISTED, PoolReport, TaskReport};
+use crate::core::record::{CheckReport, Explanation};
+use crate::core::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub headline: String,
+    /// Each with its label.
+    pub facts: Vec<(&'static str, String)>,
+    pub checks: Vec<CheckLine>,
+    pub sections: Vec<Section>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CheckLine {
+    pub check: String,
+    /// A count, "blind" or "no opinion".
+    pub wants: String,
+    pub arithmetic: String,
+    /// Each sample with its age.
+    pub samples: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub topic: Topic,
+    pub title: &'static str,
+    pub lines: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Shortfall,
+    /// What the pool has and needs.
+    Standing,
+    ScaleIn,
+}
+
+impl Explained {
+    pub fn account(&self) -> Account {
+        let Explanation { target, time, reason, until, inputs, .. } = &self.explanation;
+        let ends = |until: Timestamp| match self.is_current {
+            true => moment(until, *time),
+            false => format!("{} later ({})", rough(until - *time), until.whole_seconds()),
+        };
+        let command = self.logged.as_ref().filter(|logged| logged.command.is_some());
+        let facts = [
+            ("Why", Some(reason.text.clone())),
+            ("Ends", until.map(ends)),
+            ("What to do", advice(reason.code, target).filter(|_| self.is_current)),
+            ("Outcome", command.map(outcome)),
+            ("Override", self.r#override.as_ref().map(describe)),
+            ("Counts", (!self.is_pool()).then(|| self.counts())),
+            ("Last command", self.last_command.as_ref().map(|last| self.recall(last))),
+        ];
+        Account {
+            headline: self.headline(),
+            facts: facts.into_iter().filter_map(|(label, text)| Some((label, text?))).collect(),
+            checks: inputs.checks.iter().map(|check| check_line(check, *time)).collect(),
+            sections: inputs.pool.as_deref().map(pool_sections).unwrap_or_default(),
+        }
+    }
+
+    pub fn is_pool(&self) -> bool {
+        self.explanation.inputs.pool.as_ref().is_some_and(|report| report.pool == self.explanation.target)
+    }
+
+    fn headline(&self) -> String {
+        let Explanation { target, to, inputs, .. } = &self.explanation;
+        let tense = |present, past| if self.is_current { present } else { past };
+        let Some(from) = inputs.desired else {
+            return match self.is_pool() {
+                true => format!("Pool {target}"),
+                false => format!("{target} {} no known count", tense("has", "had")),
+            };
+        };
+        let Some(to) = to else { return format!("{target} {} at {from}", tense("stays", "stayed")) };
+        let verb = match &self.logged {
+            Some(logged) if logged.shadow => "would have scaled",
+            Some(_) => "was told to scale",
+            None => tense("is due to scale", "was due to scale"),
+        };
+        format!("{target} {verb} {} from {from} to {to}", if *to > from { "out" } else { "in" })
+    }
+
+    fn counts(&self) -> String {
+        let (inputs, tasks) = (&self.explanation.inputs, self.tasks.unwrap_or_default());
+        let others = [("starting", tasks.starting), ("pending", tasks.pending), ("stopping", tasks.stopping)];
+        let others =
+            others.iter().filter(|(_, tasks)| *tasks > 0).map(|(state, tasks)| format!(", {state} {tasks}"));
+        format!(
+            "desired {}, running {}{}; wanted {}, within {} to {}",
+            count(inputs.desired),
+            inputs.running,
+            others.format(""),
+            count(inputs.wanted),
+            inputs.min,
+            inputs.max
+        )
+    }
+
+    fn recall(&self, last: &DecisionRow) -> String {
+        let whose =
+            if last.target == self.explanation.target { String::new() } else { format!("{} ", last.target) };
+        let (age, before) =
+            (rough(self.explanation.time - last.time), if self.is_current { "ago" } else { "before" });
+        format!("{whose}{}, {age} {before} ({}): {}", last.change(), last.outcome(), last.explanation)
+    }
+}
+
+fn outcome(command: &DecisionRow) -> String {
+    let delay = command.answered_at.map(|answered| format!(" (after {})", rough(answered - command.time)));
+    format!("{}{}", command.outcome(), delay.unwrap_or_default())
+}
+
+fn check_line(report: &CheckReport, time: Timestamp) -> CheckLine {
+    let samples = report.samples.iter().map(|sample| {
+        let sources =
+            if sample.sources > 1 { format!(", from {} sources", sample.sources) } else { String::new() };
+        format!("{} = {}, {} old{sources}", sample.metric, Figure(sample.value), rough(time - sample.time))
+    });
+    let wants = match report.count {
+        Some(count) => count.to_string(),
+        None if report.blind => "blind".into(),
+        None => "no opinion".into(),
+    };
+    let (check, arithmetic) = (report.check.to_string(), report.arithmetic.clone());
+    CheckLine { check, wants, arithmetic, samples: samples.format("; ").to_string() }
+}
+
+fn pool_sections(report: &PoolReport) -> Vec<Section> {
+    let demand = report.demand.iter().filter(|class| class.tasks > 0).map(|class| {
+        let (name, resources) = (class.class.as_str(), amounts(&class.resources));
+        format!("{name}: {} tasks, {} of them without a node; {resources}", class.tasks, class.waiting)
+    });
+    let anticipated =
+        (!report.anticipated.is_empty()).then(|| format!("anticipated: {}", amounts(&report.anticipated)));
+    let capacity = format!("the nodes that are ready or coming hold {}", amounts(&report.capacity));
+    let groups = report.groups.iter().map(|group| {
+        format!(
+            "{}: desired {}, wanted {}; {} ready, {} coming, {} draining{}",
+            group.group,
+            count(group.desired),
+            count(group.wanted),
+            group.ready,
+            group.coming,
+            group.draining,
+            group.reason.map(|code| format!(" ({code})")).unwrap_or_default()
+        )
+    });
+    let stays = report.stays.iter().take(LISTED).map(|stay| format!("{}: {}", stay.node, stay.stay));
+    let unlisted = (report.stays.len() > LISTED).then(|| format!("and {} more", report.stays.len() - LISTED));
+    let listed = |tasks: &[TaskReport]| tasks.iter().map(ToString::to_string).collect();
+    let sections: [(_, _, Vec<String>); 8] = [
+        (Topic::Shortfall, "Fits nowhere", listed(&report.unplaceable)),
+        (Topic::Shortfall, "Waits for a group that cannot grow", listed(&report.blocked)),
+        (
+            Topic::Shortfall,
+            "The evaluator failed, so pack decided",
+            Vec::from_iter(report.evaluator_error.clone()),
+        ),
+        (Topic::Shortfall, "Nodes to add, and for what", report.causes.iter().map(cause).collect()),
+        (Topic::Standing, "Demand", demand.chain(anticipated).chain([capacity]).collect()),
+        (Topic::Standing, "Groups", groups.collect()),
+        (Topic::ScaleIn, "Nodes that can go", report.spare.iter().map(ToString::to_string).collect()),
+        (Topic::ScaleIn, "Why nodes stay", stays.chain(unlisted).collect()),
+    ];
+    let sections = sections.into_iter().map(|(topic, title, lines)| Section { topic, title, lines });
+    sections.filter(|section| !section.lines.is_empty()).collect()
+}
+
+fn cause(cause: &Cause) -> String {
+    let headroom = (cause.for_utilization > 0).then(|| format!("`utilization` ({})", cause.for_utilization));
+    let reasons = cause.tasks.iter().map(ToString::to_string).chain(headroom).join("; ");
+    format!("{} × {} for {reasons}", cause.nodes, cause.group)
+}

@@ -1,0 +1,137 @@
+//! The state of some targets at some time, from as little of the log as gives the right answer.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::View;
+use super::targets::texts;
+use crate::core::Engine;
+use crate::core::name::Name;
+use crate::core::policy::{Check, ServicePolicy};
+use crate::core::time::{Span, Timestamp};
+use crate::store::{Entry, Selection, Store};
+
+/// With more records than this to fold, loading the whole cluster's snapshot is likely quicker.
+const FEW_RECORDS: i64 = 20_000;
+
+/// Which samples bear on an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Samples {
+    None,
+    /// Those no older than this, at the first moment of interest.
+    Within(Span),
+    All,
+}
+
+impl Samples {
+    /// What a policy's checks can still see.
+    pub fn seen_by(policy: Option<&ServicePolicy>) -> Self {
+        let lenses = policy.iter().flat_map(|policy| &policy.checks).filter_map(Check::signal);
+        lenses.map(|(_, lens)| lens.window + lens.forget_after).max().map_or(Self::None, Self::Within)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Scope {
+    /// Empty for every target.
+    pub targets: Vec<Name>,
+    pub samples: Samples,
+    /// The first moment of interest.
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+/// Where some moments fall in the log.
+#[derive(Deserialize)]
+struct Bearings {
+    horizon: i64,
+    /// No later than the first moment of interest.
+    from: i64,
+    /// The same for the oldest sample that bears on it.
+    samples_from: i64,
+    /// No earlier than the last moment of interest. `None` for the end of the log.
+    through: Option<i64>,
+    records: i64,
+}
+
+pub(super) struct Folded {
+    pub engine: Engine,
+    /// Samples that were needed may have been archived.
+    pub lacks_samples: bool,
+}
+
+/// Folds the scope's records. `visit` sees each, with the engine as it was before it.
+pub(super) async fn fold(
+    store: &Store,
+    view: &mut View,
+    scope: &Scope,
+    mut visit: impl FnMut(&Engine, &Entry),
+) -> Result<Folded> {
+    let samples_since = match scope.samples {
+        Samples::Within(span) => Some(scope.from - span),
+        Samples::None | Samples::All => None,
+    };
+    let bearings = view.bearings(scope, samples_since).await?;
+    let (mut reader, mut engine, mut after) = (store.reader().await?, Engine::new(), 0);
+    let reaches_horizon = scope.samples != Samples::None && bearings.samples_from < bearings.horizon;
+    if reaches_horizon
+        || scope.samples == Samples::All
+        || scope.targets.is_empty()
+        || bearings.records > FEW_RECORDS
+    {
+        let snapshot = reader.snapshot_by(bearings.from).await?;
+        (engine, after) = (Engine::from_state(snapshot.state), snapshot.position);
+    }
+    let selection = Selection {
+        after,
+        through: bearings.through,
+        targets: scope.targets.clone(),
+        samples_since,
+        without_samples: scope.samples == Samples::None,
+        until: Some(scope.to),
+        ..Selection::default()
+    };
+    reader
+        .scan(&selection, |entry| {
+            visit(&engine, &entry);
+            engine.apply(&entry.record);
+            Ok(())
+        })
+        .await?;
+    reader.close().await?;
+    Ok(Folded { engine, lacks_samples: reaches_horizon && after < bearings.horizon })
+}
+
+impl View {
+    async fn bearings(&mut self, scope: &Scope, samples_since: Option<Timestamp>) -> Result<Bearings> {
+        let sql = format!(
+            "SELECT horizon,
+                    CASE WHEN $2 >= now() THEN position ELSE greatest(evenkeel.position_before($1, $2), (
+                        SELECT max(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at <= $2)) END AS from,
+                    CASE WHEN horizon > 0 AND $3 IS NOT NULL THEN evenkeel.position_before($1, $3) ELSE 0 END AS samples_from,
+                    CASE WHEN $4 < now() THEN (
+                        SELECT min(position) FROM evenkeel.samples WHERE cluster = $1
+                        AND position > (SELECT evenkeel.position_before($1, $4 + interval '1 minute'))) END AS through,
+                    (SELECT count(*) FROM (SELECT FROM evenkeel.records WHERE cluster = $1 AND target = ANY ($5)
+                                           LIMIT {FEW_RECORDS} + 1) few) AS records
+             FROM evenkeel.clusters WHERE cluster = $1"
+        );
+        let query =
+            self.sql(sql).bind_time(Some(scope.from)).bind_time(samples_since).bind_time(Some(scope.to));
+        query.bind(texts(&scope.targets)).row().await?.ok_or_else(|| anyhow::anyhow!("the cluster is gone"))
+    }
+
+    /// The pools whose inventories may be how `name`'s tasks were reported. A pool's inventory is
+    /// large, so they are read only for a target that shows a sign of it.
+    pub(super) async fn pools_behind(&mut self, name: &Name, engine: &Engine) -> Result<Vec<Name>> {
+        let target = engine.state().targets.named(name);
+        let declared = target.and_then(|target| target.policy.as_ref()?.pool.clone());
+        let mut tasks = target.into_iter().flat_map(|target| target.tasks.iter()).peekable();
+        let is_unheard =
+            tasks.peek().is_none() && self.target(name).await?.is_some_and(|row| row.running > 0);
+        if is_unheard || tasks.any(|(_, task)| task.pool.is_some() && task.pool != declared) {
+            return self.pools().await;
+        }
+        Ok(Vec::from_iter(declared))
+    }
+}

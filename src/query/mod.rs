@@ -1,0 +1,104 @@
+//! The questions that people ask of the database. The command line and the dashboard only show
+//! the answers. Nothing here writes.
+
+mod account;
+mod advice;
+mod decisions;
+mod fold;
+mod level;
+mod past;
+mod pools;
+mod preview;
+mod targets;
+mod timeline;
+mod words;
+
+use serde::de::DeserializeOwned;
+use sqlx::postgres::PgArguments;
+use sqlx::types::Json;
+use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Transaction, Type};
+
+pub use self::account::{Account, CheckLine, Section, Topic};
+pub use self::advice::advice;
+pub use self::decisions::{DecisionFilter, DecisionRow, RejectionRow};
+pub use self::level::Level;
+pub use self::past::{Explained, explain, explain_decision};
+pub use self::pools::{NodeListing, NodeRow};
+pub use self::preview::{Effect, preview};
+pub use self::targets::{Concern, Growth, Health, Kind, Listing, Tally, TargetFilter, TargetRow, Unknown};
+pub use self::timeline::{Pin, Point, Reading, Signal, Stretch, Timeline, timeline};
+pub use self::words::{amounts, count, describe, moment, rough, when};
+use crate::core::time::Timestamp;
+use crate::store::Store;
+
+/// One cluster at one moment: all of its answers agree with each other.
+pub struct View {
+    transaction: Transaction<'static, Postgres>,
+    cluster: String,
+    /// Postgres's clock, so that a wrong one here changes nothing.
+    pub now: Timestamp,
+}
+
+impl View {
+    pub async fn of(store: &Store) -> anyhow::Result<Self> {
+        let mut transaction = store.begin_read().await?;
+        // A question must not take the cores, or the connection, that the writer needs.
+        let modest = "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = '30s'";
+        sqlx::raw_sql(modest).execute(&mut *transaction).await?;
+        let mut view = Self { transaction, cluster: store.cluster.to_string(), now: Timestamp::EPOCH };
+        view.now = view.sql("SELECT now() WHERE $1 <> ''").value().await?.unwrap_or_default();
+        Ok(view)
+    }
+
+    /// A query whose `$1` is the cluster. Its text is ours: what users say goes in by `bind`.
+    fn sql(&mut self, text: impl Into<String>) -> Sql<'_> {
+        let cluster = self.cluster.clone();
+        Sql { view: self, text: text.into(), arguments: Ok(PgArguments::default()) }.bind(cluster)
+    }
+}
+
+struct Sql<'a> {
+    view: &'a mut View,
+    text: String,
+    arguments: Result<PgArguments, sqlx::error::BoxDynError>,
+}
+
+impl Sql<'_> {
+    fn bind<'q>(mut self, value: impl Encode<'q, Postgres> + Type<Postgres>) -> Self {
+        self.arguments = self.arguments.and_then(|mut arguments| arguments.add(value).map(|()| arguments));
+        self
+    }
+
+    fn bind_time(self, time: Option<Timestamp>) -> Self {
+        self.bind(time.map(chrono::DateTime::<chrono::Utc>::from))
+    }
+
+    /// Each row as a `T` with a field for each column.
+    async fn rows<T: DeserializeOwned + Send + Unpin + 'static>(self) -> anyhow::Result<Vec<T>> {
+        self.fetch("to_json(found)", "").await
+    }
+
+    async fn row<T: DeserializeOwned + Send + Unpin + 'static>(self) -> anyhow::Result<Option<T>> {
+        Ok(self.rows().await?.pop())
+    }
+
+    /// The first column of each row, without the NULLs.
+    async fn values<T: DeserializeOwned + Send + Unpin + 'static>(self) -> anyhow::Result<Vec<T>> {
+        self.fetch("to_json(value)", "(value) WHERE value IS NOT NULL").await
+    }
+
+    async fn value<T: DeserializeOwned + Send + Unpin + 'static>(self) -> anyhow::Result<Option<T>> {
+        Ok(self.values().await?.pop())
+    }
+
+    async fn fetch<T>(self, select: &str, rest: &str) -> anyhow::Result<Vec<T>>
+    where
+        T: DeserializeOwned + Send + Unpin + 'static,
+    {
+        let text = format!("SELECT {select} FROM ({}) found {rest}", self.text);
+        let query =
+            sqlx::query_scalar_with(AssertSqlSafe(text), self.arguments.map_err(sqlx::Error::Encode)?);
+        let rows: Vec<Json<T>> = query.fetch_all(&mut *self.view.transaction).await?;
+        Ok(rows.into_iter().map(|row| row.0).collect())
+    }
+}

@@ -1,0 +1,141 @@
+//! Why a target does or did what it does: the core is asked again, over the log up to that time.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::fold::{Folded, Samples, Scope, fold};
+use super::{DecisionFilter, DecisionRow, Unknown, View};
+use crate::core::name::Name;
+use crate::core::policy::{Check, ServicePolicy};
+use crate::core::record::{Explanation, Reason};
+use crate::core::state::{Counts, Order, Target};
+use crate::core::time::Timestamp;
+use crate::store::Store;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub explanation: Explanation,
+    /// The decision itself, where this is a logged one and not worked out again.
+    pub logged: Option<DecisionRow>,
+    pub tasks: Option<Counts>,
+    pub r#override: Option<Order>,
+    /// The last command before it. For a pool, the last to any of its groups.
+    pub last_command: Option<DecisionRow>,
+    pub warnings: Vec<String>,
+    /// Whether it is about the present.
+    #[serde(skip)]
+    pub is_current: bool,
+}
+
+/// Where a target stood at a time, or stands now.
+pub async fn explain(
+    store: &Store,
+    view: &mut View,
+    name: &Name,
+    at: Option<Timestamp>,
+) -> Result<Explained> {
+    view.must_know(name).await?;
+    let time = at.map_or(view.now, |at| at.min(view.now));
+    let mut filter = DecisionFilter {
+        targets: vec![name.clone()],
+        until: Some(time),
+        limit: 1,
+        ..DecisionFilter::default()
+    };
+    let last = view.decisions(&filter).await?.pop();
+    let Folded { engine, lacks_samples } = match last.as_ref().is_some_and(|last| last.inputs.pool.is_some())
+    {
+        // Any target's tasks may run in a pool, and no sample bears on it.
+        true => {
+            let scope = Scope { targets: Vec::new(), samples: Samples::None, from: time, to: time };
+            fold(store, view, &scope, |_, _| {}).await?
+        }
+        false => fold_service(store, view, name, time).await?,
+    };
+    let Some(explanation) = engine.explain(name, time) else {
+        let cause = match at {
+            Some(_) => format!("{name} had no policy at {time}, so nothing was decided for it"),
+            None => format!("{name} has no policy, so nothing is decided for it: `evenkeel apply` one"),
+        };
+        return Err(Unknown(cause).into());
+    };
+    if let Some(last) = last.filter(|_| lacks_samples) {
+        let warning =
+            format!("The samples of {time} are archived. This is the last decision logged before then.");
+        return Ok(Explained { warnings: vec![warning], ..Explained::from(last) });
+    }
+
+    filter.only_commands = true;
+    filter.targets.extend(view.groups(name).await?);
+    let target = engine.state().targets.named(name);
+    Ok(Explained {
+        explanation,
+        logged: None,
+        tasks: target.map(|target| target.tasks.counts()),
+        r#override: target.and_then(|target| target.overrides.active(time).cloned()),
+        last_command: view.decisions(&filter).await?.pop(),
+        warnings: if at.is_none() { view.health().await?.warnings() } else { Vec::new() },
+        is_current: at.is_none(),
+    })
+}
+
+/// A decision as it was logged, with all that it rested on.
+pub async fn explain_decision(view: &mut View, position: i64) -> Result<Explained> {
+    let after = position.saturating_sub(1);
+    let filter = DecisionFilter { after, through: Some(position), limit: 1, ..DecisionFilter::default() };
+    let missing = || Unknown(format!("there is no decision {position}: `evenkeel history` lists them"));
+    Ok(view.decisions(&filter).await?.pop().ok_or_else(missing)?.into())
+}
+
+impl From<DecisionRow> for Explained {
+    fn from(decision: DecisionRow) -> Self {
+        let explanation = Explanation {
+            target: decision.target.clone(),
+            time: decision.time,
+            reason: Reason { code: decision.reason, text: decision.explanation.clone() },
+            to: decision.command.and(decision.to_count),
+            until: decision.until,
+            inputs: decision.inputs.clone(),
+        };
+        let (tasks, r#override, last_command, warnings, is_current) = Default::default();
+        Self { explanation, logged: Some(decision), tasks, r#override, last_command, warnings, is_current }
+    }
+}
+
+/// Today's policy is the first guess at what must be read. What that shows may call for more.
+async fn fold_service(store: &Store, view: &mut View, name: &Name, time: Timestamp) -> Result<Folded> {
+    let samples = learned_from(view.service_policy(name).await?.as_ref());
+    let guess = Scope { targets: vec![name.clone()], samples, from: time, to: time };
+    let folded = fold(store, view, &guess, |_, _| {}).await?;
+
+    let mut needed = guess.clone();
+    needed.targets.extend(view.pools_behind(name, &folded.engine).await?);
+    if let Some(target) = folded.engine.state().targets.named(name) {
+        // Only an older sample can say when a silent metric was last heard of.
+        let samples =
+            if misses_a_metric(target) { Samples::All } else { learned_from(target.policy.as_deref()) };
+        needed.samples = needed.samples.max(samples);
+    }
+    if needed == guess { Ok(folded) } else { fold(store, view, &needed, |_, _| {}).await }
+}
+
+fn learned_from(policy: Option<&ServicePolicy>) -> Samples {
+    let forecasts =
+        policy.iter().flat_map(|policy| &policy.checks).any(|check| matches!(check, Check::Forecast(_)));
+    if forecasts { Samples::All } else { Samples::seen_by(policy) }
+}
+
+fn misses_a_metric(target: &Target) -> bool {
+    let mut misses = false;
+    for check in target.policy.iter().flat_map(|policy| &policy.checks) {
+        check.each_signal(|metric, _| misses |= target.series(metric).is_none());
+    }
+    misses
+}
+
+impl View {
+    pub(super) async fn service_policy(&mut self, name: &Name) -> Result<Option<ServicePolicy>> {
+        Ok(self.policy(name).await?.and_then(|policy| serde_json::from_value(policy).ok()))
+    }
+}

@@ -1,0 +1,107 @@
+//! `/metrics`: this process's figures, and the cluster's counts and holds from the database.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::Site;
+use crate::core::record::Code;
+use crate::query::{Health, Kind, Listing, Tally, TargetFilter, TargetRow, View};
+
+/// Half of Prometheus's default timeout, so that a silent database still leaves the process's figures.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+type Labels = Vec<(&'static str, String)>;
+type Series = Vec<(Labels, f64)>;
+
+pub(super) async fn scrape(State(site): State<Site>) -> impl IntoResponse {
+    let cluster = ("cluster".into(), site.server.store.cluster.to_string().into());
+    let mut registry = Registry::with_prefix_and_labels("evenkeel", [cluster].into_iter());
+    site.server.vitals.figures.register(&mut registry);
+
+    let found = tokio::time::timeout(PATIENCE, read(&site)).await.ok().and_then(Result::ok);
+    let mut gauges =
+        vec![("database_up", "1 if Postgres answered this scrape", one(u8::from(found.is_some())))];
+    if let Some((health, tally, listing)) = &found {
+        gauges.extend(of_cluster(health, tally, listing));
+        gauges.extend(of_targets(&listing.targets));
+    }
+    for (name, help, series) in gauges {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in series {
+            family.get_or_create(&labels).set(value);
+        }
+        registry.register(name, help, family);
+    }
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    let _ = prometheus_text::encode(&mut text, &registry);
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}
+
+async fn read(site: &Site) -> Result<(Health, Tally, Listing)> {
+    let _turn = site.scrapes.acquire().await?;
+    let filter =
+        TargetFilter { limit: Some(site.server.options.web.metrics_targets), ..TargetFilter::default() };
+    let mut view = View::of(&site.server.store).await?;
+    Ok((view.health().await?, view.tally().await?, view.targets(&filter).await?))
+}
+
+fn one(value: impl Into<f64>) -> Series {
+    vec![(Vec::new(), value.into())]
+}
+
+fn of_cluster(
+    health: &Health,
+    tally: &Tally,
+    listing: &Listing,
+) -> [(&'static str, &'static str, Series); 6] {
+    let oldest = tally.oldest_unanswered.map_or(0.0, |sent| (health.time - sent).secs_f64());
+    let omitted = tally.targets - listing.targets.len() as u64;
+    let held = Code::ALL.iter().map(|code| {
+        (vec![("reason", code.to_string())], tally.holds.get(code).map_or(0.0, |targets| *targets as f64))
+    });
+    [
+        ("paused", "1 while the whole cluster is paused", one(u8::from(health.pause.is_some()))),
+        ("targets", "Targets with a policy or a count", one(tally.targets as f64)),
+        ("targets_omitted", "Targets beyond --metrics-targets, which have no series", one(omitted as f64)),
+        ("targets_held", "Targets that hold, by reason", held.collect()),
+        (
+            "unanswered_commands",
+            "Commands with no answer that tasks have not followed",
+            one(tally.unanswered as f64),
+        ),
+        ("oldest_unanswered_command_seconds", "The age of the oldest of those", one(oldest)),
+    ]
+}
+
+fn of_targets(rows: &[TargetRow]) -> [(&'static str, &'static str, Series); 3] {
+    let (mut desired, mut tasks, mut held) = (Series::new(), Series::new(), Series::new());
+    for row in rows {
+        let target = ("target", row.target.to_string());
+        desired.extend(row.desired.map(|count| (vec![target.clone()], count.into())));
+        let states = [
+            ("pending", row.pending),
+            ("starting", row.starting),
+            ("running", row.running),
+            ("stopping", row.stopping),
+        ];
+        for (state, count) in states.into_iter().filter(|_| row.kind != Kind::Pool) {
+            tasks.push((vec![target.clone(), ("state", state.into())], count.into()));
+        }
+        held.extend(row.hold.map(|code| (vec![target, ("reason", code.to_string())], 1.0)));
+    }
+    [
+        ("target_desired", "The count that has been ordered", desired),
+        ("target_tasks", "Tasks, or a group's nodes, by state", tasks),
+        ("target_held", "1 for the reason that a target holds for", held),
+    ]
+}

@@ -1,0 +1,43 @@
+//! A timeline as plots: load against capacity, and desired against running.
+
+use maud::{Markup, html};
+
+use super::parts::decision_address;
+use crate::core::record::Direction;
+use crate::plot::{Line, Mark, Plot, Tone};
+use crate::query::{Stretch, Timeline};
+
+pub fn load(timeline: &Timeline) -> Markup {
+    let plots = timeline.signals.iter().map(|(metric, signal)| {
+        let values = signal.readings.iter().map(|reading| (reading.time, reading.value.unwrap_or(f64::NAN)));
+        let limits = signal.readings.iter().map(|reading| (reading.time, reading.limit.unwrap_or(f64::NAN)));
+        let plot = Plot::over_time("Load", timeline.from, timeline.to);
+        let plot = plot.line(Line::new(metric.as_str(), Tone::Blue, values).filled());
+        match signal.limit {
+            Some(limit) => plot.line(Line::steps(limit, Tone::Orange, limits)),
+            None => plot,
+        }
+    });
+    html! { @for plot in plots { (plot) } }
+}
+
+pub fn counts(title: &str, timeline: &Timeline) -> Plot {
+    let desired = timeline.counts.iter().map(|point| (point.time, point.desired.map_or(f64::NAN, f64::from)));
+    let running = timeline.counts.iter().map(|point| (point.time, f64::from(point.running)));
+    let band = |tone, legend| {
+        move |stretch: &Stretch| Mark::band(stretch.from, stretch.to, tone, &stretch.text).legend(legend)
+    };
+    let commands = timeline.commands.iter().map(|pin| {
+        let (tone, legend) = match pin.direction {
+            Direction::Up => (Tone::Green, "scale-out"),
+            Direction::Down => (Tone::Orange, "scale-in"),
+        };
+        Mark::at(pin.time, tone, &pin.text).link(decision_address(pin.position)).legend(legend)
+    });
+    Plot::over_time(title, timeline.from, timeline.to)
+        .line(Line::steps("running", Tone::Teal, running).filled())
+        .line(Line::steps("desired", Tone::Blue, desired))
+        .marks(timeline.cooldowns.iter().map(band(Tone::Grey, "cooldown")))
+        .marks(timeline.overrides.iter().map(band(Tone::Purple, "override")))
+        .marks(commands)
+}
