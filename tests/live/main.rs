@@ -3,6 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod connectors;
+mod dashboard;
+mod dev;
+mod everyday;
+mod manual;
+mod scene;
 mod serve;
 mod servers;

@@ -11,6 +11,6 @@ mod wait;
 
 pub use command::{Ran, evenkeel, run};
 #[cfg(feature = "connectors")]
-pub use stack::{Stack, get, until_ok};
+pub use stack::{Stack, client, get, until_ok};
 #[cfg(feature = "connectors")]
 pub use wait::{PATIENCE, eventually, until};

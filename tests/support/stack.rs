@@ -1,21 +1,20 @@
 //! One test's own Postgres and NATS, with clients for both.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use async_nats::jetstream;
-use evenkeel::dev::{Launch, Server, free_port, start_nats, start_postgres};
+use evenkeel::dev::{Launch, Server, free_port, start_nats, start_postgres, temporary_folder};
 use itertools::Itertools;
 use nix::sys::signal::Signal;
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Type};
 use tempfile::TempDir;
 
-use super::{Ran, evenkeel, run, until};
+use super::{PATIENCE, Ran, evenkeel, run, until};
 
 pub struct Stack {
     pub db: PgPool,
@@ -32,9 +31,7 @@ impl Stack {
     }
 
     pub async fn with_nats_config(config: &str) -> Self {
-        let folder = TempDir::with_prefix("evenkeel-test-").unwrap();
-        // Under root, Postgres runs as another user.
-        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        let folder = temporary_folder().unwrap();
         // No test cuts the power, and the kernel keeps what a killed process wrote.
         let postgres = start_postgres(folder.path(), &["fsync=off"]).unwrap();
         let nats = start_nats(folder.path(), config).unwrap();
@@ -128,12 +125,16 @@ impl Drop for Stack {
     }
 }
 
-/// The status and body of a GET, or nothing if no answer came.
-pub async fn get(url: &str) -> Option<(u16, String)> {
+/// For plain HTTP on loopback.
+pub fn client() -> reqwest::Client {
     #[expect(deprecated, reason = "ring is the one provider that is built, and this is plain HTTP")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30));
-    let response = client.build().unwrap().get(url).send().await.ok()?;
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+}
+
+/// The status and body of a GET, or nothing if no answer came.
+pub async fn get(url: &str) -> Option<(u16, String)> {
+    let response = client().get(url).timeout(Duration::from_secs(30)).send().await.ok()?;
     Some((response.status().as_u16(), response.text().await.ok()?))
 }
 
