@@ -2,6 +2,8 @@
 
 #[cfg(feature = "server")]
 mod apply;
+#[cfg(feature = "server")]
+mod backtest;
 mod check;
 mod completions;
 #[cfg(feature = "connectors")]
@@ -87,6 +89,8 @@ enum Command {
     Test(test::Args),
     Replay(replay::Args),
     Simulate(Box<simulate::Args>),
+    #[cfg(feature = "server")]
+    Backtest(Box<backtest::Args>),
     #[cfg(feature = "connectors")]
     Connect(Box<connect::Args>),
     #[cfg(feature = "connectors")]
@@ -134,6 +138,8 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Simulate(args) => simulate::run(*args),
+        #[cfg(feature = "server")]
+        Command::Backtest(args) => backtest::run(*args),
         #[cfg(feature = "connectors")]
         Command::Connect(args) => connect::run(*args),
         #[cfg(feature = "connectors")]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use itertools::Itertools;
 
 use super::BadInput;
@@ -62,23 +62,27 @@ pub struct Study {
 }
 
 impl Study {
+    pub fn policies(&self) -> anyhow::Result<Vec<Policy>> {
+        Ok(files::read_policies(std::slice::from_ref(&self.policy))?
+            .into_iter()
+            .map(|found| found.policy)
+            .collect())
+    }
+
     /// The policy that `--target` names, or else the only one, or else the only one that `suits`.
-    pub fn policy(&self, suits: impl Fn(&Policy) -> bool) -> anyhow::Result<Policy> {
-        let found = files::read_policies(std::slice::from_ref(&self.policy))?;
-        let policies = || found.iter().map(|found| &found.policy);
+    pub fn choose<'a>(
+        &self,
+        policies: &'a [Policy],
+        suits: impl Fn(&Policy) -> bool,
+    ) -> Result<&'a Policy, BadInput> {
         let is_meant = |policy: &&Policy| match &self.target {
             Some(target) => policy.name() == target,
-            None => found.len() == 1 || suits(policy),
+            None => policies.len() == 1 || suits(policy),
         };
-        let Ok(policy) = policies().filter(is_meant).exactly_one() else {
-            let names = policies().map(Policy::name).take(20).join(", ");
-            return Err(BadInput(format!(
-                "pass --target with one of the policies in {}: {names}",
-                self.policy.display()
-            ))
-            .into());
-        };
-        Ok(policy.clone())
+        policies.iter().filter(is_meant).exactly_one().map_err(|_| {
+            let names = policies.iter().map(Policy::name).take(20).join(", ");
+            BadInput(format!("pass --target with one of the policies in {}: {names}", self.policy.display()))
+        })
     }
 
     pub fn present(&self, mut report: Report) -> anyhow::Result<()> {
@@ -95,29 +99,40 @@ impl Study {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let trace = trace::read(&args.trace, &args.reading)?;
-    let policy =
-        args.study.policy(|policy| matches!(policy, Policy::Pool(_)) == matches!(trace, Trace::Tasks(_)))?;
+    let (policies, trace) = (args.study.policies()?, trace::read(&args.trace, &args.reading)?);
+    let suits = |policy: &Policy| matches!(policy, Policy::Pool(_)) == matches!(trace, Trace::Tasks(_));
+    let policy = args.study.choose(&policies, suits)?;
     let (settings, name, file) = (&args.study.settings, policy.name(), args.trace.display());
-    let report = match (&policy, trace) {
+    let progress = Progress::on_stderr();
+    let report = match (policy, trace) {
         (Policy::Service(policy), Trace::Load(trace)) => {
-            service::simulate(policy, trace, &args.sampling, settings, &Progress::on_stderr())
+            service::simulate(policy, trace, &args.sampling, settings, &progress)
         }
         (Policy::Pool(policy), Trace::Tasks(trace)) => {
-            pool::simulate(policy, &trace, args.durations, settings, &Progress::on_stderr())
+            pool::simulate(policy, &trace, args.durations, settings, &progress)
         }
         (Policy::Service(_), Trace::Tasks(_)) => {
-            return Err(BadInput(format!(
+            bail!(BadInput(format!(
                 "{name} is a service and needs a trace of time and load, but {file} holds tasks"
-            ))
-            .into());
+            )))
         }
-        (Policy::Pool(_), Trace::Load(_)) => {
-            let needed = "a trace of tasks (arrival,duration,cpu_millis,memory_mib)";
-            return Err(
-                BadInput(format!("{name} is a pool and needs {needed}, but {file} holds load")).into()
-            );
+        (Policy::Pool(policy), Trace::Load(trace)) => {
+            let in_pool = policies.iter().filter_map(|other| match other {
+                Policy::Service(other) if other.pool.as_ref() == Some(name) && other.resources.is_some() => {
+                    Some(&**other)
+                }
+                _ => None,
+            });
+            let services: Vec<_> = in_pool.collect();
+            if services.is_empty() {
+                bail!(BadInput(format!(
+                    "{name} is a pool, and {file} holds load. Give a trace of tasks (arrival,duration,cpu_millis,memory_mib), \
+                     or add a service with `pool: {name}` and `resources` to the policy file"
+                )));
+            }
+            pool::simulate_services(policy, &services, &trace, &args.sampling, settings, &progress)
         }
     };
+    drop(progress);
     args.study.present(report.map_err(|mismatch| BadInput(mismatch.to_string()))?)
 }

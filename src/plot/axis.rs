@@ -97,15 +97,20 @@ impl Scale {
     pub fn describe(&self, place: f64) -> String {
         match self.kind {
             Kind::Clock => clock(place, "%Y-%m-%d %H:%M:%S UTC"),
-            Kind::Elapsed => match ((place - self.from) / DAY).floor() {
-                0.0 => Span::from_secs_f64(place - self.from).whole_seconds().to_string(),
-                days => {
-                    let rest = Span::from_secs_f64((place - self.from) % DAY).whole_seconds();
-                    if rest == Span::ZERO { format!("{days}d") } else { format!("{days}d{rest}") }
-                }
-            },
+            Kind::Elapsed => elapsed(Span::from_secs_f64(place - self.from)),
             Kind::Linear | Kind::Logarithmic => short(place),
         }
+    }
+}
+
+/// To the second, and in days where a [`Span`] would speak of months: `45d2h`.
+pub fn elapsed(span: Span) -> String {
+    let (days, rest) =
+        ((span.secs_f64() / DAY).floor(), Span::from_secs_f64(span.secs_f64() % DAY).whole_seconds());
+    match (days, rest) {
+        (0.0, _) => rest.to_string(),
+        (_, Span::ZERO) => format!("{days}d"),
+        _ => format!("{days}d{rest}"),
     }
 }
 

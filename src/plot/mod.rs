@@ -8,7 +8,7 @@ mod thin;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::axis::Scale;
-pub use self::axis::short;
+pub use self::axis::{elapsed, short};
 pub use self::thin::keep_peaks;
 use crate::core::time::Timestamp;
 

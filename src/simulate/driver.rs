@@ -9,12 +9,17 @@ use crate::core::number::Count;
 use crate::core::record::{Command, Decision, Record};
 use crate::core::time::Timestamp;
 
-#[derive(Default)]
 pub struct Driver {
     engine: Engine,
     log: Vec<Record>,
     /// Things that a user would see in the log and should hear of, each once.
     warnings: Vec<String>,
+}
+
+impl Default for Driver {
+    fn default() -> Self {
+        Self { engine: Engine::new().with_brief_holds(), log: Vec::new(), warnings: Vec::new() }
+    }
 }
 
 impl Driver {

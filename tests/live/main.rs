@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod backtest;
 mod browser;
 mod connectors;
 mod dashboard;

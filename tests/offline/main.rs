@@ -1,5 +1,6 @@
 //! Tests that need no servers.
 
+mod backtest;
 mod cli;
 mod files;
 mod histories;
@@ -9,3 +10,4 @@ mod messages;
 mod replay;
 mod scenarios;
 mod service_properties;
+mod simulate;

@@ -4,12 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use super::workload::{MOST_NODES, Workload, fits, fullness};
+use super::workload::{MOST_NODES, Workload, fullness};
 use crate::core::input::NodeState;
 use crate::core::time::Timestamp;
 use crate::simulate::settings::Scheduler;
 
-/// Tasks and nodes are known by their index.
+/// Tasks and nodes are known by their index. A task that is moved ends, and comes again.
 #[derive(Clone, Copy, Debug)]
 pub enum Happening {
     Waits { task: usize },
@@ -21,16 +21,14 @@ pub enum Happening {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Ready { node: usize },
-    Ends { task: usize, node: usize },
+    Ends { task: usize },
 }
 
 pub struct Node {
     pub group: usize,
     pub state: NodeState,
     pub room: Vec<f64>,
-    pub tasks: u32,
-    /// When it became ready, or its last task ended.
-    pub empty_since: Timestamp,
+    pub tasks: BTreeSet<usize>,
     fullness: f64,
 }
 
@@ -43,38 +41,32 @@ pub struct Cluster<'a> {
     /// How many of those each group has.
     pub sizes: Vec<u32>,
     pub pending: Vec<usize>,
-    pub ready: u32,
-    pub occupied: u32,
-    /// The sum of every node's fullness.
-    pub filled: f64,
-    arrived: usize,
-    running: usize,
-    last_end: Timestamp,
+    pub totals: Totals,
+    /// The node of each task that has arrived, while it has one.
+    places: Vec<Option<usize>>,
     events: BinaryHeap<Reverse<(Timestamp, Event)>>,
     news: Vec<Happening>,
 }
 
+#[derive(Default)]
+pub struct Totals {
+    pub ready: u32,
+    /// Nodes that have a task.
+    pub occupied: u32,
+    /// The sum of every node's fullness.
+    pub filled: f64,
+    /// Tasks that lost their node to a scale-in.
+    pub moved: usize,
+    ended: usize,
+    last_end: Timestamp,
+}
+
 impl<'a> Cluster<'a> {
     pub fn new(workload: &'a Workload, scheduler: Scheduler) -> Self {
-        let (nodes, live, pending, ready, occupied, filled) = Default::default();
-        let (arrived, running, last_end, events, news) = Default::default();
+        let (nodes, live, pending, totals, places, events, news) = Default::default();
         let sizes = vec![0; workload.groups.len()];
-        let mut cluster = Self {
-            workload,
-            scheduler,
-            nodes,
-            live,
-            sizes,
-            pending,
-            ready,
-            occupied,
-            filled,
-            arrived,
-            running,
-            last_end,
-            events,
-            news,
-        };
+        let mut cluster =
+            Self { workload, scheduler, nodes, live, sizes, pending, totals, places, events, news };
         for (index, group) in workload.groups.iter().enumerate() {
             (0..group.initial).for_each(|_| cluster.add_node(index, workload.start));
         }
@@ -84,14 +76,14 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn next_event(&self) -> Timestamp {
-        let arrival = self.workload.jobs.get(self.arrived).map_or(Timestamp::NEVER, |job| job.arrival);
+        let arrival =
+            self.workload.jobs.get(self.places.len()).map_or(Timestamp::NEVER, |job| job.task.arrival);
         self.events.peek().map_or(arrival, |Reverse((time, _))| arrival.min(*time))
     }
 
     /// When the last task of all ended, once it has.
     pub fn idle_since(&self) -> Option<Timestamp> {
-        (self.arrived == self.workload.jobs.len() && self.pending.is_empty() && self.running == 0)
-            .then_some(self.last_end)
+        (self.totals.ended == self.workload.jobs.len()).then_some(self.totals.last_end)
     }
 
     pub fn take_news(&mut self) -> Vec<Happening> {
@@ -105,17 +97,13 @@ impl<'a> Cluster<'a> {
             self.events.pop();
             match event {
                 Event::Ready { node } if self.nodes[node].state == NodeState::Starting => {
-                    (self.nodes[node].state, self.nodes[node].empty_since) = (NodeState::Ready, now);
-                    self.ready += 1;
-                    self.news.push(Happening::Node { node, state: NodeState::Ready });
+                    self.enter(node, NodeState::Ready);
                     opened.insert(node);
                 }
                 Event::Ready { .. } => {}
-                Event::Ends { task, node } => {
-                    self.load(node, task, -1, now);
-                    (self.running, self.last_end) = (self.running - 1, now);
-                    self.news.push(Happening::Ends { task });
-                    opened.insert(node);
+                Event::Ends { task } => {
+                    opened.extend(self.end(task));
+                    (self.totals.ended, self.totals.last_end) = (self.totals.ended + 1, now);
                 }
             }
         }
@@ -125,77 +113,118 @@ impl<'a> Cluster<'a> {
                 .retain(|&task| self.choose(task, &opened).map(|node| self.start(task, node, now)).is_none());
             self.pending = pending;
         }
-        while self.workload.jobs.get(self.arrived).is_some_and(|job| job.arrival <= now) {
-            let task = self.arrived;
-            self.arrived += 1;
-            if let Some(node) = self.choose(task, &self.live) {
-                self.start(task, node, now);
-            } else {
-                self.pending.push(task);
-                self.news.push(Happening::Waits { task });
+        while let Some(job) = self.workload.jobs.get(self.places.len()).filter(|job| job.task.arrival <= now)
+        {
+            let task = self.places.len();
+            self.places.push(None);
+            if job.is_movable() {
+                self.events.push(Reverse((now + job.task.duration, Event::Ends { task })));
             }
+            self.submit(task, now);
         }
     }
 
-    /// Shrinking takes the nodes in `remove`, then the newest. One that has tasks always stays.
+    /// Shrinking takes the nodes in `remove`, then the newest empty ones. A node with a task that
+    /// cannot move always stays.
     pub fn resize(&mut self, group: usize, to: u32, remove: &[usize], now: Timestamp) {
         for _ in self.sizes[group]..to.min(MOST_NODES) {
             self.add_node(group, now + self.workload.groups[group].startup);
         }
-        let candidates: Vec<_> = remove.iter().chain(self.live.iter().rev()).copied().collect();
-        for node in candidates {
-            let Node { group: own, tasks, state, .. } = self.nodes[node];
-            if self.sizes[group] > to && own == group && tasks == 0 && self.live.remove(&node) {
+        let empty = self.live.iter().rev().filter(|node| self.nodes[**node].tasks.is_empty());
+        let mut evicted = Vec::new();
+        for node in remove.iter().chain(empty).copied().collect::<Vec<_>>() {
+            let Node { group: own, tasks, .. } = &self.nodes[node];
+            let can_go = *own == group && tasks.iter().all(|task| self.workload.jobs[*task].is_movable());
+            if self.sizes[group] > to && can_go && self.live.remove(&node) {
+                for task in tasks.clone() {
+                    self.end(task);
+                    evicted.push(task);
+                }
                 self.sizes[group] -= 1;
-                self.ready -= u32::from(state == NodeState::Ready);
-                self.nodes[node].state = NodeState::Gone;
-                self.news.push(Happening::Node { node, state: NodeState::Gone });
+                self.enter(node, NodeState::Gone);
             }
         }
+        self.totals.moved += evicted.len();
+        evicted.into_iter().for_each(|task| self.submit(task, now));
     }
 
     fn add_node(&mut self, group: usize, ready_at: Timestamp) {
-        let (node, state, room) =
-            (self.nodes.len(), NodeState::Starting, self.workload.groups[group].capacity.clone());
-        self.nodes.push(Node { group, state, room, tasks: 0, empty_since: ready_at, fullness: 0.0 });
+        let (node, room) = (self.nodes.len(), self.workload.groups[group].capacity.clone());
+        self.nodes.push(Node {
+            group,
+            state: NodeState::Starting,
+            room,
+            tasks: BTreeSet::new(),
+            fullness: 0.0,
+        });
         self.live.insert(node);
         self.sizes[group] += 1;
         self.events.push(Reverse((ready_at, Event::Ready { node })));
+        self.enter(node, NodeState::Starting);
+    }
+
+    fn enter(&mut self, node: usize, state: NodeState) {
+        let before = std::mem::replace(&mut self.nodes[node].state, state);
+        self.totals.ready += u32::from(state == NodeState::Ready);
+        self.totals.ready -= u32::from(before == NodeState::Ready);
         self.news.push(Happening::Node { node, state });
     }
 
+    fn submit(&mut self, task: usize, now: Timestamp) {
+        if let Some(node) = self.choose(task, &self.live) {
+            self.start(task, node, now);
+        } else {
+            self.pending.push(task);
+            self.news.push(Happening::Waits { task });
+        }
+    }
+
     fn choose(&self, task: usize, among: &BTreeSet<usize>) -> Option<usize> {
-        let needs = &self.workload.jobs[task].needs;
-        let has_room = |node: &usize| {
-            self.nodes[*node].state == NodeState::Ready && fits(needs, &self.nodes[*node].room)
+        let has_room = |node: &Node| {
+            node.state == NodeState::Ready && self.workload.jobs[task].fits(node.group, &node.room)
         };
         let sign = if self.scheduler == Scheduler::Pack { -1.0 } else { 1.0 };
         let rank = |node: &usize| sign * self.nodes[*node].fullness;
-        among.iter().copied().filter(has_room).min_by(|a, b| rank(a).total_cmp(&rank(b)))
+        among
+            .iter()
+            .copied()
+            .filter(|node| has_room(&self.nodes[*node]))
+            .min_by(|a, b| rank(a).total_cmp(&rank(b)))
     }
 
     fn start(&mut self, task: usize, node: usize, now: Timestamp) {
-        self.load(node, task, 1, now);
-        self.running += 1;
-        self.events.push(Reverse((now + self.workload.jobs[task].duration, Event::Ends { task, node })));
+        let job = &self.workload.jobs[task];
+        if !job.is_movable() {
+            self.events.push(Reverse((now + job.task.duration, Event::Ends { task })));
+        }
+        self.totals.occupied += u32::from(self.nodes[node].tasks.is_empty());
+        self.nodes[node].tasks.insert(task);
+        self.places[task] = Some(node);
+        self.take_room(node, &job.needs, 1.0);
         self.news.push(Happening::Runs { task, node });
     }
 
-    /// Puts a task on a node, or with a `sign` of -1 takes it off.
-    fn load(&mut self, node: usize, task: usize, sign: i32, now: Timestamp) {
+    /// Returns the node that it leaves.
+    fn end(&mut self, task: usize) -> Option<usize> {
+        self.news.push(Happening::Ends { task });
+        let Some(node) = self.places[task].take() else {
+            self.pending.retain(|waiting| *waiting != task);
+            return None;
+        };
+        self.nodes[node].tasks.remove(&task);
+        self.totals.occupied -= u32::from(self.nodes[node].tasks.is_empty());
+        self.take_room(node, &self.workload.jobs[task].needs, -1.0);
+        Some(node)
+    }
+
+    fn take_room(&mut self, node: usize, needs: &[f64], sign: f64) {
         let node = &mut self.nodes[node];
         let capacity = &self.workload.groups[node.group].capacity;
-        self.occupied += u32::from(node.tasks == 0);
-        node.tasks = node.tasks.saturating_add_signed(sign);
-        for (room, need) in node.room.iter_mut().zip(&self.workload.jobs[task].needs) {
-            *room = (*room - f64::from(sign) * need).max(0.0);
-        }
-        if node.tasks == 0 {
-            // This also clears what rounding has left.
-            node.room.clone_from(capacity);
-            (self.occupied, node.empty_since) = (self.occupied - 1, now);
+        for ((room, need), all) in node.room.iter_mut().zip(needs).zip(capacity) {
+            // An empty node starts afresh, so that rounding does not build up.
+            *room = if node.tasks.is_empty() { *all } else { (*room - sign * need).max(0.0) };
         }
         let full = fullness(capacity.iter().zip(&node.room).map(|(all, room)| all - room), capacity);
-        self.filled += full - std::mem::replace(&mut node.fullness, full);
+        self.totals.filled += full - std::mem::replace(&mut node.fullness, full);
     }
 }

@@ -2,24 +2,28 @@
 
 mod autoscaler;
 mod cluster;
+mod history;
 mod meter;
 mod ours;
+mod sources;
 mod workload;
 
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 
 use self::autoscaler::ClusterAutoscaler;
 use self::cluster::{Cluster, Happening};
+pub use self::history::History;
 use self::meter::Meter;
-pub use self::workload::Durations;
-use self::workload::Workload;
+pub use self::sources::Durations;
+use self::workload::{Job, Workload};
 use super::report::{Change, Course, Kind, OURS, Run, Score};
+use super::service::{self, Sampling};
 use super::{Mismatch, Progress, Report, Settings, sweep};
 use crate::core::name::Name;
 use crate::core::number::{Amount, Measure};
-use crate::core::policy::{Mode, PoolPolicy};
+use crate::core::policy::{Mode, PoolPolicy, ServicePolicy};
 use crate::core::time::{Span, Timestamp};
-use crate::trace::TaskTrace;
+use crate::trace::{LoadTrace, TaskTrace};
 
 /// How long a run goes on after its last task, so that nodes which linger are paid for.
 const TAIL: Span = Span::minutes(30);
@@ -42,6 +46,7 @@ trait Controller {
     fn act(&mut self, cluster: &Cluster<'_>, news: &[Happening], now: Timestamp) -> Vec<Order>;
 }
 
+/// Runs `policy` on a trace of batch tasks.
 pub fn simulate(
     policy: &PoolPolicy,
     trace: &TaskTrace,
@@ -49,7 +54,46 @@ pub fn simulate(
     settings: &Settings,
     progress: &Progress,
 ) -> Result<Report, Mismatch> {
-    Study::new(policy, Workload::of_trace(policy, trace, durations, settings)?, settings, progress)?.report()
+    Study::new(policy, sources::of_trace(policy, trace, durations, settings)?, settings, progress)?
+        .report(None)
+}
+
+/// Runs `policy` under services that each follow a trace of load. They are run first and alone,
+/// so their counts do not depend on how long their tasks wait.
+pub fn simulate_services(
+    policy: &PoolPolicy,
+    services: &[&ServicePolicy],
+    trace: &LoadTrace,
+    sampling: &Sampling,
+    settings: &Settings,
+    progress: &Progress,
+) -> Result<Report, Mismatch> {
+    let alone =
+        Settings { capacity: settings.capacity, item_time: settings.item_time, ..Settings::default() };
+    let mut tasks = Vec::new();
+    for policy in services {
+        let report = service::simulate(policy, trace.clone(), sampling, &alone, progress)?;
+        sources::add_service(&mut tasks, policy, &report.runs[0].course.counts, trace.end())?;
+    }
+    let mut workload = Workload::new(policy, tasks, Some((trace.start(), trace.end())), settings)?;
+    let names = services.iter().map(|policy| &policy.service).join(", ");
+    workload
+        .notes
+        .push(format!("The tasks are those that the trace's load makes {names} start. They can be moved."));
+    workload.notes.extend(trace.notes.iter().cloned());
+    workload.dated = trace.dated;
+    Study::new(policy, workload, settings, progress)?.report(None)
+}
+
+/// Runs `policy` on the tasks that the pool really had.
+pub fn backtest(
+    policy: &PoolPolicy,
+    history: History,
+    settings: &Settings,
+    progress: &Progress,
+) -> Result<Report, Mismatch> {
+    let study = Study::new(policy, history.workload(policy, settings)?, settings, progress)?;
+    study.report(Some(history.recorded(&study.workload, study.scored_from)))
 }
 
 struct Study<'a> {
@@ -71,7 +115,7 @@ impl<'a> Study<'a> {
         Ok(Self { policy, workload, scored_from, settings, progress })
     }
 
-    fn report(&self) -> Result<Report, Mismatch> {
+    fn report(&self, recorded: Option<Run>) -> Result<Report, Mismatch> {
         let Settings { compare, tune, unneeded_time, .. } = *self.settings;
         let variants = if tune { self.variants() } else { Vec::new() };
         let swept_models: Vec<_> =
@@ -86,7 +130,7 @@ impl<'a> Study<'a> {
         tuning
             .extend(sweep::in_parallel(&swept_models, |unneeded| self.run_model(*unneeded).without_course()));
 
-        let runs: Vec<_> = [ours].into_iter().chain(model).collect();
+        let runs: Vec<_> = recorded.into_iter().chain([ours]).chain(model).collect();
         let ends = runs.iter().filter_map(|run| run.course.counts.last()).map(|counts| counts.time);
         let notes =
             self.workload.notes.iter().cloned().chain(self.settings.notes(self.policy.mode == Mode::Shadow));
@@ -94,7 +138,7 @@ impl<'a> Study<'a> {
             target: self.policy.pool.clone(),
             kind: Kind::Pool,
             from: self.workload.start,
-            to: ends.fold(self.workload.end + TAIL, Timestamp::max),
+            to: ends.fold(self.workload.end, Timestamp::max),
             dated: self.workload.dated,
             notes: notes.chain(warnings).collect(),
             runs,
@@ -125,7 +169,7 @@ impl<'a> Study<'a> {
     }
 
     fn run(&self, controller: &mut dyn Controller) -> (Score, Course, Option<String>) {
-        let Workload { start, end, groups, .. } = &self.workload;
+        let Workload { start, end, groups, is_cut_off, .. } = &self.workload;
         let mut cluster = Cluster::new(&self.workload, self.settings.scheduler);
         let (mut meter, mut progress) = (Meter::new(self.scored_from), self.progress.start_run(*start, *end));
         let (mut now, mut last_news) = (*start, *start);
@@ -152,6 +196,7 @@ impl<'a> Study<'a> {
                 }
             }
             let stop = match cluster.idle_since() {
+                _ if *is_cut_off => *end,
                 Some(since) => since.max(*end) + TAIL,
                 None if cluster.next_event() == Timestamp::NEVER => last_news + PATIENCE,
                 None => Timestamp::NEVER,
@@ -160,8 +205,10 @@ impl<'a> Study<'a> {
             progress.reach(now);
             if now >= stop {
                 let stranded = cluster.pending.len();
-                let warning = (stranded > 0).then(|| format!("{stranded} tasks never got a node."));
-                let (score, course) = meter.finish(&cluster, stop);
+                let warning =
+                    (stranded > 0).then(|| format!("{stranded} tasks still had no node at the end."));
+                let (mut score, course) = meter.finish(stop);
+                score.moved = self.workload.jobs.iter().any(Job::is_movable).then_some(cluster.totals.moved);
                 return (score, course, warning);
             }
         }

@@ -1,10 +1,15 @@
 //! The real core, told of tasks and nodes as a connector would tell it.
 
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
 use super::cluster::{Cluster, Happening};
-use super::workload::{Durations, Workload};
+use super::workload::{Role, Task, Workload};
 use super::{Controller, Order};
 use crate::core::input::{Input, Inventory, NodeNews, TaskNews, TaskState};
-use crate::core::name::Name;
+use crate::core::limits;
+use crate::core::name::{Name, Text};
 use crate::core::policy::{Mode, Policy, PoolPolicy};
 use crate::core::record::Command;
 use crate::core::time::Timestamp;
@@ -14,27 +19,26 @@ pub struct Core {
     driver: Driver,
     pool: Name,
     groups: Vec<Name>,
-    /// The target that all tasks belong to.
-    work: Name,
+    /// The live tasks. One that is moved gets a new name, as on a real platform.
+    names: BTreeMap<usize, Text>,
+    named: usize,
+    /// The live tasks of each service that declares its demand.
+    declared: BTreeMap<Name, u32>,
 }
 
 impl Core {
     pub fn new(policy: &PoolPolicy, workload: &Workload) -> Self {
         let (mut driver, pool, start) = (Driver::default(), policy.pool.clone(), workload.start);
         let mode = if policy.mode == Mode::Shadow { Mode::Active } else { policy.mode };
-        driver.tell(
-            &pool,
-            Input::Policy(Some(Policy::Pool(PoolPolicy { mode, ..policy.clone() }.into()))),
-            start,
-        );
+        let policy = Policy::Pool(PoolPolicy { mode, ..policy.clone() }.into());
+        driver.tell(&pool, Input::Policy(Some(policy)), start);
         let nothing = Inventory { tasks: Some(Vec::new()), nodes: Some(Vec::new()), ..Inventory::default() };
         driver.tell(&pool, Input::Inventory(nothing.into()), start);
         let groups: Vec<_> = workload.groups.iter().map(|group| Name::of_group(&pool, &group.name)).collect();
         for (target, group) in groups.iter().zip(&workload.groups) {
             driver.observed(target, group.initial, start);
         }
-        let work = if pool.as_str() == "tasks" { "jobs" } else { "tasks" };
-        Self { driver, pool, groups, work: work.parse().expect("a word is a valid name") }
+        Self { driver, pool, groups, names: BTreeMap::new(), named: 0, declared: BTreeMap::new() }
     }
 
     /// The core's warnings.
@@ -43,36 +47,52 @@ impl Core {
     }
 
     fn tell(&mut self, cluster: &Cluster<'_>, happening: Happening, now: Timestamp) {
-        let workload = cluster.workload;
-        let (task, state, node) = match happening {
+        let (index, state, node) = match happening {
             Happening::Waits { task } => (task, TaskState::Pending, None),
             Happening::Runs { task, node } => (task, TaskState::Running, Some(numbered('n', node))),
             Happening::Ends { task } => (task, TaskState::Stopped, None),
             Happening::Node { node, state } => {
-                let group = Some(workload.groups[cluster.nodes[node].group].name.clone());
-                let news = NodeNews {
-                    node: numbered('n', node),
-                    group,
-                    state,
-                    resources: None,
-                    labels: None,
-                    revision: None,
-                };
+                let (resources, labels, revision) = Default::default();
+                let group = Some(cluster.workload.groups[cluster.nodes[node].group].name.clone());
+                let news = NodeNews { node: numbered('n', node), group, state, resources, labels, revision };
                 return self.driver.tell(&self.pool, Input::Node(news.into()), now);
             }
         };
-        let job = &workload.jobs[task];
+        let task = &cluster.workload.jobs[index].task;
+        let known = self.names.remove(&index);
+        let change = i32::from(state.is_live()) - i32::from(known.is_some());
+        let name = known.unwrap_or_else(|| numbered('t', self.named));
+        self.named += 1;
+        self.names.extend(state.is_live().then(|| (index, name.clone())));
+        if task.role == (Role::Service { declared: true }) && change != 0 {
+            self.declare(task, change, now);
+        }
         let news = TaskNews {
-            task: numbered('t', task),
+            task: name,
             state: Some(state),
             pool: Some(self.pool.clone()),
             node,
-            resources: Some(workload.named(&job.needs)),
-            duration: (workload.durations == Durations::Declared).then_some(job.duration),
-            movable: Some(false),
+            resources: Some(task.resources.clone()),
+            requires: task.requires.clone(),
+            duration: if let Role::Batch { stated } = task.role { stated } else { None },
+            movable: Some(cluster.workload.jobs[index].is_movable()),
             ..TaskNews::default()
         };
-        self.driver.tell(&self.work, Input::Task(news.into()), now);
+        self.driver.tell(&task.target, Input::Task(news.into()), now);
+    }
+
+    /// The service's count is given, so its policy only says what its tasks need.
+    fn declare(&mut self, task: &Task, change: i32, now: Timestamp) {
+        let count = self.declared.entry(task.target.clone()).or_insert_with(|| {
+            let policy = json!({
+                "service": task.target, "min": 0, "max": limits::COUNT, "mode": "shadow",
+                "pool": self.pool, "resources": task.resources, "requires": task.requires,
+            });
+            self.driver.tell(&task.target, Input::Policy(Policy::from_value(&policy).ok()), now);
+            0
+        });
+        *count = count.saturating_add_signed(change);
+        self.driver.observed(&task.target, *count, now);
     }
 
     fn order(&self, command: Command) -> Option<Order> {

@@ -2,7 +2,7 @@
 
 use super::{Kind, Run, Score};
 use crate::core::time::Span;
-use crate::plot::short;
+use crate::plot::{elapsed, short};
 
 pub struct Grid {
     pub header: Vec<&'static str>,
@@ -13,7 +13,7 @@ pub struct Grid {
 
 type Column = (&'static str, fn(&Score) -> Option<String>);
 
-const FIGURES: [Column; 10] = [
+const FIGURES: [Column; 11] = [
     ("node-hours", |score| score.node_hours.map(amount)),
     ("idle", |score| score.idle_node_hours.map(amount)),
     ("shortfall", |score| score.shortfall.map(percent)),
@@ -22,6 +22,7 @@ const FIGURES: [Column; 10] = [
     ("p95 wait", |score| score.wait.map(|wait| seconds(wait.p95))),
     ("max wait", |score| score.wait.map(|wait| seconds(wait.max))),
     ("peak", |score| Some(score.peak.to_string())),
+    ("moved", |score| score.moved.map(|moved| moved.to_string())),
     ("commands", |score| Some(score.commands.to_string())),
     ("reversals", |score| Some(score.reversals.to_string())),
 ];
@@ -62,6 +63,6 @@ pub fn percent(share: f64) -> String {
 pub fn seconds(seconds: f64) -> String {
     match seconds {
         ..600.0 => format!("{}s", short(seconds)),
-        _ => Span::minutes((seconds / 60.0).round() as i64).to_string(),
+        _ => elapsed(Span::minutes((seconds / 60.0).round() as i64)),
     }
 }

@@ -29,7 +29,8 @@ impl Render for Grid {
 impl Report {
     pub fn html(&self) -> String {
         let body = html! {
-            h1 { (self.heading()) }
+            h1 { (self.target) }
+            p.faint { "Simulated over " (self.period()) }
             (Grid::of(&self.runs, self.kind))
             ul.faint { @for note in &self.notes { li { (note) } } }
             @if !self.tuning.is_empty() {
@@ -45,7 +46,7 @@ impl Report {
                 @if !run.model && !run.course.changes.is_empty() { (self.command_list(run)) }
             }
         };
-        plot::page(&format!("evenkeel: {}", self.heading()), html! {}, body).into_string()
+        plot::page(&format!("{} · evenkeel", self.target), html! {}, body).into_string()
     }
 
     fn plot(&self, title: &str) -> Plot {

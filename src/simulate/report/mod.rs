@@ -12,6 +12,7 @@ use super::waits::Wait;
 use crate::core::name::Name;
 use crate::core::record::Direction;
 use crate::core::time::Timestamp;
+use crate::plot::{elapsed, short};
 
 /// The name of runs of the real core.
 pub(super) const OURS: &str = "evenkeel";
@@ -77,6 +78,8 @@ pub struct Score {
     /// The share of the time with load above capacity.
     pub time_short: Option<f64>,
     pub wait: Option<Wait>,
+    /// Tasks that lost their node to a scale-in.
+    pub moved: Option<usize>,
     pub commands: usize,
     /// Commands in the other direction than the one before.
     pub reversals: usize,
@@ -166,20 +169,13 @@ impl Report {
         self.runs.iter().find(|run| run.name == OURS)
     }
 
-    fn heading(&self) -> String {
-        let length = (self.to - self.from).whole_seconds();
-        match self.dated {
-            true => format!("{}, for {length} from {}", self.target, self.from.whole_seconds()),
-            false => format!("{}, for {length}", self.target),
-        }
+    fn period(&self) -> String {
+        let length = elapsed(self.to - self.from);
+        if self.dated { format!("{length} from {}", self.when(self.from)) } else { length }
     }
 
     fn when(&self, time: Timestamp) -> String {
-        if self.dated {
-            time.whole_seconds().to_string()
-        } else {
-            (time - self.from).whole_seconds().to_string()
-        }
+        if self.dated { time.whole_seconds().to_string() } else { elapsed(time - self.from) }
     }
 
     fn harm_name(&self) -> &'static str {
@@ -192,7 +188,7 @@ impl Report {
             return Vec::new();
         };
         let swept = || self.tuning.iter().filter(|run| run.name == OURS);
-        let less = |new: f64, old: f64| format!("{}%", crate::plot::short((1.0 - new / old) * 100.0));
+        let less = |new: f64, old: f64| format!("{}%", short((1.0 - new / old) * 100.0));
         let cheaper = swept().find(|run| run.score.harm() <= now.harm() && run.score.cost < now.cost);
         let safer = swept().rfind(|run| run.score.cost <= now.cost && run.score.harm() < now.harm());
         let harm = self.harm_name();

@@ -30,7 +30,7 @@ impl fmt::Display for Report {
             }
             writeln!(f)?;
         }
-        writeln!(f, "{}\n\n{}\n", self.heading(), Grid::of(&self.runs, self.kind))?;
+        writeln!(f, "{}, over {}\n\n{}\n", self.target, self.period(), Grid::of(&self.runs, self.kind))?;
         if !self.tuning.is_empty() {
             writeln!(
                 f,

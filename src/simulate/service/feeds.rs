@@ -30,6 +30,16 @@ pub struct Feed {
     pub per_task: f64,
     /// What a peer would be set to.
     pub peer_target: f64,
+    /// How long before its time an average may have been measured.
+    pub lag: Span,
+    /// Samples whose sources are tasks are added up.
+    pub sums_tasks: bool,
+}
+
+impl Feed {
+    fn new(source: Option<(Name, Lens)>, shape: Shape, per_task: f64) -> Self {
+        Self { source, shape, per_task, peer_target: per_task, lag: Span::minutes(1), sums_tasks: false }
+    }
 }
 
 /// One feed for each metric. The first is the load's: a queue's, else a forecast's, else the first
@@ -44,21 +54,20 @@ pub fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
     }
     let per_task =
         settings.capacity.unwrap_or(if peak > 0.0 { peak / f64::from(policy.max.0.max(1)) } else { 1.0 });
-    vec![Feed { source: None, shape: Shape::Total, per_task, peer_target: per_task * USUAL_UTILIZATION }]
+    vec![Feed { peer_target: per_task * USUAL_UTILIZATION, ..Feed::new(None, Shape::Total, per_task) }]
 }
 
 fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<Feed> {
     let Some((metric, lens)) = check.signal() else { return Vec::new() };
-    let feed = |metric: &Name, shape, per_task| Feed {
-        source: Some((metric.clone(), lens)),
-        shape,
-        per_task,
-        peer_target: per_task,
-    };
+    let feed = |metric: &Name, shape, per_task| Feed::new(Some((metric.clone(), lens)), shape, per_task);
     match check {
         Check::Total(total) => vec![feed(metric, Shape::Total, total.per_task.0)],
         Check::Exact(_) => vec![feed(metric, Shape::Total, 1.0)],
-        Check::Average(average) => vec![feed(metric, Shape::Average, average.target.0)],
+        Check::Average(average) => vec![Feed {
+            lag: average.lag(),
+            sums_tasks: true,
+            ..feed(metric, Shape::Average, average.target.0)
+        }],
         Check::Forecast(forecast) => {
             let full = forecast.per_task.0;
             vec![Feed { peer_target: full * USUAL_UTILIZATION, ..feed(metric, Shape::Total, full) }]

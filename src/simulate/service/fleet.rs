@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use crate::core::time::{Span, Timestamp};
+use crate::simulate::report::Counts;
 
 #[derive(Debug)]
 pub struct Fleet {
@@ -17,6 +18,10 @@ pub struct Fleet {
 impl Fleet {
     pub fn new(count: u32, startup: Span) -> Self {
         Self { desired: count, running: count, startup, starting: VecDeque::new() }
+    }
+
+    pub fn counts(&self, time: Timestamp) -> Counts {
+        Counts { time, desired: self.desired, running: self.running }
     }
 
     pub fn next_ready(&self) -> Timestamp {

@@ -113,6 +113,7 @@ impl<'a> Meter<'a> {
     pub fn finish(mut self) -> (Score, Course) {
         let World { scored_from, is_queue, workload: super::Workload { load, .. }, .. } = self.world;
         self.advance(load.end());
+        self.course.changes.retain(|change| change.time >= self.world.workload.shown_from);
         let mut score = Score { cost: self.task_seconds / 3600.0, ..self.course.score(*scored_from) };
         if *is_queue {
             score.wait = Some(self.queue.finish((load.end() - load.start()).secs_f64()));

@@ -1,7 +1,9 @@
 //! A service, or a queue's workers, under a load.
 
+mod backtest;
 mod feeds;
 mod fleet;
+mod history;
 mod meter;
 mod ours;
 mod peers;
@@ -10,7 +12,9 @@ mod run;
 mod sampling;
 mod tuning;
 
+pub use self::backtest::backtest;
 use self::feeds::{Feed, Shape};
+pub use self::history::History;
 use self::peers::Peer;
 use self::run::{Probe, World};
 pub use self::sampling::Sampling;
@@ -19,7 +23,7 @@ use super::{Mismatch, Progress, Report, Settings, sweep};
 use crate::core::input::Accepted;
 use crate::core::number::{Figure, tasks_for};
 use crate::core::policy::{Mode, ServicePolicy};
-use crate::core::time::Span;
+use crate::core::time::{Span, Timestamp};
 use crate::trace::LoadTrace;
 
 const DEFAULT_STARTUP: Span = Span::minutes(1);
@@ -36,6 +40,8 @@ struct Workload {
     /// What is known of the platform beyond the policy and the settings.
     startup: Option<Span>,
     initial: Option<u32>,
+    /// What lies before this is only there to learn from.
+    shown_from: Timestamp,
 }
 
 /// Runs `policy` on a trace of load; for a queue, of arrivals a second.
@@ -65,7 +71,7 @@ impl<'a> Study<'a> {
         progress: &'a Progress,
     ) -> Result<Self, Mismatch> {
         let Workload { load, feeds, .. } = &workload;
-        let scored_from = settings.scored_from(load.start(), load.end())?;
+        let scored_from = settings.scored_from(workload.shown_from, load.end())?;
         let is_queue = feeds[0].shape == Shape::Backlog;
         let per_task = feeds::load_per_task(&feeds[0], policy, settings);
         let needed = tasks_for(load.samples[0].1, per_task).clamp(policy.min(), policy.max.0);
@@ -108,7 +114,7 @@ impl<'a> Study<'a> {
         Ok(Report {
             target: world.target.clone(),
             kind: if world.is_queue { Kind::Queue } else { Kind::Service },
-            from: load.start(),
+            from: world.workload.shown_from,
             to: load.end(),
             dated: load.dated,
             notes,

@@ -9,7 +9,7 @@ use super::meter::Meter;
 use crate::core::name::Name;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::Progress;
-use crate::simulate::report::{Change, Counts, Course, Score};
+use crate::simulate::report::{Change, Course, Score};
 
 /// A moment at which one feed is measured.
 #[derive(Clone, Copy, Debug)]
@@ -60,12 +60,11 @@ impl World {
         let (mut probes, mut on_the_way) = (probes.iter().peekable(), VecDeque::new());
         let (mut now, end) = (load.start(), load.end());
         let mut progress = progress.start_run(now, end);
-        let counts = |fleet: &Fleet, time| Counts { time, desired: fleet.desired, running: fleet.running };
-        meter.count(counts(&fleet, now));
+        meter.count(fleet.counts(now));
         while now < end {
             if fleet.next_ready() <= now {
                 fleet.ripen(now);
-                meter.count(counts(&fleet, now));
+                meter.count(fleet.counts(now));
             }
             while let Some(probe) = probes.next_if(|probe| probe.time <= now) {
                 on_the_way.push_back((now + *delay, self.measure(probe, fleet.running, &mut meter)));
@@ -82,7 +81,7 @@ impl World {
                     reason,
                 });
                 fleet.scale(to, now);
-                meter.count(counts(&fleet, now));
+                meter.count(fleet.counts(now));
             }
             let next_news =
                 [probes.peek().map(|probe| probe.time), on_the_way.front().map(|(time, _)| *time)];

@@ -80,6 +80,7 @@ impl Sampling {
         let pace = format!("Samples come every {interval} (--interval), {} late (--delay).", self.delay);
         load.notes.insert(0, format!("{meaning}{others}. {pace}"));
         Ok(Workload {
+            shown_from: load.start(),
             load,
             feeds,
             probes,
