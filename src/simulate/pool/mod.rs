@@ -6,9 +6,10 @@ mod history;
 mod meter;
 mod ours;
 mod sources;
+mod tuning;
 mod workload;
 
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 
 use self::autoscaler::ClusterAutoscaler;
 use self::cluster::{Cluster, Happening};
@@ -20,7 +21,6 @@ use super::report::{Change, Course, Kind, OURS, Run, Score};
 use super::service::{self, Sampling};
 use super::{Mismatch, Progress, Report, Settings, sweep};
 use crate::core::name::Name;
-use crate::core::number::{Amount, Measure};
 use crate::core::policy::{Mode, PoolPolicy, ServicePolicy};
 use crate::core::time::{Span, Timestamp};
 use crate::trace::{LoadTrace, TaskTrace};
@@ -117,7 +117,7 @@ impl<'a> Study<'a> {
 
     fn report(&self, recorded: Option<Run>) -> Result<Report, Mismatch> {
         let Settings { compare, tune, unneeded_time, .. } = *self.settings;
-        let variants = if tune { self.variants() } else { Vec::new() };
+        let variants = if tune { tuning::variants(self.policy, &self.workload) } else { Vec::new() };
         let swept_models: Vec<_> =
             [0, 1, 2, 5, 10, 20].map(Span::minutes).into_iter().filter(|_| tune && compare).collect();
         self.progress.expect_runs(1 + usize::from(compare) + variants.len() + swept_models.len());
@@ -130,7 +130,8 @@ impl<'a> Study<'a> {
         tuning
             .extend(sweep::in_parallel(&swept_models, |unneeded| self.run_model(*unneeded).without_course()));
 
-        let runs: Vec<_> = recorded.into_iter().chain([ours]).chain(model).collect();
+        let matched = model.as_ref().and_then(|model| self.match_wait(&ours, model));
+        let runs: Vec<_> = recorded.into_iter().chain([ours]).chain(matched).chain(model).collect();
         let ends = runs.iter().filter_map(|run| run.course.counts.last()).map(|counts| counts.time);
         let notes =
             self.workload.notes.iter().cloned().chain(self.settings.notes(self.policy.mode == Mode::Shadow));
@@ -149,7 +150,7 @@ impl<'a> Study<'a> {
     }
 
     fn run_policy(&self, policy: &PoolPolicy, setting: String) -> (Run, Vec<String>) {
-        let mut core = ours::Core::new(policy, &self.workload);
+        let mut core = ours::Core::new(policy, &self.workload, self.settings.startup);
         let (score, course, warning) = self.run(&mut core);
         (
             Run { name: OURS, model: false, setting, score, course },
@@ -214,23 +215,15 @@ impl<'a> Study<'a> {
         }
     }
 
-    /// The settings that `--tune` tries, each with the words that say what to change.
-    fn variants(&self) -> Vec<(String, PoolPolicy)> {
-        let startup = self.workload.groups.iter().map(|group| group.startup).max().unwrap_or_default();
-        let eager = [
-            (1.0, Span::ZERO),
-            (1.0, Span::minutes(1)),
-            (1.0, Span::minutes(5)),
-            (0.8, Span::ZERO),
-            (0.6, Span::ZERO),
-        ];
-        let variant = |((utilization, slack), debounce): ((f64, Span), Span)| {
-            let mut policy = self.policy.clone();
-            (policy.utilization, policy.start_within) = (Some(Measure(utilization)), Some(startup + slack));
-            (policy.down.debounce, policy.down.step) = (Some(debounce), Some(Amount::Percent(100.0)));
-            let down = format!("down: {{debounce: {debounce}, step: 100%}}");
-            (format!("utilization: {utilization}, start_within: {}, {down}", startup + slack), policy)
-        };
-        iproduct!(eager, [0, 2, 5, 15].map(Span::minutes)).map(variant).collect()
+    /// The first setting, from thrifty to lavish, whose waits are no longer than `model`'s. `None`
+    /// where those of `ours` already are, or no setting's.
+    fn match_wait(&self, ours: &Run, model: &Run) -> Option<Run> {
+        let is_as_quick = |run: &Run| run.score.harm() <= model.score.harm();
+        let ladder = tuning::ladder(self.policy, &self.workload).into_iter().filter(|_| !is_as_quick(ours));
+        let mut runs = ladder.map(|(setting, policy)| {
+            self.progress.expect_runs(1);
+            self.run_policy(&policy, format!("for equal wait: {setting}")).0.without_course()
+        });
+        runs.find(is_as_quick)
     }
 }

@@ -12,7 +12,7 @@ use crate::core::limits;
 use crate::core::name::{Name, Text};
 use crate::core::policy::{Mode, Policy, PoolPolicy};
 use crate::core::record::Command;
-use crate::core::time::Timestamp;
+use crate::core::time::{Span, Timestamp};
 use crate::simulate::driver::{Driver, numbered};
 
 pub struct Core {
@@ -27,11 +27,13 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(policy: &PoolPolicy, workload: &Workload) -> Self {
+    /// `startup` takes the place of what the policy says.
+    pub fn new(policy: &PoolPolicy, workload: &Workload, startup: Option<Span>) -> Self {
         let (mut driver, pool, start) = (Driver::default(), policy.pool.clone(), workload.start);
         let mode = if policy.mode == Mode::Shadow { Mode::Active } else { policy.mode };
-        let policy = Policy::Pool(PoolPolicy { mode, ..policy.clone() }.into());
-        driver.tell(&pool, Input::Policy(Some(policy)), start);
+        let mut policy = PoolPolicy { mode, ..policy.clone() };
+        policy.groups.iter_mut().for_each(|group| group.startup = startup.or(group.startup));
+        driver.tell(&pool, Input::Policy(Some(Policy::Pool(policy.into()))), start);
         let nothing = Inventory { tasks: Some(Vec::new()), nodes: Some(Vec::new()), ..Inventory::default() };
         driver.tell(&pool, Input::Inventory(nothing.into()), start);
         let groups: Vec<_> = workload.groups.iter().map(|group| Name::of_group(&pool, &group.name)).collect();

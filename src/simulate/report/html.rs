@@ -95,7 +95,7 @@ impl Report {
     }
 
     fn curves(&self) -> Plot {
-        let marked = || self.runs.iter().filter(|run| !run.model);
+        let marked = || self.runs.iter().filter(|run| run.setting.is_empty());
         let costs = || self.tuning.iter().chain(marked()).map(|run| run.score.cost);
         let (least, most) = (costs().fold(f64::INFINITY, f64::min), costs().fold(0.0, f64::max));
         let is_share = self.kind == Kind::Service;

@@ -35,7 +35,12 @@ impl<'a> Core<'a> {
         let overrides = &world.workload.overrides;
         let mut core = Self { world, driver, overrides, reads_tasks, tasks, running, started, too_many };
         let mode = if policy.mode == Mode::Shadow { Mode::Active } else { policy.mode };
-        let policy = ServicePolicy { mode, pool: None, ..policy.clone() };
+        let policy = ServicePolicy {
+            mode,
+            pool: None,
+            startup: policy.startup.map(|_| world.startup),
+            ..policy.clone()
+        };
         // The first tasks have been there for a while, so an average has something to be over.
         let start = world.workload.load.start();
         core.follow(&Fleet::new(world.initial, world.startup), start - Span::hours(1));

@@ -1,0 +1,56 @@
+//! The settings of a pool's policy that `--tune` and `--compare` try.
+
+use itertools::{Itertools, iproduct};
+
+use super::workload::Workload;
+use crate::core::number::{Amount, Measure};
+use crate::core::policy::{EvaluatorChoice, PoolPolicy};
+use crate::core::time::Span;
+
+/// How readily nodes are ordered.
+#[derive(Clone, Copy)]
+enum Eagerness {
+    /// `start_within` is this much longer than the slowest start-up.
+    Within(Span),
+    Pack,
+    /// `pack`, with this `utilization`.
+    Headroom(f64),
+}
+
+/// A policy, with the words that say what to change.
+type Variant = (String, PoolPolicy);
+
+pub fn variants(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
+    let within = [5, 1, 0].map(|minutes| Eagerness::Within(Span::minutes(minutes)));
+    let eagerness = within.into_iter().chain([Eagerness::Pack, Eagerness::Headroom(0.8)]);
+    iproduct!(eagerness, [0, 2, 5, 15])
+        .map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce))
+        .collect()
+}
+
+/// A few settings that promise no longer waits than a start-up, the thriftiest first.
+pub fn ladder(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
+    let prompt = Eagerness::Within(Span::ZERO);
+    let rungs =
+        [(prompt, 0), (prompt, 5), (Eagerness::Pack, 5), (Eagerness::Pack, 10), (Eagerness::Pack, 15)];
+    rungs.map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce)).into()
+}
+
+fn variant(policy: &PoolPolicy, workload: &Workload, eagerness: Eagerness, debounce_minutes: i64) -> Variant {
+    let (mut policy, mut words, debounce) = (policy.clone(), Vec::new(), Span::minutes(debounce_minutes));
+    if let Eagerness::Within(slack) = eagerness {
+        let within = workload.groups.iter().map(|group| group.startup).max().unwrap_or_default() + slack;
+        policy.start_within = Some(within);
+        words.push(format!("start_within: {within}"));
+    } else {
+        policy.evaluator = EvaluatorChoice::Pack;
+        words.push("evaluator: pack".into());
+    }
+    if let Eagerness::Headroom(utilization) = eagerness {
+        policy.utilization = Some(Measure(utilization));
+        words.push(format!("utilization: {utilization}"));
+    }
+    (policy.down.debounce, policy.down.step) = (Some(debounce), Some(Amount::Percent(100.0)));
+    words.push(format!("down: {{debounce: {debounce}, step: 100%}}"));
+    (words.iter().join(", "), policy)
+}
