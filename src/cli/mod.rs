@@ -3,6 +3,8 @@
 #[cfg(feature = "server")]
 mod apply;
 #[cfg(feature = "server")]
+mod archive;
+#[cfg(feature = "server")]
 mod backtest;
 mod check;
 mod completions;
@@ -15,6 +17,8 @@ mod dev;
 #[cfg(feature = "server")]
 mod explain;
 #[cfg(feature = "server")]
+mod export;
+#[cfg(feature = "server")]
 mod flags;
 #[cfg(feature = "server")]
 mod history;
@@ -26,6 +30,8 @@ mod output;
 mod overrides;
 #[cfg(feature = "server")]
 mod publish;
+#[cfg(feature = "server")]
+mod rebuild;
 mod replay;
 #[cfg(feature = "server")]
 pub mod runtime;
@@ -38,6 +44,8 @@ mod simulate;
 #[cfg(feature = "server")]
 mod status;
 mod test;
+#[cfg(feature = "server")]
+mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -95,6 +103,14 @@ enum Command {
     Connect(Box<connect::Args>),
     #[cfg(feature = "connectors")]
     Import(import::Args),
+    #[cfg(feature = "server")]
+    Verify(verify::Args),
+    #[cfg(feature = "server")]
+    Rebuild(rebuild::Args),
+    #[cfg(feature = "server")]
+    Export(export::Args),
+    #[cfg(feature = "server")]
+    Archive(archive::Args),
     Schema(schema::Args),
     #[cfg(feature = "server")]
     Demo(demo::Args),
@@ -144,6 +160,14 @@ pub fn main() -> ExitCode {
         Command::Connect(args) => connect::run(*args),
         #[cfg(feature = "connectors")]
         Command::Import(args) => import::run(args),
+        #[cfg(feature = "server")]
+        Command::Verify(args) => verify::run(args),
+        #[cfg(feature = "server")]
+        Command::Rebuild(args) => rebuild::run(args),
+        #[cfg(feature = "server")]
+        Command::Export(args) => export::run(args),
+        #[cfg(feature = "server")]
+        Command::Archive(args) => archive::run(args),
         Command::Schema(args) => schema::run(args),
         #[cfg(feature = "server")]
         Command::Demo(args) => demo::run(args),

@@ -4,12 +4,14 @@
 mod clock;
 mod http;
 mod intake;
+#[cfg(test)]
+mod simulation;
 mod standby;
 mod term;
 mod throttle;
 mod upkeep;
 mod vitals;
-pub mod writer;
+mod writer;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use self::standby::Follower;
 pub use self::vitals::{Figures, Role, Vitals};
 use crate::bus::{self, Bus, StreamSettings};
+use crate::core::time::Span;
 use crate::store::{self, Store};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -37,6 +40,9 @@ pub struct Options {
     #[arg(long, env = "EVENKEEL_HTTP", default_value = "127.0.0.1:7480", value_name = "ADDR")]
     #[arg(value_parser = socket_address)]
     pub http: SocketAddr,
+    /// Drop metric samples older than this, such as 30d [default: keep everything]
+    #[arg(long, env = "EVENKEEL_KEEP_METRICS", value_name = "DURATION")]
+    pub keep_metrics: Option<Span>,
     #[command(flatten)]
     pub postgres: store::Settings,
     #[command(flatten)]
@@ -88,6 +94,11 @@ pub async fn serve(options: Options, shutdown: CancellationToken) -> anyhow::Res
     // The core gets a thread of its own, so that a long decision holds up no lease and no probe.
     let (runtime, stop) = (tokio::runtime::Handle::current(), shutdown.child_token());
     let _stop_if_dropped = stop.clone().drop_guard();
+    if let Some(keep) = server.options.keep_metrics {
+        let (runtime, dropping) = (runtime.clone(), upkeep::keep_metrics(server.clone(), keep));
+        let dropping = stop.clone().run_until_cancelled_owned(dropping);
+        tokio::task::spawn_blocking(move || runtime.block_on(dropping));
+    }
     tokio::task::spawn_blocking(move || runtime.block_on(server.run(&stop)))
         .await
         .context("the writer crashed")

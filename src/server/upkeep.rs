@@ -9,9 +9,9 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::writer::Writer;
-use super::{Server, clock, from_postgres};
+use super::{Role, Server, clock, from_postgres};
 use crate::core::time::Span;
-use crate::store::{Checkpoint, LEASE, Lease, Position, Snapshot};
+use crate::store::{Checkpoint, Dropped, LEASE, Lease, Position, Snapshot};
 
 /// Committed input stays in NATS this long, for a database that is restored from backup.
 const KEEP_INPUT: Span = Span::hours(24);
@@ -77,6 +77,22 @@ pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> a
             && bus.event(checkpoint.sequence).await?.map(|stored| stored.time) == checkpoint.time
         {
             bus.purge_events_before(before).await?;
+        }
+    }
+}
+
+/// Drops old samples while this process is the writer. It folds the log, so it needs a thread.
+pub async fn keep_metrics(server: Server, keep: Span) -> Infallible {
+    let every = (Duration::from(keep) / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if server.role() == Role::Deciding {
+            match server.store.keep_metrics(keep, clock::wall()).await {
+                Ok(Dropped { samples: 0, .. }) => {}
+                Ok(Dropped { samples, .. }) => tracing::info!("dropped {samples} samples older than {keep}"),
+                Err(error) => tracing::warn!("cannot drop old samples: {error}"),
+            }
+            tokio::time::sleep(every).await;
         }
     }
 }

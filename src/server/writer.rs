@@ -9,7 +9,7 @@ use super::throttle::Throttle;
 use crate::core::Engine;
 use crate::core::input::{Accepted, Input, Rejection};
 use crate::core::record::{Command, Decision, Mark, Record};
-use crate::core::state::State;
+use crate::core::state::{LOOKAHEAD, State};
 use crate::core::time::{Span, Timestamp};
 use crate::store::projections::Projector;
 use crate::store::{Batch, Checkpoint, Position, Rows, Snapshot};
@@ -135,11 +135,7 @@ impl Writer {
                 checkpoint
             }
             Delivery::Messages { parsed, checkpoint, more } => {
-                for mut parsed in parsed {
-                    let (Ok(Accepted { message, .. }) | Err(Rejection { message, .. })) = &mut parsed;
-                    message.received = message.received.min(now);
-                    self.engine.ingest_parsed(parsed, &mut self.log);
-                }
+                self.ingest(parsed, now);
                 self.has_news = true;
                 if more && checkpoint.time.is_some_and(|time| now - time > BACKLOG_AGE) {
                     self.doubt();
@@ -152,6 +148,19 @@ impl Writer {
             self.commit_within(SAMPLE_LINGER, now);
         }
         self.stage(now)
+    }
+
+    fn ingest(&mut self, parsed: Vec<Result<Accepted, Rejection>>, now: Timestamp) {
+        let mut rest = parsed.into_iter();
+        while rest.len() > 0 {
+            let ahead = rest.as_slice().iter().take(LOOKAHEAD).flatten();
+            self.state().targets.prefetch_named(ahead.map(|accepted| &accepted.target));
+            for mut parsed in rest.by_ref().take(LOOKAHEAD) {
+                let (Ok(Accepted { message, .. }) | Err(Rejection { message, .. })) = &mut parsed;
+                message.received = message.received.min(now);
+                self.engine.ingest_parsed(parsed, &mut self.log);
+            }
+        }
     }
 
     /// Time has passed unwatched, so the stream may be ahead.

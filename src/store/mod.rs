@@ -3,12 +3,15 @@
 //! Nothing here keeps state in a session, and every statement with parameters runs in a
 //! transaction, so that it all works behind a pooler in transaction mode.
 
+mod archive;
+mod audit;
 mod binary;
 mod commit;
 mod lease;
 mod migrate;
 pub mod projections;
 mod reader;
+mod redecide;
 mod rows;
 mod snapshots;
 
@@ -19,9 +22,12 @@ use anyhow::{anyhow, bail};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction};
 
+pub use self::archive::Dropped;
+pub use self::audit::{Rebuilt, Verdict};
 pub use self::commit::{Batch, Committer};
 pub use self::lease::{Checkpoint, Head, LEASE, Lease};
 pub use self::reader::{Reader, Selection};
+pub use self::redecide::{Difference, Redecider};
 pub use self::rows::{Entry, Position, Rows};
 pub use self::snapshots::Snapshot;
 use crate::bus::Cluster;

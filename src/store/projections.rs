@@ -124,6 +124,40 @@ pub struct Projections {
     pub cooldowns: Vec<CooldownRow>,
 }
 
+/// One table's rows, for SQL that is the same for every table.
+pub struct Table<'a> {
+    pub name: &'static str,
+    /// The columns that, with the cluster, name a row.
+    pub key: &'static [&'static str],
+    pub rows: usize,
+    /// JSON arrays.
+    pub chunks: Box<dyn Iterator<Item = serde_json::Result<String>> + Send + 'a>,
+}
+
+impl Projections {
+    pub fn tables(&self) -> Vec<Table<'_>> {
+        fn table<'a>(
+            name: &'static str,
+            key: &'static [&'static str],
+            rows: &'a [impl Serialize + Sync],
+        ) -> Table<'a> {
+            const CHUNK_ROWS: usize = 5000;
+            Table {
+                name,
+                key,
+                rows: rows.len(),
+                chunks: Box::new(rows.chunks(CHUNK_ROWS).map(serde_json::to_string)),
+            }
+        }
+        vec![
+            table("allocations", &["target"], &self.allocations),
+            table("settings", &["target"], &self.settings),
+            table("commands", &["target", "generation"], &self.commands),
+            table("cooldowns", &["target", "generation", "direction"], &self.cooldowns),
+        ]
+    }
+}
+
 /// Follows records, and gives the rows that they changed.
 #[derive(Debug, Default)]
 pub struct Projector {

@@ -11,7 +11,7 @@ use super::binary::Decoder;
 use super::rows::{self, RECORD_COLUMNS, SAMPLE_COLUMNS};
 use super::{Entry, Head, Position, Store, lease, literal};
 use crate::core::name::Name;
-use crate::core::record::{Mark, Record};
+use crate::core::record::Record;
 use crate::core::time::Timestamp;
 
 /// How long Postgres may take over the next row before it counts as lost.
@@ -136,12 +136,9 @@ impl Reader {
             };
             let Some(message) = next else { return Ok(()) };
             let Some(row) = Decoder::of(message?)? else { continue };
-            let (entry, decided) = rows::decode(row)?;
-            let position = entry.position;
-            each(entry)?;
-            if let Some(time) = decided.filter(|time| selection.until.is_none_or(|until| *time <= until)) {
-                each(Entry { position, record: Record::Mark { time, mark: Mark::Decided } })?;
-            }
+            // A row that had arrived in time may have ended a batch that was decided too late.
+            let is_late = |entry: &Entry| matches!((&entry.record, selection.until), (Record::Mark { time, .. }, Some(until)) if *time > until);
+            rows::decode(row)?.filter(|entry| !is_late(entry)).try_for_each(&mut each)?;
         }
     }
 }

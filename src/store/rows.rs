@@ -217,12 +217,13 @@ pub(super) const SAMPLE_COLUMNS: &str = "position, time, received, NULL::timesta
 pub(super) const RECORD_COLUMNS: &str = "position, time, received, decided, NULL::integer, NULL::float8, \
      kind, target, NULL::text COLLATE \"C\", NULL::text COLLATE \"C\", payload, data";
 
-/// A row's record, and the time of the batch that it ended.
-pub(super) fn decode(mut row: Decoder) -> anyhow::Result<(Entry, Option<Timestamp>)> {
+/// A row's record, and then the end of the batch if it was the last.
+pub(super) fn decode(mut row: Decoder) -> anyhow::Result<impl Iterator<Item = Entry>> {
     let position = row.fixed()?.map_or(0, i64::from_be_bytes);
     let (record, decided) =
         decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
-    Ok((Entry { position, record }, decided))
+    let end = decided.map(|time| Record::Mark { time, mark: Mark::Decided });
+    Ok(std::iter::once(record).chain(end).map(move |record| Entry { position, record }))
 }
 
 fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)> {
@@ -302,6 +303,31 @@ fn sample_payload(sample: &Sample, time: Option<Timestamp>) -> Vec<u8> {
         (source, time) => serde_json::to_vec(&Fields { value: sample.value, source, time }),
     };
     written.unwrap_or_default()
+}
+
+#[cfg(test)]
+impl Rows {
+    /// What a reader would get back, with no Postgres in between.
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        let samples = self.samples.iter().map(|row| {
+            let mut out = Encoder::with_capacity(0);
+            out.row(12).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(None);
+            out.field(row.decided_after.to_be_bytes()).nullable(row.value.map(f64::to_be_bytes)).field("");
+            out.field(&*row.target).field(&*row.metric).field(&*row.source).field(&row.payload).jsonb(None);
+            out
+        });
+        let records = self.records.iter().map(|row| {
+            let mut out = Encoder::with_capacity(0);
+            out.row(12).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(row.decided);
+            out.time(None).time(None).field(row.kind).nullable(row.target.as_deref()).field("").field("");
+            out.nullable(row.payload.as_ref()).jsonb(row.data.as_deref().map(RawValue::get));
+            out
+        });
+        let read = |out: Encoder| decode(Decoder::of(out.finish().into()).unwrap().unwrap()).unwrap();
+        let mut entries: Vec<Entry> = samples.chain(records).flat_map(read).collect();
+        entries.sort_by_key(|entry| entry.position);
+        entries
+    }
 }
 
 #[cfg(test)]

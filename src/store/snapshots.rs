@@ -90,7 +90,8 @@ impl Reader {
 }
 
 impl Store {
-    /// Stores a writer's snapshot, in place of the last, unless a restore has undone what it rests on.
+    /// Stores a writer's snapshot, unless a restore has undone what it rests on. Of the earlier ones,
+    /// one an hour is kept for a day and one a day for two weeks, for explaining the past.
     pub async fn save_snapshot(&self, term: Uuid, position: Position, bytes: &[u8]) -> anyhow::Result<()> {
         let mut transaction = self.begin_write().await?;
         let stands = "SELECT FROM evenkeel.clusters WHERE cluster = $1
@@ -99,7 +100,10 @@ impl Store {
         if stands.fetch_optional(&mut *transaction).await?.is_some() {
             self.insert_snapshot(&mut transaction, position, bytes).await?;
             let prune = "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2
-                AND position <> (SELECT horizon FROM evenkeel.clusters WHERE cluster = $1)";
+                AND position <> (SELECT horizon FROM evenkeel.clusters WHERE cluster = $1)
+                AND position NOT IN (
+                    SELECT min(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at > now() - interval '14 days'
+                    GROUP BY date_trunc(CASE WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at))";
             sqlx::query(prune).bind(self.cluster.as_str()).bind(position).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
@@ -111,6 +115,9 @@ impl Store {
         position: Position,
         bytes: &[u8],
     ) -> sqlx::Result<()> {
+        // Until the commit, so that one process cannot prune what another is making the base.
+        let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtext('evenkeel.snapshots'), hashtext($1))");
+        lock.bind(self.cluster.as_str()).execute(&mut *connection).await?;
         let insert =
             "INSERT INTO evenkeel.snapshots (cluster, position, format, state) VALUES ($1, $2, $3, $4)
             ON CONFLICT (cluster, position, format) DO UPDATE SET state = excluded.state, taken_at = now()";

@@ -85,8 +85,7 @@ async fn a_kill_mid_stream_loses_and_doubles_nothing_and_the_cooldown_holds() {
     stack.publish("metric.web.load", 15).await;
     stack.until_sql("SELECT count(*) = 1 FROM evenkeel.commands").await;
 
-    let bus =
-        evenkeel::bus::Settings::new(stack.nats.url(), "default".parse().unwrap()).connect().await.unwrap();
+    let bus = stack.bus().await;
     let samples = |range: std::ops::Range<usize>| range.map(|n| ("metric.other.n", n.to_string().into()));
     bus.publish_all(samples(0..SAMPLES / 3)).await.unwrap();
     let kill = async {

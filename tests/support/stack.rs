@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_nats::jetstream;
 use evenkeel::dev::{Launch, Server, free_port, start_nats, start_postgres, temporary_folder};
+use evenkeel::bus;
 use itertools::Itertools;
 use nix::sys::signal::Signal;
 use sqlx::postgres::PgPoolOptions;
@@ -83,6 +84,16 @@ impl Stack {
         let stream = jetstream::new(self.client.clone());
         let sent = stream.publish(format!("evenkeel.default.{subject}"), payload.to_string().into());
         sent.await.unwrap().await.unwrap();
+    }
+
+    /// A new connection for the cluster `default`.
+    pub async fn bus(&self) -> bus::Bus {
+        bus::Settings::new(self.nats.url(), "default".parse().unwrap()).connect().await.unwrap()
+    }
+
+    pub async fn execute(&self, sql: &str) {
+        let done = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&self.db).await;
+        done.unwrap_or_else(|error| panic!("{sql}: {error}"));
     }
 
     /// The one value that a query gives.

@@ -1,0 +1,170 @@
+//! Exporting the log, and dropping its old samples behind a snapshot that is kept.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::time::Duration;
+
+use anyhow::ensure;
+use backon::{ConstantBuilder, Retryable};
+use serde::Serialize;
+
+use super::{Position, Reader, Selection, Snapshot, Store};
+use crate::core::input::Input;
+use crate::core::record::{Mark, Record};
+use crate::core::state::Effects;
+use crate::core::time::{Span, Timestamp};
+use crate::replay::Exporter;
+
+/// Dropping a segment gives way to readers, so that the writer never queues behind it for long.
+const DROP_RETRY: Duration = Duration::from_secs(1);
+const DROP_ATTEMPTS: usize = 30;
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+#[derive(Debug, Default, Serialize)]
+pub struct Dropped {
+    pub samples: u64,
+    /// No sample is left up to this position.
+    pub horizon: Position,
+}
+
+impl Reader {
+    /// Writes records in the replay format. What starts at the horizon can follow the archives in
+    /// one replay.
+    pub async fn export(&mut self, selection: &Selection, out: impl Write) -> anyhow::Result<()> {
+        let base = self.snapshot_by(selection.after).await?;
+        let mut exporter = self.exporter_after(&base, out).await?;
+        self.scan(selection, |entry| Ok(exporter.write(&entry.record)?)).await?;
+        Ok(exporter.into_inner().flush()?)
+    }
+
+    /// Times never go back in a replay, so a later file starts where the earlier one stopped.
+    async fn exporter_after<W: Write>(&mut self, base: &Snapshot, out: W) -> anyhow::Result<Exporter<W>> {
+        let mut exporter = Exporter::new(out);
+        if base.position > 0 {
+            let last_mark = "SELECT max(time) FROM evenkeel.records
+                WHERE cluster = $1 AND position <= $2 AND kind IN ('started', 'gap', 'rejected')";
+            let last_mark =
+                sqlx::query_scalar(last_mark).bind(self.store.cluster.as_str()).bind(base.position);
+            let last_mark: Option<chrono::DateTime<chrono::Utc>> =
+                last_mark.fetch_one(&mut self.connection).await?;
+            let time = base.state.clock().max(last_mark.map(Timestamp::from).unwrap_or_default());
+            exporter.write(&Record::Mark { time, mark: Mark::Started })?;
+        }
+        Ok(exporter)
+    }
+
+    /// The position of the last sample that arrived before `time`.
+    async fn last_sample_before(&mut self, time: Timestamp) -> sqlx::Result<Position> {
+        let query = sqlx::query_scalar("SELECT evenkeel.position_before($1, $2)");
+        let query = query.bind(self.store.cluster.as_str()).bind(chrono::DateTime::<chrono::Utc>::from(time));
+        query.fetch_one(&mut self.connection).await
+    }
+
+    /// Just before the next sample after `position`, which is never amid a batch's decisions.
+    async fn horizon_after(&mut self, position: Position) -> sqlx::Result<Position> {
+        let next = "SELECT min(position) FROM evenkeel.samples WHERE cluster = $1 AND position > $2";
+        let next = sqlx::query_scalar(next).bind(self.store.cluster.as_str()).bind(position);
+        let next: Option<Position> = next.fetch_one(&mut self.connection).await?;
+        Ok(next.map_or(self.head.position, |next| next - 1))
+    }
+}
+
+impl Store {
+    /// Drops the samples that arrived before `time`. With a file, they and the events between
+    /// them are first written there, compressed, and synced.
+    pub async fn archive(&self, time: Timestamp, file: Option<&File>) -> anyhow::Result<Dropped> {
+        let mut reader = self.reader().await?;
+        let last = reader.last_sample_before(time).await?;
+        self.drop_through(reader, last, file).await
+    }
+
+    /// Drops samples older than `keep`. A whole segment goes at no cost, whereas part of one must
+    /// be deleted row by row, so that waits until its samples are a quarter older still.
+    pub async fn keep_metrics(&self, keep: Span, now: Timestamp) -> anyhow::Result<Dropped> {
+        let mut reader = self.reader().await?;
+        let last = reader.last_sample_before(now - keep).await?;
+        let overdue = reader.last_sample_before(now - keep - Span::from_micros(keep.micros() / 4)).await?;
+        let size: Position =
+            sqlx::query_scalar("SELECT evenkeel.segment_size()").fetch_one(&mut reader.connection).await?;
+        let whole_segments = (last + 1) / size * size - 1;
+        let last = if overdue > whole_segments.max(reader.head.horizon) { last } else { whole_segments };
+        self.drop_through(reader, last, None).await
+    }
+
+    async fn drop_through(
+        &self,
+        mut reader: Reader,
+        last: Position,
+        file: Option<&File>,
+    ) -> anyhow::Result<Dropped> {
+        let before = reader.head.horizon;
+        let mut dropped = Dropped { samples: 0, horizon: before };
+        if last > before {
+            dropped.horizon = reader.horizon_after(last).await?;
+            let mut base = reader.snapshot_by(before).await?;
+            reader.advance(&mut base, before).await?;
+            let compressor = file.map(|file| zstd::Encoder::new(file, 0)).transpose()?;
+            let mut exporter = match compressor {
+                Some(compressor) => Some(reader.exporter_after(&base, BufWriter::new(compressor)).await?),
+                None => None,
+            };
+            let (selection, mut effects) = (
+                Selection { through: Some(dropped.horizon), ..Selection::after(before) },
+                Effects::default(),
+            );
+            let scan = reader.scan(&selection, |entry| {
+                let is_sample =
+                    matches!(&entry.record, Record::Input(it) if matches!(it.input, Input::Metric(_)));
+                dropped.samples += u64::from(is_sample);
+                base.state.apply(&entry.record, &mut effects);
+                effects.touched.clear();
+                Ok(exporter.as_mut().map_or(Ok(()), |exporter| exporter.write(&entry.record))?)
+            });
+            scan.await?;
+            if let Some(exporter) = exporter {
+                exporter
+                    .into_inner()
+                    .into_inner()
+                    .map_err(|error| error.into_error())?
+                    .finish()?
+                    .sync_all()?;
+            }
+            base.position = dropped.horizon;
+            self.move_horizon(before, &base).await?;
+        }
+        reader.close().await?;
+        // Also finishes what an earlier run left undone.
+        let is_busy = |error: &anyhow::Error| {
+            let code =
+                error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
+            code.is_some_and(|code| code == LOCK_NOT_AVAILABLE)
+        };
+        let patience = ConstantBuilder::new().with_delay(DROP_RETRY).with_max_times(DROP_ATTEMPTS);
+        while (|| self.drop_a_segment()).retry(patience).when(is_busy).await? {}
+        Ok(dropped)
+    }
+
+    async fn move_horizon(&self, before: Position, base: &Snapshot) -> anyhow::Result<()> {
+        let (cluster, bytes) = (self.cluster.as_str(), base.encode()?);
+        let mut transaction = self.begin_write().await?;
+        self.insert_snapshot(&mut transaction, base.position, &bytes).await?;
+        let prune = sqlx::query("DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2");
+        prune.bind(cluster).bind(base.position).execute(&mut *transaction).await?;
+        // This locks the lease, so a process that freezes here must not hold it for long.
+        sqlx::raw_sql("SET LOCAL idle_in_transaction_session_timeout = '2s'")
+            .execute(&mut *transaction)
+            .await?;
+        let update = "UPDATE evenkeel.clusters SET horizon = $3 WHERE cluster = $1 AND horizon = $2 AND position >= $3";
+        let update = sqlx::query(update).bind(cluster).bind(before).bind(base.position);
+        let moved = update.execute(&mut *transaction).await?.rows_affected() == 1;
+        ensure!(moved, "another process dropped samples meanwhile: run it again");
+        Ok(transaction.commit().await?)
+    }
+
+    /// Whether there was anything to drop.
+    async fn drop_a_segment(&self) -> anyhow::Result<bool> {
+        let sql = format!("SELECT evenkeel.drop_samples({})", self.name());
+        let row = sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_one(&self.pool).await?;
+        Ok(sqlx::Row::try_get(&row, 0)?)
+    }
+}

@@ -1,0 +1,175 @@
+//! `verify` and `rebuild`: both fold the whole log, and trust no snapshot but the one that stands
+//! in for dropped samples.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use sqlx::AssertSqlSafe;
+
+use super::projections::{Projections, Projector, Table};
+use super::redecide::{Difference, MOST_DIFFERENCES, Redecider};
+use super::rows::storable;
+use super::{Entry, Position, Reader, Selection, Snapshot, Store};
+use crate::core::state::{Changes, Effects, State};
+
+#[derive(Debug, Serialize)]
+pub struct Verdict {
+    pub events: Position,
+    /// Decisions up to here were not checked, since their samples are gone.
+    pub horizon: Position,
+    /// The snapshot at the horizon is missing, or from another version. The decisions just after
+    /// it may then differ for want of the samples before it.
+    pub lacks_base: bool,
+    pub decisions: u64,
+    pub projected_rows: usize,
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Rebuilt {
+    pub events: Position,
+    pub projected_rows: usize,
+}
+
+/// The state and the projections of a log up to a position.
+struct Fold {
+    snapshot: Snapshot,
+    effects: Effects,
+    projector: Projector,
+    lacks_base: bool,
+}
+
+impl Fold {
+    async fn to_horizon(reader: &mut Reader) -> anyhow::Result<Self> {
+        let effects = Effects { changes: Some(Changes::default()), ..Effects::default() };
+        let (snapshot, projector, lacks_base) = Default::default();
+        let mut fold = Self { snapshot, effects, projector, lacks_base };
+        let horizon = reader.head.horizon;
+        fold.advance(reader, horizon, |_, _| ()).await?;
+        match reader.snapshot_by(horizon).await? {
+            base if base.position == horizon => fold.snapshot = base,
+            _ => fold.lacks_base = true,
+        }
+        Ok(fold)
+    }
+
+    async fn advance(
+        &mut self,
+        reader: &mut Reader,
+        position: Position,
+        mut each: impl FnMut(Entry, &State),
+    ) -> anyhow::Result<()> {
+        let selection = Selection { through: Some(position), ..Selection::after(self.snapshot.position) };
+        self.snapshot.position = position;
+        let scan = reader.scan(&selection, |entry| {
+            self.snapshot.state.apply(&entry.record, &mut self.effects);
+            self.effects.touched.clear();
+            self.projector.note(&entry.record);
+            each(entry, &self.snapshot.state);
+            Ok(())
+        });
+        scan.await
+    }
+
+    fn projections(&mut self) -> Projections {
+        self.projector.take(self.effects.changes.take().unwrap_or_default(), &self.snapshot.state)
+    }
+}
+
+impl Store {
+    /// Decides again, and compares. It writes nothing, and the writer may go on meanwhile.
+    pub async fn verify(&self) -> anyhow::Result<Verdict> {
+        let mut reader = self.reader().await?;
+        let (events, horizon) = (reader.head.position, reader.head.horizon);
+        let mut fold = Fold::to_horizon(&mut reader).await?;
+        let mut redecider = Redecider::new(fold.snapshot.clone());
+        fold.advance(&mut reader, events, |entry, state| redecider.check(entry, state)).await?;
+        redecider.finish(events, &fold.snapshot.state);
+
+        let Redecider { decisions, mut differences, .. } = redecider;
+        let (projections, mut projected_rows) = (fold.projections(), 0);
+        for table in projections.tables() {
+            projected_rows += table.rows;
+            differences.extend(reader.compare(table).await?);
+        }
+        reader.close().await?;
+        Ok(Verdict { events, horizon, lacks_base: fold.lacks_base, decisions, projected_rows, differences })
+    }
+
+    /// Remakes the projections and the snapshot. The writer waits only while they are written.
+    pub async fn rebuild(&self) -> anyhow::Result<Rebuilt> {
+        let cluster = self.cluster.as_str();
+        let mut reader = self.reader().await?;
+        let mut fold = Fold::to_horizon(&mut reader).await?;
+        let (earlier, position) = (reader.head.clone(), reader.head.position);
+        fold.advance(&mut reader, position, |_, _| ()).await?;
+        reader.pause().await?;
+        let snapshot = fold.snapshot.encode()?;
+
+        let mut transaction = self.begin_write().await?;
+        let lock = sqlx::query("SELECT FROM evenkeel.clusters WHERE cluster = $1 FOR UPDATE");
+        lock.bind(cluster).execute(&mut *transaction).await?;
+        reader.resume().await?;
+        let (events, horizon) = (reader.head.position, reader.head.horizon);
+        anyhow::ensure!(horizon == earlier.horizon, "samples were dropped meanwhile: run it again");
+        fold.advance(&mut reader, events, |_, _| ()).await?;
+        reader.close().await?;
+
+        let (projections, mut projected_rows) = (fold.projections(), 0);
+        for Table { name, rows, chunks, .. } in projections.tables() {
+            projected_rows += rows;
+            let clear = sqlx::query(AssertSqlSafe(format!("DELETE FROM evenkeel.{name} WHERE cluster = $1")));
+            clear.bind(cluster).execute(&mut *transaction).await?;
+            for chunk in chunks {
+                let project =
+                    sqlx::query("SELECT evenkeel.project($1, jsonb_build_object($2::text, $3::jsonb))");
+                project.bind(cluster).bind(name).bind(storable(chunk?)).execute(&mut *transaction).await?;
+            }
+        }
+        let clear = sqlx::query("DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position <> $2");
+        clear.bind(cluster).bind(horizon).execute(&mut *transaction).await?;
+        if position > horizon {
+            self.insert_snapshot(&mut transaction, position, &snapshot).await?;
+        }
+        transaction.commit().await?;
+        Ok(Rebuilt { events, projected_rows })
+    }
+}
+
+impl Reader {
+    async fn compare(
+        &mut self,
+        Table { name, key, rows, chunks }: Table<'_>,
+    ) -> anyhow::Result<Vec<Difference>> {
+        let cluster = self.store.cluster.as_str();
+        let same_key: Vec<String> = key.iter().map(|column| format!("s.{column} = e.{column}")).collect();
+        let differing = format!(
+            "SELECT stored, expected FROM (
+                SELECT (SELECT to_jsonb(s) - 'cluster' FROM evenkeel.{name} s WHERE s.cluster = $1 AND {}) AS stored,
+                       to_jsonb(e) - 'cluster' AS expected
+                FROM jsonb_populate_recordset(NULL::evenkeel.{name}, $2::jsonb) e OFFSET 0) both_sides
+            WHERE stored IS DISTINCT FROM expected",
+            same_key.join(" AND ")
+        );
+        let (mut differences, mut missing) = (Vec::new(), 0);
+        for chunk in chunks {
+            let query = sqlx::query_as(AssertSqlSafe(&*differing)).bind(cluster).bind(storable(chunk?));
+            let found: Vec<(Option<Value>, Value)> = query.fetch_all(&mut self.connection).await?;
+            missing += found.iter().filter(|(stored, _)| stored.is_none()).count();
+            differences.extend(found.into_iter().map(|(stored, expected)| Difference {
+                relation: name,
+                position: None,
+                target: expected[key[0]].as_str().map(str::to_owned),
+                stored: stored.unwrap_or_default(),
+                expected,
+            }));
+            differences.truncate(MOST_DIFFERENCES);
+        }
+        let count = AssertSqlSafe(format!("SELECT count(*) FROM evenkeel.{name} WHERE cluster = $1"));
+        let stored: i64 = sqlx::query_scalar(count).bind(cluster).fetch_one(&mut self.connection).await?;
+        if stored as usize + missing > rows {
+            let (stored, expected) = (json!({ "rows": stored }), json!({ "rows": rows - missing }));
+            differences.push(Difference { relation: name, position: None, target: None, stored, expected });
+        }
+        Ok(differences)
+    }
+}
