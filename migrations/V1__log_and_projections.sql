@@ -338,6 +338,47 @@ COMMENT ON COLUMN evenkeel.cooldowns.ends_at IS 'When it was due to end.';
 COMMENT ON COLUMN evenkeel.cooldowns.ended_at IS 'When it did end: before ends_at if it was cut short. NULL while it lasts.';
 COMMENT ON COLUMN evenkeel.cooldowns.generation IS 'Of the command that started it.';
 
+CREATE TABLE evenkeel.nodes (
+    cluster  text COLLATE "C" NOT NULL,
+    pool     text COLLATE "C" NOT NULL,
+    node     text COLLATE "C" NOT NULL,
+    "group"  text NOT NULL,
+    state    text NOT NULL,
+    since    timestamptz NOT NULL,
+    leaving  boolean NOT NULL,
+    capacity jsonb NOT NULL,
+    used     jsonb NOT NULL,
+    fullness float8,
+    labels   jsonb NOT NULL,
+    tasks    integer NOT NULL,
+    pinned   integer NOT NULL,
+    PRIMARY KEY (cluster, pool, node)
+) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.05);
+COMMENT ON TABLE evenkeel.nodes IS 'Each pool''s nodes now, and how full they are.';
+COMMENT ON COLUMN evenkeel.nodes.state IS 'starting, ready or draining.';
+COMMENT ON COLUMN evenkeel.nodes.since IS 'When it entered that state.';
+COMMENT ON COLUMN evenkeel.nodes.leaving IS 'A command or an observed count has taken it out of desired.';
+COMMENT ON COLUMN evenkeel.nodes.capacity IS 'By resource, net of reserved.';
+COMMENT ON COLUMN evenkeel.nodes.used IS 'By resource, what its live tasks ask for.';
+COMMENT ON COLUMN evenkeel.nodes.fullness IS 'The share in use of its fullest resource.';
+COMMENT ON COLUMN evenkeel.nodes.pinned IS 'The tasks that keep the node: batch tasks, and those that are not movable.';
+
+CREATE TABLE evenkeel.demand (
+    cluster     text COLLATE "C" NOT NULL,
+    pool        text COLLATE "C" NOT NULL,
+    class       text COLLATE "C" NOT NULL,
+    tasks       bigint NOT NULL,
+    waiting     bigint NOT NULL,
+    unplaceable bigint NOT NULL,
+    resources   jsonb NOT NULL,
+    PRIMARY KEY (cluster, pool, class)
+) WITH (fillfactor = 20);
+COMMENT ON TABLE evenkeel.demand IS 'Each pool''s demand now, by class.';
+COMMENT ON COLUMN evenkeel.demand.class IS 'declared (by a service''s policy), batch (tasks with a duration) or unmanaged.';
+COMMENT ON COLUMN evenkeel.demand.waiting IS 'The tasks that have no node.';
+COMMENT ON COLUMN evenkeel.demand.unplaceable IS 'The waiting tasks that no group can hold.';
+COMMENT ON COLUMN evenkeel.demand.resources IS 'What all of the class''s tasks ask for.';
+
 CREATE VIEW evenkeel.targets AS
 SELECT a.cluster, a.target, a.desired, a.pending, a.starting, a.running, a.stopping, a.busy,
        last.action, last.reason, last.explanation, last.time AS since, last.until,
@@ -420,6 +461,32 @@ BEGIN
         SELECT name, target, direction, started_at, ends_at, ended_at, generation
         FROM jsonb_populate_recordset(NULL::evenkeel.cooldowns, changes -> 'cooldowns')
         ON CONFLICT (cluster, target, generation, direction) DO UPDATE SET ended_at = excluded.ended_at;
+    END IF;
+    IF changes ? 'nodes' THEN
+        INSERT INTO evenkeel.nodes
+        SELECT name, pool, node, "group", state, since, leaving, capacity, used, fullness, labels, tasks, pinned
+        FROM jsonb_populate_recordset(NULL::evenkeel.nodes, changes -> 'nodes')
+        ON CONFLICT (cluster, pool, node) DO UPDATE
+        SET "group" = excluded."group", state = excluded.state, since = excluded.since, leaving = excluded.leaving,
+            capacity = excluded.capacity, used = excluded.used, fullness = excluded.fullness,
+            labels = excluded.labels, tasks = excluded.tasks, pinned = excluded.pinned;
+    END IF;
+    IF changes ? 'nodes_gone' THEN
+        DELETE FROM evenkeel.nodes WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM evenkeel.nodes WHERE cluster = name AND pool = gone ->> 0 AND node = gone ->> 1)
+            FROM jsonb_array_elements(changes -> 'nodes_gone') gone));
+    END IF;
+    IF changes ? 'demand' THEN
+        INSERT INTO evenkeel.demand
+        SELECT name, pool, class, tasks, waiting, unplaceable, resources
+        FROM jsonb_populate_recordset(NULL::evenkeel.demand, changes -> 'demand')
+        ON CONFLICT (cluster, pool, class) DO UPDATE
+        SET tasks = excluded.tasks, waiting = excluded.waiting, unplaceable = excluded.unplaceable,
+            resources = excluded.resources;
+    END IF;
+    IF changes ? 'demand_gone' THEN
+        DELETE FROM evenkeel.demand WHERE cluster = name
+        AND pool = ANY (ARRAY(SELECT jsonb_array_elements_text(changes -> 'demand_gone')));
     END IF;
 END $$;
 

@@ -15,7 +15,11 @@ use crate::core::input::KINDS;
 use crate::core::record::Command;
 use crate::core::time::Timestamp;
 
-const DEFAULT_BYTES: i64 = 1 << 30;
+const DEFAULT_BYTES: i64 = 2 << 30;
+/// The stream also has a limit on messages, one for this many bytes, which small messages reach
+/// first. NATS 2.9 weighs only a message's payload against the limit on bytes, so it takes a small
+/// one into a full stream and evicts the oldest, unread or not. Its count is exact.
+const BYTES_PER_MESSAGE: i64 = 256;
 /// A command that a former writer sends again within this is dropped, so it cannot displace a newer one.
 const COMMAND_DUPLICATE_WINDOW: Duration = Duration::from_secs(600);
 
@@ -25,7 +29,7 @@ pub struct StreamSettings {
     #[arg(long, env = "EVENKEEL_REPLICAS", value_name = "N", help_heading = "NATS")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     pub replicas: Option<u8>,
-    /// Room for input in NATS; when it is full, producers are refused [default: 1GiB, or what the stream has]
+    /// Room for input in NATS; when it is full, producers are refused [default: 2GiB, or what the stream has]
     #[arg(long, env = "EVENKEEL_STREAM_SIZE", value_name = "SIZE", help_heading = "NATS")]
     pub stream_size: Option<ByteSize>,
 }
@@ -39,7 +43,8 @@ pub struct EventStream {
     pub first: u64,
     pub last: u64,
     pub bytes: u64,
-    pub max_bytes: Option<u64>,
+    /// The share in use of its nearer limit.
+    pub fullness: f64,
 }
 
 /// A message as the stream's API gives it, which works even where the client could not parse it.
@@ -66,6 +71,7 @@ impl Bus {
             subjects: subjects.map(|subject| self.cluster.subject(&subject)).collect(),
             discard: DiscardPolicy::New,
             max_bytes: DEFAULT_BYTES,
+            max_messages: DEFAULT_BYTES / BYTES_PER_MESSAGE,
             ..Config::default()
         };
         let commands = Config {
@@ -87,7 +93,9 @@ impl Bus {
         size: Option<i64>,
     ) -> anyhow::Result<()> {
         let name = new.name.clone();
-        let found = self.stream_info(&name).await?.map(|info| info.config);
+        let info = self.stream_info(&name).await?;
+        let held = info.as_ref().map(|info| (info.state.bytes, info.state.messages));
+        let found = info.map(|info| info.config);
         let mut wanted = found.clone().unwrap_or_else(|| new.clone());
         let keeps_all = wanted.retention == RetentionPolicy::Limits
             && wanted.discard == new.discard
@@ -99,8 +107,17 @@ impl Bus {
         );
         wanted.subjects = new.subjects;
         wanted.num_replicas = replicas.map_or(wanted.num_replicas, usize::from);
-        wanted.max_bytes = size.unwrap_or(wanted.max_bytes);
+        if let Some(size) = size {
+            (wanted.max_bytes, wanted.max_messages) = (size, size / BYTES_PER_MESSAGE);
+        }
         wanted.description.get_or_insert_with(|| format!("evenkeel {}", uuid::Uuid::new_v4()));
+        let fits = held.is_none_or(|(bytes, messages)| {
+            size.is_none() || bytes <= wanted.max_bytes as u64 && messages <= wanted.max_messages as u64
+        });
+        ensure!(
+            fits,
+            "the NATS stream {name} holds more than --stream-size, and NATS would drop the excess unread: purge it first"
+        );
         let verb = match &found {
             Some(found) if *found == wanted => return Ok(()),
             Some(_) => "UPDATE",
@@ -121,12 +138,13 @@ impl Bus {
         let name = self.cluster.event_stream();
         let Info { config, state, .. } =
             self.stream_info(&name).await?.with_context(|| format!("the NATS stream {name} is gone"))?;
+        let share = |used: u64, limit: i64| if limit > 0 { used as f64 / limit as f64 } else { 0.0 };
         Ok(EventStream {
             id: config.description.unwrap_or_default(),
             first: if state.messages == 0 { state.last_sequence + 1 } else { state.first_sequence },
             last: state.last_sequence,
             bytes: state.bytes,
-            max_bytes: u64::try_from(config.max_bytes).ok().filter(|max| *max > 0),
+            fullness: share(state.bytes, config.max_bytes).max(share(state.messages, config.max_messages)),
         })
     }
 

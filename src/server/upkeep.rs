@@ -59,8 +59,8 @@ pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> a
         figures.backlog.set(stream.last.saturating_sub(checkpoint.sequence) as i64);
         figures.stream_bytes.set(stream.bytes as i64);
         // Down to a half, once it is three quarters full.
-        let crowded = stream.max_bytes.filter(|max| stream.bytes > max / 4 * 3).map(|max| {
-            let share = 1.0 - max as f64 / 2.0 / stream.bytes as f64;
+        let crowded = (stream.fullness > 0.75).then(|| {
+            let share = 1.0 - 0.5 / stream.fullness;
             stream.first + ((stream.last + 1 - stream.first) as f64 * share).ceil() as u64
         });
         let wanted = match crowded {

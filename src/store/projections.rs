@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::core::input::Input;
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
+use crate::core::policy::Policy;
+use crate::core::pool::{ClassDemand, NodeReport};
 use crate::core::record::{Code, Decision, Direction, Record};
 use crate::core::state::{Changes, Sent, State, Target};
 use crate::core::time::Timestamp;
@@ -63,7 +65,10 @@ impl SettingsRow {
         };
         // Whether it has expired is for the reader to say: no event marks that moment.
         let order = overrides.and_then(|overrides| overrides.active(Timestamp::EPOCH));
-        let policy = target.and_then(|target| target.policy.as_ref());
+        let policy = target.and_then(|target| match &target.pool {
+            Some(pool) if pool.policy.is_some() => pool.policy.clone().map(Policy::Pool),
+            _ => target.policy.clone().map(Policy::Service),
+        });
         (policy.is_some() || order.is_some()).then(|| Self {
             target: name.clone(),
             policy: without_nulls(json!(policy)),
@@ -112,6 +117,14 @@ pub struct CooldownRow {
     generation: u64,
 }
 
+/// A report on part of a pool.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PoolRow<T> {
+    pool: Name,
+    #[serde(flatten)]
+    report: T,
+}
+
 /// The argument of the SQL function `evenkeel.project`.
 #[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, Serialize)]
@@ -122,6 +135,10 @@ pub struct Projections {
     pub settings_gone: Vec<Name>,
     pub commands: Vec<CommandRow>,
     pub cooldowns: Vec<CooldownRow>,
+    pub nodes: Vec<PoolRow<NodeReport>>,
+    pub nodes_gone: Vec<(Name, Text)>,
+    pub demand: Vec<PoolRow<ClassDemand>>,
+    pub demand_gone: Vec<Name>,
 }
 
 /// One table's rows, for SQL that is the same for every table.
@@ -154,6 +171,8 @@ impl Projections {
             table("settings", &["target"], &self.settings),
             table("commands", &["target", "generation"], &self.commands),
             table("cooldowns", &["target", "generation", "direction"], &self.cooldowns),
+            table("nodes", &["pool", "node"], &self.nodes),
+            table("demand", &["pool", "class"], &self.demand),
         ]
     }
 }
@@ -236,6 +255,20 @@ impl Projector {
             match target.and_then(AllocationRow::of) {
                 Some(row) => rows.allocations.push(row),
                 None => rows.allocations_gone.push(name),
+            }
+        }
+        for (pool, node) in changes.nodes {
+            match state.node_report(&pool, &node) {
+                Some(report) => rows.nodes.push(PoolRow { pool, report }),
+                None => rows.nodes_gone.push((pool, node)),
+            }
+        }
+        for pool in changes.pools {
+            match state.demand(&pool) {
+                classes if classes.is_empty() => rows.demand_gone.push(pool),
+                classes => rows
+                    .demand
+                    .extend(classes.into_iter().map(|report| PoolRow { pool: pool.clone(), report })),
             }
         }
         for name in resettled {

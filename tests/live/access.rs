@@ -84,8 +84,11 @@ async fn nats_takes_a_credentials_file() {
     let block =
         |name: &str, text: &str| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n\n");
     let file = stack.folder().join("user.creds");
-    fs::write(&file, block("NATS USER JWT", &token) + &block("USER NKEY SEED", &user.seed().unwrap()))
-        .unwrap();
+    fs::write(
+        &file,
+        block("NATS USER JWT", &token) + block("USER NKEY SEED", &user.seed().unwrap()).as_str(),
+    )
+    .unwrap();
     assert_needs(&stack, &guarded_nats(&stack, &config), &[("NATS_CREDS", file.to_str().unwrap())]).await;
 }
 

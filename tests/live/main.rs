@@ -3,19 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
+mod audit;
 mod backtest;
 mod browser;
 mod connectors;
 mod dashboard;
 mod dev;
 mod everyday;
-mod manual;
-mod scene;
-mod access;
-mod audit;
 mod failover;
 mod faults;
+mod manual;
 mod outages;
 mod pooler;
+mod scene;
 mod serve;
 mod servers;

@@ -180,13 +180,13 @@ async fn a_full_stream_refuses_producers_until_its_input_is_committed() {
             Err(error) => break error.to_string(),
         }
     };
-    assert!(refusal.contains("maximum bytes"), "{refusal}");
+    assert!(refusal.contains("maximum messages"), "{refusal}");
 
     serve.start().unwrap();
     until("room", async || bus.publish("metric.web.load", accepted.to_string()).await.is_ok()).await;
     stack.until_sql(&format!("SELECT max(value) = {accepted} FROM evenkeel.samples")).await;
     assert_eq!(samples(&stack).await, (0..=accepted).map(f64::from).collect::<Vec<_>>());
-    assert!(bus.event_stream().await.unwrap().bytes > 16 << 10, "only what was needed is purged");
+    assert!(bus.event_stream().await.unwrap().fullness > 0.4, "only what was needed is purged");
 }
 
 #[tokio::test]

@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use async_nats::jetstream;
-use evenkeel::dev::{Launch, Server, free_port, start_nats, start_postgres, temporary_folder};
 use evenkeel::bus;
+use evenkeel::dev::{Launch, Server, free_port, start_nats, start_postgres, temporary_folder};
 use itertools::Itertools;
 use nix::sys::signal::Signal;
 use sqlx::postgres::PgPoolOptions;
