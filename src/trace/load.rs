@@ -25,7 +25,16 @@ impl LoadTrace {
         let mut steps: Vec<_> = samples.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
         let middle = steps.len().checked_sub(1)? / 2;
         let step = *steps.select_nth_unstable(middle).1;
-        Some(Self { samples, step, dated, notes: Vec::new() })
+        let gap = steps.into_iter().max().filter(|longest| longest.secs_f64() > 10.0 * step.secs_f64());
+        let note = |gap: Span| {
+            format!("The load has gaps of up to {}: the value before each is held.", gap.whole_seconds())
+        };
+        Some(Self {
+            samples,
+            step,
+            dated,
+            notes: Vec::from_iter(gap.filter(|gap| *gap > Span::seconds(1)).map(note)),
+        })
     }
 
     pub fn start(&self) -> Timestamp {
@@ -170,10 +179,6 @@ pub(super) fn assemble(
         trace
             .notes
             .push(format!("{missing} of the trace's times have no value: the load before each is held."));
-    }
-    let longest = trace.samples.windows(2).map(|pair| pair[1].0 - pair[0].0).max().unwrap_or_default();
-    if longest.secs_f64() > 10.0 * trace.step.secs_f64() {
-        trace.notes.push(format!("The trace has gaps of up to {longest}: the load before each is held."));
     }
     Ok(trace)
 }

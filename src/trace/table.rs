@@ -6,7 +6,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::{Fault, numbers, quoted};
 
-/// How far down the header may be, and how many rows show what a column holds.
+/// How many rows show what a column holds, and what separates them.
 const ROWS_TO_SAMPLE: usize = 50;
 const MOST_COLUMNS: usize = 10_000;
 
@@ -71,9 +71,16 @@ impl Table {
             |row: &Row| self.cells_of(row).any(|cell| names_time(cell) || key(cell) == "arrival");
         let is_data = |row: &Row| self.cells_of(row).any(numbers::starts_like_one) && !names_time(row);
         let fills_two = |row: &Row| self.cells_of(row).filter(|cell| !cell.is_empty()).count() >= 2;
-        let top = &self.rows[..self.rows.len().min(ROWS_TO_SAMPLE)];
-        let Some(full) = top.iter().position(|row| is_data(row) && fills_two(row)) else {
-            return Err(Fault::new(match top {
+        let opens_with_number = |row: &Row| numbers::starts_like_one(&self.cells[row.cells.start]);
+        let rows = &self.rows;
+        // A header's names may start with digits, as addresses and status codes do.
+        let is_full = |&index: &usize| {
+            let heads_next =
+                !opens_with_number(&rows[index]) && rows.get(index + 1).is_some_and(opens_with_number);
+            is_data(&rows[index]) && fills_two(&rows[index]) && !heads_next
+        };
+        let Some(full) = (0..rows.len()).find(is_full) else {
+            return Err(Fault::new(match rows[..] {
                 [] => "is empty",
                 _ => {
                     "has no row with both a time and a number: expected a CSV such as `time,load`, or a \
@@ -81,13 +88,13 @@ impl Table {
                 }
             }));
         };
-        let above = || top[..full].iter().enumerate().rev().filter(|(_, row)| fills_two(row));
+        let above = || rows[..full].iter().enumerate().rev().filter(|(_, row)| fills_two(row));
         let header = above().find(|(_, row)| names_time(row)).or(above().next());
         let below_header = header.map_or(full, |(index, _)| index + 1);
-        let first = (below_header..full).find(|&index| is_data(&top[index])).unwrap_or(full);
+        let first = (below_header..full).find(|&index| is_data(&rows[index])).unwrap_or(full);
         let mut names: Vec<_> =
             header.iter().flat_map(|(_, row)| self.cells_of(row)).map(String::from).collect();
-        let width = if header.is_some() { names.len() } else { top[full].cells.len() };
+        let width = if header.is_some() { names.len() } else { rows[full].cells.len() };
         names.resize(width, String::new());
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
             *name = format!("column {}", index + 1);

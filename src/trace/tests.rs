@@ -22,6 +22,7 @@ fn reads_the_same_load_however_it_was_saved() {
         "# exported\nrps\tstamp\tnote\n2.5\t2027-01-04 10:01:00+01\tx\n1200\t2027-01-04T14:30:00+0530\ty\n",
         "date,time,value\n4 Jan 2027,9:00 AM,1.2e3\n4 Jan 2027,9:01 AM,2.5\n4 Jan 2027,9:02 AM,\n",
         "1799053200, 1200\r1799053260, 2.5\r1799053260, 2.5\r",
+        "when,10.0.0.1:80\n1799053140,\n1799053200,1200\n1799053260,2.5\n",
         "minute,load\n540,1200\n541,2.5\n",
         r#"{"status":"success","data":{"resultType":"matrix","result":[{"metric":{},
             "values":[[1799053200,"1200"],[1799053230,"NaN"],[1799053260.0,"2.5"]]}]}}"#,

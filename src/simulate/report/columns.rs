@@ -57,7 +57,7 @@ pub fn amount(hours: f64) -> String {
 }
 
 pub fn percent(share: f64) -> String {
-    format!("{}%", short(share * 100.0))
+    if share > 0.0 && share < 1e-5 { "<0.001%".into() } else { format!("{}%", short(share * 100.0)) }
 }
 
 pub fn seconds(seconds: f64) -> String {

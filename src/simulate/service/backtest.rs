@@ -93,7 +93,7 @@ pub fn backtest(
             .is_empty()
             .then(|| "The log has no count, so there is nothing to show of what happened.".into()),
     );
-    load.notes = notes;
+    load.notes.extend(notes);
 
     let initial = past.at(start - Span::from_micros(1)).map(|counts| counts.desired);
     let (feeds, overrides) = (history.feeds, history.overrides);

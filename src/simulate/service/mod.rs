@@ -27,6 +27,10 @@ use crate::core::time::{Span, Timestamp};
 use crate::trace::LoadTrace;
 
 const DEFAULT_STARTUP: Span = Span::minutes(1);
+/// Halvings in the search for an equal cost, which leave the target within 0.4%.
+const MATCHING_RUNS: usize = 11;
+/// The most by which costs that are called equal may differ. Counts are whole, so cost moves in steps.
+const EQUAL_COST: f64 = 0.02;
 
 /// All that a run needs which does not depend on the controller.
 struct Workload {
@@ -99,7 +103,8 @@ impl<'a> Study<'a> {
         let notes = self.notes(&ours).into_iter().chain(warnings).collect();
         let models = sweep::in_parallel(peers, |peer| {
             let usual = self.run_peer(*peer, world.workload.feeds[0].peer_target);
-            [Some(usual), self.match_cost(*peer, ours.score.cost)]
+            let differs = (usual.score.cost - ours.score.cost).abs() > EQUAL_COST / 4.0 * ours.score.cost;
+            [Some(usual), differs.then(|| self.match_cost(*peer, ours.score.cost)).flatten()]
         });
         let run_variant = |(setting, policy): &(String, _)| {
             Ok(self.run_policy(policy, setting.clone())?.0.without_course())
@@ -156,7 +161,7 @@ impl<'a> Study<'a> {
         let distance = |run: &Run| (run.score.cost - cost).abs();
         let nearest = runs
             .min_by(|a, b| distance(a).total_cmp(&distance(b)))
-            .filter(|run| distance(run) <= 0.02 * cost)?;
+            .filter(|run| distance(run) <= EQUAL_COST * cost)?;
         Some(Run { setting: format!("{}, for equal cost", nearest.setting), ..nearest })
     }
 
@@ -183,6 +188,3 @@ impl<'a> Study<'a> {
         notes
     }
 }
-
-/// Halvings in the search for an equal cost, which leave the target within 0.4%.
-const MATCHING_RUNS: usize = 11;
