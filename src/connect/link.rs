@@ -48,7 +48,6 @@ impl Link {
         let ((queue, waiting), (announce, resync)) =
             (mpsc::unbounded_channel(), watch::channel(Resync::Reconnected));
         let link = Self { bus, health, resync, queue, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) };
-        link.health.awaits("NATS");
         tokio::spawn(link.clone().deliver(waiting));
         tokio::spawn(announce_resyncs(link.bus.client.clone(), link.health.clone(), announce, resync_every));
         link

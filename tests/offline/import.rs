@@ -23,7 +23,7 @@ fn documents(text: String) -> Vec<Value> {
     Documents::parse(Path::new("-"), text).unwrap().values
 }
 
-/// Also checks that what is printed is a policy file as it stands.
+/// Also checks that the policies and the settings can be used as they stand.
 fn import(flags: &[&str], text: impl AsRef<[u8]>) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("connectors.yaml");
@@ -31,6 +31,7 @@ fn import(flags: &[&str], text: impl AsRef<[u8]>) -> Outcome {
     assert_eq!(run.code, 0, "{}", run.stderr);
     assert_eq!(evenkeel(&["check", "-"], &run.stdout).stderr, "");
     evenkeel(&[&["import", "-", "--settings", file.to_str().unwrap()], flags].concat(), &text);
+    assert!(evenkeel::connect::settings::Settings::read(&file).is_ok());
     let settings = documents(std::fs::read_to_string(file).unwrap()).remove(0);
     Outcome { policies: documents(run.stdout.clone()), settings, run }
 }

@@ -109,7 +109,7 @@ impl Api {
         Ok(serde_json::from_str(&reply.context("the API server did not answer")?.map_err(plainly)?)?)
     }
 
-    /// Lists and then watches, in one namespace or all. After an error it goes on where it left off.
+    /// Lists and then watches, in one namespace or all.
     pub fn watch(&self, kind: &Kind, namespace: Option<&str>) -> BoxStream<'static, Result<Seen>> {
         let resource = ApiResource::from_gvk_with_plural(
             &GroupVersionKind::gvk(&kind.group, &kind.version, &kind.name),

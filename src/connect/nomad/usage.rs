@@ -3,19 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Nomad;
 use crate::connect::event::Event;
-use crate::connect::now;
 use crate::connect::poll::Source;
 use crate::connect::quantity::MIB;
 use crate::core::input::{TaskNews, TaskState};
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
+
+const UNMEASURED: &str =
+    "an allocation has no figures: it is new, or its client lacks telemetry.publish_allocation_metrics";
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,21 +77,17 @@ impl Source for Usage {
         });
         let mut outcome = Ok(());
         for (task, reply) in running.iter().zip(join_all(replies).await) {
-            match reply {
-                // One that has not been measured yet has zeros, and no time.
-                Ok(stats) => {
-                    let Some(nanos) = stats["Timestamp"].as_i64().filter(|nanos| *nanos > 0) else {
-                        continue;
-                    };
-                    let time = Timestamp::from_micros(nanos / 1000).min(now());
-                    let values =
-                        target.metrics.iter().map(|metric| metric.read(&stats["ResourceUsage"], task));
-                    samples.extend(values.filter_map(|(metric, value)| {
-                        Some(Event::sample(&self.target, metric, Some(&task.task), value?, time))
-                    }));
-                }
-                Err(error) => outcome = Err(error),
-            }
+            let read = reply.and_then(|stats| {
+                // One that has not been measured has zeros, and no time.
+                let nanos = stats["Timestamp"].as_i64().filter(|nanos| *nanos > 0).context(UNMEASURED)?;
+                let values = target.metrics.iter().map(|metric| metric.read(&stats["ResourceUsage"], task));
+                let time = Timestamp::from_micros(nanos / 1000);
+                samples.extend(values.filter_map(|(metric, value)| {
+                    Some(Event::sample(&self.target, metric, Some(&task.task), value?, time))
+                }));
+                Ok(())
+            });
+            outcome = outcome.and(read);
         }
         outcome
     }

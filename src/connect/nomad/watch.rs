@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -154,9 +154,11 @@ impl Watch {
     }
 
     async fn fetch(&self, jobs: BTreeSet<JobId>, nodes: Vec<String>) -> Result<Fetched> {
-        let jobs = try_join_all(
-            jobs.into_iter().map(|id| async { self.fetch_job(&id).await.map(|state| (id, state)) }),
-        );
+        let jobs = try_join_all(jobs.into_iter().map(|id| async {
+            let state =
+                self.fetch_job(&id).await.with_context(|| format!("job {}/{}", id.namespace, id.id))?;
+            anyhow::Ok((id, state))
+        }));
         let nodes = try_join_all(nodes.into_iter().map(|id| async {
             let node: Option<Value> = self.nomad.api.find("*", &["node", &id]).await?;
             anyhow::Ok((id, node.as_ref().and_then(Node::new)))

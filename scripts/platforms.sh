@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Sourced by test-platforms and bench-hpa: provides the real platforms, and runs a program beside
+# them in namespaces of its own.
+
+# shellcheck source=scripts/tools.sh
+. scripts/tools.sh
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+need_platforms() {
+  [ "$(uname -s)" = Linux ] || fail "this needs Linux namespaces"
+  [ "$(id -u)" = 0 ] || fail "this needs root, as Nomad's client does"
+  need_servers
+  need prometheus prometheus prometheus
+  need openssl openssl openssl
+  need ip iproute2 iproute2
+  need unshare util-linux util-linux
+  if [ ! -e "$tools/platforms/complete" ]; then
+    have micromamba || fail "install micromamba, which fetches Nomad, Kubernetes and RabbitMQ from conda-forge"
+    micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/platforms" \
+      --override-channels --channel conda-forge nomad=1.11.3 kubernetes-server=1.34.3 etcd rabbitmq-server
+    touch "$tools/platforms/complete"
+  fi
+  export EVENKEEL_PLATFORMS=$tools/platforms/bin
+}
+
+# Runs a command with loopback as its only network. Whatever it leaves running ends with it.
+isolated() {
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  unshare --net --mount --pid --fork --kill-child --mount-proc \
+    sh -c 'ip link set lo up && "$@"; exit $?' isolated "$@"
+}
