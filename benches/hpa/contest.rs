@@ -35,7 +35,8 @@ pub enum Side {
 
 enum Scaler {
     Hpa(Adapter),
-    Evenkeel { serve: Server, connector: Server },
+    /// `serve` and the connector.
+    Evenkeel(Vec<Server>),
 }
 
 /// By Deployment, each change of `spec.replicas` as a watch saw it.
@@ -85,10 +86,10 @@ impl Contest {
                     (stack.serve(&[]).await, cluster.admit_connector(&["watch", "scale"]).await);
                 let targets: HashMap<_, _> =
                     names.iter().map(|name| (name, json!({"metrics": []}))).collect();
-                Scaler::Evenkeel {
+                Scaler::Evenkeel(vec![
                     serve,
-                    connector: connect(&stack, "kubernetes", json!({"targets": targets}), &account).await,
-                }
+                    connect(&stack, "kubernetes", json!({"targets": targets}), &account).await,
+                ])
             }
         };
         let contest = Self { names, history, _watch, scaler, cluster, stack };
@@ -116,7 +117,7 @@ impl Contest {
                 until("every HPA to look", async || self.names.iter().all(|name| adapter.reads(name) > 0))
                     .await
             }
-            Scaler::Evenkeel { .. } => {
+            Scaler::Evenkeel(_) => {
                 let steady = format!(
                     "SELECT count(*) = {} FROM evenkeel.targets WHERE reason = 'steady'",
                     self.names.len()
@@ -143,7 +144,7 @@ impl Contest {
         let load = replicas * PER_REPLICA;
         match &self.scaler {
             Scaler::Hpa(adapter) => adapter.set(name, load),
-            Scaler::Evenkeel { .. } => {
+            Scaler::Evenkeel(_) => {
                 self.stack
                     .client
                     .publish(format!("evenkeel.default.metric.{name}.load"), load.to_string().into())
@@ -169,9 +170,7 @@ impl Contest {
     pub fn cpu(&self) -> [f64; 2] {
         let own = match &self.scaler {
             Scaler::Hpa(_) => vec![&self.cluster.controllers],
-            Scaler::Evenkeel { serve, connector } => {
-                vec![serve, connector, &self.stack.postgres, &self.stack.nats]
-            }
+            Scaler::Evenkeel(own) => own.iter().chain([&self.stack.postgres, &self.stack.nats]).collect(),
         };
         [own, vec![&self.cluster.apiserver, &self.cluster.etcd]]
             .map(|servers| servers.into_iter().map(cpu_seconds).sum())

@@ -2,16 +2,21 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_nats::jetstream::{self, consumer::pull};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get as get_route, post};
 use chrono::{TimeDelta, Utc};
+use evenkeel::bus;
+use evenkeel::connect::event::Event;
+use evenkeel::connect::health::Health;
+use evenkeel::connect::link::Link;
 use evenkeel::dev::Server;
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::support::{Stack, get, run, until, until_ok};
+use crate::support::{PATIENCE, Stack, get, run, until, until_ok};
 
 /// Keeps a count in a file, and each command in a log. A count of 13 is refused, and 99 never ends.
 const PLATFORM: &str = r#"
@@ -136,6 +141,28 @@ async fn the_loss_of_nats_shows_in_readyz_and_loses_no_report() {
 }
 
 #[tokio::test]
+async fn what_waits_for_nats_is_bounded_and_is_all_delivered() {
+    const EVENTS: usize = 400;
+    let mut stack = Stack::start().await;
+    let bus = bus::Settings::new(stack.nats.url(), "default".parse().unwrap()).connect().await.unwrap();
+    bus.ensure_streams(&Default::default()).await.unwrap();
+    let link = Link::new(bus.clone(), Health::default(), PATIENCE);
+    stack.nats.stop().unwrap();
+
+    let taken = AtomicUsize::new(0);
+    let event = Event { subject: "metric.web.load".into(), payload: vec![b' '; 64 << 10].into() };
+    let events = std::iter::repeat_n(event, EVENTS).inspect(|_| _ = taken.fetch_add(1, Ordering::Relaxed));
+    let mut publishing = std::pin::pin!(tokio::task::unconstrained(link.publish(events)));
+    assert!(futures::poll!(&mut publishing).is_pending());
+    assert_eq!(taken.load(Ordering::Relaxed), 256, "16 MiB of them");
+
+    stack.nats.start().unwrap();
+    publishing.await;
+    link.flush().await;
+    assert!(bus.event_stream().await.unwrap().last >= EVENTS as u64);
+}
+
+#[tokio::test]
 async fn a_webhook_is_answered_for_and_its_secrets_are_never_shown() {
     let stack = Stack::start().await;
     let _serve = stack.serve(&[]).await;
@@ -176,7 +203,7 @@ async fn a_jetstream_consumer_gives_its_backlog_in_flight_and_arrivals() {
     let config = pull::Config {
         durable_name: Some("mail".into()),
         filter_subject: "jobs.mail".into(),
-        ack_wait: crate::support::PATIENCE,
+        ack_wait: PATIENCE,
         ..Default::default()
     };
     let consumer = server.create_stream(stream).await.unwrap().create_consumer(config).await.unwrap();
