@@ -4,18 +4,18 @@
 use itertools::Itertools;
 
 use super::feeds::{self, Shape};
-use super::fleet::Fleet;
 use super::history::History;
 use super::meter::Meter;
+use super::past::{Past, Samples, with_startup};
 use super::run::Probe;
 use super::{DEFAULT_STARTUP, Study, Workload};
+use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
-use crate::core::time::{Span, Timestamp};
+use crate::core::time::Span;
+use crate::plot::elapsed;
 use crate::simulate::report::{Counts, Course, RECORDED, Run};
 use crate::simulate::{Mismatch, Progress, Report, Settings};
 use crate::trace::LoadTrace;
-
-type Samples = Vec<(Timestamp, f64)>;
 
 pub fn backtest(
     policy: &ServicePolicy,
@@ -29,42 +29,15 @@ pub fn backtest(
     if course.counts.iter().all(|counts| counts.running == 0)
         && course.counts.iter().any(|counts| counts.desired > 0)
     {
-        notes.push("The log has no task events, so the running tasks are worked out from the count and the start-up time.".into());
+        notes.push(
+            "The log has no task events, so tasks are taken to run a start-up after each order.".into(),
+        );
         course.counts =
             with_startup(&course.counts, settings.startup.or(policy.startup).unwrap_or(DEFAULT_STARTUP));
     }
     let past = Past(&course.counts);
 
-    let mut totals = Vec::new();
-    for (feed, recorded) in history.feeds.iter().zip(&history.metrics) {
-        let mut samples = recorded.samples.clone();
-        if let Some((metric, _)) = &feed.source {
-            notes.extend((recorded.late > 0).then(|| {
-                format!("{} samples of {metric} came out of order, and are left out.", recorded.late)
-            }));
-            notes.extend(
-                samples
-                    .is_empty()
-                    .then(|| format!("The log has no sample of {metric}, so its check is blind.")),
-            );
-            if recorded.summed {
-                // Sums have no lag to allow for, and the run passes them on as one average.
-                policy.checks.iter_mut().for_each(|check| match check {
-                    Check::Average(average) if average.metric == *metric => average.lag = Some(Span::ZERO),
-                    _ => {}
-                });
-            } else if feed.shape == Shape::Average && !samples.is_empty() {
-                samples = past.loads(&samples, feed.lag, policy.timeout()).ok_or_else(|| {
-                    Mismatch(format!("{metric} is an average, and the log does not say over how many tasks: publish task events or an observed count"))
-                })?;
-                notes.push(format!(
-                    "{metric} was multiplied by the tasks that ran then, and is divided by those of each run."
-                ));
-            }
-        }
-        totals.push(samples);
-    }
-
+    let totals = totals(&history, &past, &mut policy, &mut notes)?;
     let mut load = load_of(&history, &totals[0], &past)?;
     let start = load.start();
     let mut probes: Vec<_> = totals
@@ -81,18 +54,12 @@ pub fn backtest(
         notes.extend(first.source.iter().map(|(metric, _)| format!("Shortfall is measured on {metric}.")));
     }
     let shown_from = history.since.max(load.start());
-    notes.extend((shown_from > load.start() + load.step).then(|| {
-        format!(
-            "The forecast first learned from the {} before.",
-            crate::plot::elapsed(shown_from - load.start())
-        )
-    }));
-    notes.extend(
-        course
-            .counts
-            .is_empty()
-            .then(|| "The log has no count, so there is nothing to show of what happened.".into()),
-    );
+    if shown_from > start + load.step {
+        notes.push(format!("The forecast first learned from the {} before.", elapsed(shown_from - start)));
+    }
+    if course.counts.is_empty() {
+        notes.push("The log has no count, so there is nothing to show of what happened.".into());
+    }
     load.notes.extend(notes);
 
     let initial = past.at(start - Span::from_micros(1)).map(|counts| counts.desired);
@@ -131,6 +98,41 @@ impl Study<'_> {
     }
 }
 
+/// Each feed's samples, with averages turned back into load.
+fn totals(
+    history: &History,
+    past: &Past<'_>,
+    policy: &mut ServicePolicy,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Samples>, Mismatch> {
+    let mut totals: Vec<_> = history.metrics.iter().map(|recorded| recorded.samples.clone()).collect();
+    for (feed, recorded, samples) in itertools::izip!(&history.feeds, &history.metrics, &mut totals) {
+        let Some((metric, _)) = &feed.source else { continue };
+        if recorded.late > 0 {
+            notes.push(format!("{} samples of {metric} came out of order, and are left out.", recorded.late));
+        }
+        if samples.is_empty() {
+            notes.push(format!("The log has no sample of {metric}, so its check is blind."));
+        } else if recorded.summed {
+            // Sums have no lag to allow for, and the run passes them on as one average.
+            for check in &mut policy.checks {
+                if let Check::Average(average) = check
+                    && average.metric == *metric
+                {
+                    average.lag = Some(Span::ZERO);
+                }
+            }
+        } else if feed.shape == Shape::Average {
+            let no_count =
+                "the log does not say over how many tasks: publish task events or an observed count";
+            let loads = past.loads(samples, feed.lag, policy.timeout());
+            *samples = loads.ok_or_else(|| Mismatch(format!("{metric} is an average, and {no_count}")))?;
+            notes.push(format!("{metric} is multiplied by the recorded tasks, and divided by each run's."));
+        }
+    }
+    Ok(totals)
+}
+
 /// The first feed's samples, as far as the log goes on and they stay fresh.
 fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<LoadTrace, Mismatch> {
     let History { since, until, .. } = *history;
@@ -167,7 +169,7 @@ fn arrivals(
     notes: &mut Vec<String>,
 ) -> LoadTrace {
     let queue = feeds::queue_of(policy);
-    let recorded = |metric: Option<&crate::core::name::Name>| {
+    let recorded = |metric: Option<&Name>| {
         let index = history
             .feeds
             .iter()
@@ -217,64 +219,4 @@ fn arrivals(
         notes.push(format!("Arrivals are worked out from the backlog and the workers that ran.{unseen}"));
     }
     LoadTrace { samples, ..backlog }
-}
-
-/// The same counts, with the running tasks that a fleet would have had.
-fn with_startup(counts: &[Counts], startup: Span) -> Vec<Counts> {
-    let (mut fleet, mut course) = (Fleet::new(counts[0].desired, startup), Course::default());
-    for order in counts.iter().map(Some).chain([None]) {
-        while fleet.next_ready() < order.map_or(Timestamp::NEVER, |order| order.time) {
-            let time = fleet.next_ready();
-            fleet.ripen(time);
-            course.count(fleet.counts(time));
-        }
-        if let Some(order) = order {
-            fleet.scale(order.desired, order.time);
-            course.count(fleet.counts(order.time));
-        }
-    }
-    course.counts
-}
-
-/// The recorded counts. The first stands for the time before it too.
-struct Past<'a>(&'a [Counts]);
-
-impl Past<'_> {
-    fn at(&self, time: Timestamp) -> Option<Counts> {
-        self.between(time, time).first().copied()
-    }
-
-    /// Those in force at some time from `from` to `to`.
-    fn between(&self, from: Timestamp, to: Timestamp) -> &[Counts] {
-        let after = |time| self.0.partition_point(|counts| counts.time <= time).max(1).min(self.0.len());
-        &self.0[after(from).saturating_sub(1)..after(to)]
-    }
-
-    fn running_seconds(&self, from: Timestamp, to: Timestamp) -> f64 {
-        let counts = self.between(from, to);
-        let edges = [from].into_iter().chain(counts.iter().skip(1).map(|counts| counts.time)).chain([to]);
-        edges
-            .tuple_windows()
-            .zip(counts)
-            .map(|((start, end), counts)| (end - start).secs_f64() * f64::from(counts.running))
-            .sum()
-    }
-
-    /// Turns averages back into load. Each was measured at some time up to `lag` before it, or
-    /// earlier if it has not moved since. Where the count changed in that span, the load is only
-    /// known to lie in a range, and is taken to have moved no further than it must have.
-    fn loads(&self, averages: &Samples, lag: Span, timeout: Span) -> Option<Samples> {
-        let (mut loads, mut unmoved) = (Vec::new(), averages[0]);
-        let mut load = unmoved.1 * f64::from(self.at(unmoved.0)?.running);
-        for &(time, average) in averages {
-            unmoved = if average == unmoved.1 { unmoved } else { (time, average) };
-            let span = self.between(unmoved.0.max(time - timeout) - lag, time);
-            let running = span.iter().map(|counts| counts.running).filter(|running| *running > 0);
-            if let Some((fewest, most)) = running.minmax().into_option() {
-                load = load.clamp(average * f64::from(fewest), average * f64::from(most));
-                loads.push((time, load));
-            }
-        }
-        Some(loads).filter(|loads| !loads.is_empty())
-    }
 }

@@ -6,6 +6,7 @@ mod fleet;
 mod history;
 mod meter;
 mod ours;
+mod past;
 mod peers;
 mod queue;
 mod run;
