@@ -92,6 +92,9 @@ pub enum Decision {
     /// A large pool was searched for spare nodes.
     #[serde(rename = "pool.surveyed")]
     Surveyed(Box<Survey>),
+    /// A pool's plan took long, so the next waits a moment and leaves the writer to the services.
+    #[serde(rename = "pool.resting")]
+    Resting { until: Timestamp },
     /// A script or a program's own evaluator failed, and `pack` decided.
     #[serde(rename = "evaluator.failed")]
     EvaluatorFailed { cause: String },
@@ -110,6 +113,7 @@ impl Decision {
             Self::Budget { .. } => "budget.set",
             Self::Demand(_) => "pool.demand",
             Self::Surveyed(_) => "pool.surveyed",
+            Self::Resting { .. } => "pool.resting",
             Self::EvaluatorFailed { .. } => "evaluator.failed",
         }
     }

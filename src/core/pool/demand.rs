@@ -111,7 +111,7 @@ impl Demand {
             }
         }
         let class = &mut demand.classes[Class::Declared as usize];
-        (class.tasks, class.resources) = (declared.0, declared.1.into_iter().collect());
+        (class.tasks, class.resources) = (declared.0, space::loggable(declared.1.iter().map(|(name, amount)| (name, *amount))));
         demand
     }
 

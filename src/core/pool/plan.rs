@@ -29,6 +29,10 @@ const LONGEST_REST: Span = Span::minutes(1);
 /// How long it stands where nothing changes.
 const LONGEST_STAND: Span = Span::minutes(10);
 
+/// A scale-out plan of more steps than this, some milliseconds, is followed by a rest.
+const LONG_PLAN: usize = 8_000;
+const PLAN_REST: Span = Span::millis(500);
+
 /// Whether a logged survey will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -52,6 +56,7 @@ pub struct Plan {
     pub(super) lacks_inventory: bool,
     pub(super) report: PoolReport,
     pub deadline: Timestamp,
+    pub(super) rests_until: Option<Timestamp>,
     /// What to log for the pool before its groups are decided.
     pub news: Vec<Decision>,
 }
@@ -195,6 +200,9 @@ impl Plan {
         plan.report.capacity = layout.space.resources(&capacity);
         plan.describe(&fitted, &purchase, &headroom, anticipated.order.as_ref());
         plan.deadline = clock.deadline();
+        let played = if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
+        let is_long = 2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN;
+        plan.rests_until = (is_long && pool.changed_at > pool.rest.0).then(|| now + PLAN_REST);
         Some(plan)
     }
 
@@ -210,6 +218,7 @@ impl Plan {
             lacks_inventory: state.targets.named(name).is_none_or(|pool| pool.inventories.tasks_at.is_none()),
             report: PoolReport { pool: name.clone(), ..PoolReport::default() },
             deadline: Timestamp::NEVER,
+            rests_until: None,
             news: Vec::new(),
         }
     }

@@ -123,6 +123,7 @@ impl Plan {
             let Explanation { reason, until, inputs, .. } = self.explain(state);
             out.push(Decision::Held(Held { reason, until, inputs }.into()));
         }
+        out.extend(self.rests_until.map(|until| Decision::Resting { until }));
         self.deadline.min(self.pause(state).and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER))
     }
 

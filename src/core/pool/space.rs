@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::core::limits;
 use crate::core::name::Text;
 use crate::core::number::DUST;
 use crate::core::resources::Resources;
@@ -70,8 +71,13 @@ impl Space {
     /// Back in users' units, without the dust of the conversion.
     pub fn resources(&self, amounts: &[f64]) -> Resources {
         let named = self.0.iter().zip(amounts).filter(|(_, amount)| **amount > 0.0);
-        named.map(|((name, unit), amount)| (name.clone(), (amount * unit * 1e4).round() / 1e4)).collect()
+        loggable(named.map(|((name, unit), amount)| (name, (amount * unit * 1e4).round() / 1e4)))
     }
+}
+
+/// Sums can pass the limits on resources, and would then not be read back from the log.
+pub fn loggable<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Resources {
+    amounts.take(limits::LIST).map(|(name, amount)| (name.clone(), amount.min(1e15))).collect()
 }
 
 pub fn fits(need: &[f64], room: &[f64]) -> bool {

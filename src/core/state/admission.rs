@@ -7,6 +7,7 @@ use crate::core::input::{Accepted, Input, NodeNews, Sample, TaskNews, TaskState}
 use crate::core::limits;
 use crate::core::name::Name;
 use crate::core::policy::{Policy, PoolPolicy};
+use crate::core::pool::Node;
 
 fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
     if count > limit { Err(format!("over the limit of {limit} {what}")) } else { Ok(()) }
@@ -74,6 +75,10 @@ impl State {
             named.filter(|group| pool.is_none_or(|pool| !pool.groups.contains(*group))).collect();
         if let Some(group) = groups.iter().find(|group| group.contains('/')) {
             return Err(format!("group: `{group}` holds `/`; give the name within the pool"));
+        }
+        let nameless = nodes.iter().any(|news| news.group.is_none()).then(Node::unknown_group);
+        for group in groups.iter().copied().chain(&nameless) {
+            Name::of_group(name, group).parse::<Name>().map_err(|cause| format!("group: {cause}"))?;
         }
         if !groups.is_empty() {
             within(

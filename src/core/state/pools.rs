@@ -10,12 +10,9 @@ use super::{Effects, State, Target, TargetId, TaskChange};
 use crate::core::input::{Accepted, Inventory, NodeNews, NodeState, TaskNews, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::policy::{Policy, PoolPolicy};
-use crate::core::pool::{Class, Entry, GroupFacts, Moved, Pool, TaskKey};
+use crate::core::pool::{Class, Entry, GroupFacts, Moved, Node, Pool, TaskKey};
 use crate::core::record::{Decision, Direction};
 use crate::core::time::{Span, Timestamp};
-
-/// Holds the nodes that have not named their group, in a pool with several.
-const UNKNOWN_GROUP: &str = "-";
 
 impl State {
     pub fn pool(&self, name: &str) -> Option<&Pool> {
@@ -218,7 +215,7 @@ impl State {
     }
 
     /// The group of the node that `news` is about, and the one that has it so far.
-    pub(super) fn groups_of(&self, pool: &Name, news: &NodeNews) -> (Name, Option<Name>) {
+    fn groups_of(&self, pool: &Name, news: &NodeNews) -> (Name, Option<Name>) {
         let facts = self.pool(pool);
         let is_known = |group: &&Name| {
             let tasks = self.targets.named(&Name::of_group(pool, group)).map(|target| &target.tasks);
@@ -233,7 +230,7 @@ impl State {
             _ => None,
         };
         let group = news.group.clone().or_else(|| known.clone()).or_else(only);
-        (group.unwrap_or_else(|| UNKNOWN_GROUP.parse().unwrap_or_default()), known)
+        (group.unwrap_or_else(Node::unknown_group), known)
     }
 
     pub(super) fn apply_node(

@@ -143,7 +143,7 @@ impl Scaling {
             }
             Decision::Budget { .. }
             | Decision::Demand(_)
-            | Decision::Surveyed(_)
+            | Decision::Surveyed(_) | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {
                 self.hold = Some(held.reason.code);

@@ -49,6 +49,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Stands for the group of a node that has not named one.
+    pub fn unknown_group() -> Name {
+        "-".parse().unwrap_or_default()
+    }
+
     pub(super) fn runs(&self, target: &Name) -> bool {
         let first = TaskKey { target: target.clone(), task: Text::default() };
         self.tasks.range(first..).next().is_some_and(|(key, _)| key.target == *target)
@@ -86,6 +91,8 @@ pub struct Pool {
     pub(super) changed_since_survey: bool,
     pub(super) changed_at: Timestamp,
     pub(super) evaluator_error: Option<String>,
+    /// When a long plan was last logged, and until when the next one waits.
+    pub(super) rest: (Timestamp, Timestamp),
     tidied_at: Timestamp,
 }
 
@@ -139,8 +146,13 @@ impl Pool {
         self.changed_since_survey = true;
     }
 
-    /// Until when a logged survey stands, whatever happens.
+    /// No plan is made before this.
     pub(in crate::core) fn rests_until(&self) -> Timestamp {
+        self.rest.1
+    }
+
+    /// Until when a logged survey stands, whatever happens.
+    pub(in crate::core) fn survey_rests_until(&self) -> Timestamp {
         self.survey.as_ref().map_or(Timestamp::EPOCH, |survey| survey.rests_until)
     }
 
@@ -168,6 +180,7 @@ impl Pool {
             Decision::Surveyed(survey) => {
                 (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
             }
+            Decision::Resting { until } => self.rest = (time, *until),
             Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
             _ => {}
         }
@@ -200,7 +213,7 @@ impl Pool {
     }
 
     fn edit_node<T>(&mut self, name: &Text, change: impl FnOnce(&mut Node) -> T) -> T {
-        let new = || Node { name: name.clone(), ..Node::default() }.into();
+        let new = || Node { name: name.clone(), group: Node::unknown_group(), ..Node::default() }.into();
         let node = Arc::make_mut(self.nodes.entry(name.clone()).or_insert_with(new));
         let result = change(node);
         if matches!(node.state, None | Some(NodeState::Draining)) && !node.tasks.is_empty() {

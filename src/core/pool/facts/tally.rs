@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::core::name::Text;
+use crate::core::pool::space;
 use crate::core::resources::Resources;
 
 /// Leaves room for ten million of the largest amount that input may state.
@@ -35,7 +36,7 @@ impl Tally {
     }
 
     pub fn to_resources(&self) -> Resources {
-        self.iter().map(|(name, amount)| (name.clone(), amount)).collect()
+        space::loggable(self.iter())
     }
 }
 

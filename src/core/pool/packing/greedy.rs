@@ -3,13 +3,17 @@
 
 use std::ops::Range;
 
-use super::{Bin, Effort, Item, Kind, Score, Solution};
+use super::{Bin, Effort, Item, Kind, Score, Solution, affordable};
 use crate::core::pool::space::{self, Amounts};
 
 /// Items looked at for each choice, spread over the sizes that could fit.
 const CANDIDATES: usize = 48;
 /// Items looked at, in all, while trying other kinds for some nodes.
-const DETOUR_STEPS: u64 = 150_000;
+const DETOUR_STEPS: f64 = 1e5;
+/// Tasks beyond which that budget shrinks.
+const DETOUR_SCALE: usize = 2000;
+/// Kinds of item up to which every pair is tried for the last room in a node.
+const MOST_TOPPED_OFF: usize = 1500;
 /// How many of a run of like nodes are taken back, at most, to try another kind there.
 const TAKEN_BACK: u32 = 4;
 
@@ -66,6 +70,7 @@ pub struct Greedy<'a> {
     kinds: &'a [Kind],
     /// Runs of items with the same constraints. Each is in order of falling size.
     classes: Vec<Range<usize>>,
+    tops_off: bool,
     steps: u64,
 }
 
@@ -73,16 +78,17 @@ impl<'a> Greedy<'a> {
     pub fn new(items: &'a [Item], kinds: &'a [Kind]) -> Self {
         let runs = items.chunk_by(|a, b| (a.kinds, a.spread.is_some()) == (b.kinds, b.spread.is_some()));
         let classes = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end)).collect();
-        Self { items, kinds, classes, steps: 0 }
+        Self { items, kinds, classes, tops_off: false, steps: 0 }
     }
 
     pub fn solve(&mut self, pricing: Pricing, effort: Effort) -> Solution {
+        self.tops_off = effort == Effort::Thorough && self.items.len() <= MOST_TOPPED_OFF;
         let mut best = self.finish(Vec::new(), pricing, Detour::None);
         let kinds: Vec<usize> = (0..self.kinds.len()).filter(|kind| self.kinds[*kind].limit > 0).collect();
         if effort == Effort::Quick || kinds.len() < 2 {
             return best;
         }
-        let last_step = self.steps + DETOUR_STEPS;
+        let last_step = self.steps + affordable(DETOUR_STEPS, DETOUR_SCALE, self.items) as u64;
         // The greedy choice is worst at the end, where the last node is half empty.
         'improved: while !best.score.is_free() {
             for (at, bin) in best.bins.iter().enumerate().rev() {
@@ -188,6 +194,9 @@ impl<'a> Greedy<'a> {
                 }
             }
         }
+        if self.tops_off {
+            self.top_off(&mut bin, &mut room, stock);
+        }
         bin.items.sort_unstable();
         bin.items.dedup_by(|next, held| {
             held.1 += if next.0 == held.0 { next.1 } else { 0 };
@@ -205,6 +214,63 @@ impl<'a> Greedy<'a> {
         stock.counts[at] -= count;
         space::add(room, &item.amounts, -f64::from(count));
         bin.items.push((at, count));
+    }
+
+    /// Trades the last two choices for the pair that leaves the least room, if that is less.
+    fn top_off(&mut self, bin: &mut Bin, room: &mut Amounts, stock: &mut Stock) {
+        let kept = bin.items.len().saturating_sub(2).max(1);
+        let class =
+            bin.items.get(kept).and_then(|(item, _)| self.classes.iter().find(|class| class.contains(item)));
+        // Only among items that are as constrained as those it gives up.
+        let Some(class) = class.filter(|class| self.items[class.start].spread.is_none()).cloned() else {
+            return;
+        };
+        let (slack, last) = (space::size(room), bin.items.split_off(kept));
+        for &(item, count) in &last {
+            stock.counts[item] += count;
+            space::add(room, &self.items[item].amounts, count.into());
+        }
+        for (item, count) in
+            self.best_pair(class, room, slack, stock).map_or(last, |pair| pair.map(|item| (item, 1)).into())
+        {
+            stock.counts[item] -= count;
+            bin.items.push((item, count));
+        }
+    }
+
+    /// Two items that fit in `room` and leave less than `slack`. The larger comes first.
+    fn best_pair(
+        &mut self,
+        class: Range<usize>,
+        room: &[f64],
+        mut slack: f64,
+        stock: &mut Stock,
+    ) -> Option<[usize; 2]> {
+        let (items, size, mut best) = (&self.items[..class.end], space::size(room), None);
+        let no_larger =
+            |from: usize, size: f64| from + items[from..].partition_point(|item| item.size > size);
+        let mut first = stock.next(no_larger(class.start, size));
+        while let Some(larger) = items.get(first).filter(|larger| size - 2.0 * larger.size < slack) {
+            self.steps += 1;
+            if stock.counts[first] > 0 && space::fits(&larger.amounts, room) {
+                let mut rest = Amounts::from_slice(room);
+                space::add(&mut rest, &larger.amounts, -1.0);
+                let mut second = stock.next(no_larger(first, size - larger.size));
+                while let Some(smaller) =
+                    items.get(second).filter(|smaller| size - larger.size - smaller.size < slack)
+                {
+                    self.steps += 1;
+                    if stock.counts[second] > u32::from(first == second)
+                        && space::fits(&smaller.amounts, &rest)
+                    {
+                        (slack, best) = (size - larger.size - smaller.size, Some([first, second]));
+                    }
+                    second = stock.next(second + 1);
+                }
+            }
+            first = stock.next(first + 1);
+        }
+        best
     }
 
     fn choose(&mut self, class: usize, bin: &Bin, room: &[f64], stock: &mut Stock) -> Option<usize> {

@@ -1,9 +1,12 @@
 //! The cheapest empty nodes that hold a set of tasks: vector bin packing with priced bins.
 //!
 //! `greedy` fills one node at a time and tries other groups for the last few, and `squeeze` then
-//! searches for a way to do without a node. Both have budgets of steps, and neither draws on chance.
+//! searches for a way to do without a node. `exact` settles the smallest cases. All have budgets of
+//! steps, and none draws on chance.
 
+mod exact;
 mod greedy;
+mod squeeze;
 
 use std::cmp::Reverse;
 
@@ -60,6 +63,20 @@ struct Bin {
     kind: usize,
     repeats: u32,
     items: Vec<(usize, u32)>,
+}
+
+impl Bin {
+    fn holding(kind: usize, items: impl Iterator<Item = usize>) -> Self {
+        let counted = items.sorted().dedup_with_count();
+        Self { kind, repeats: 1, items: counted.map(|(count, item)| (item, count as u32)).collect() }
+    }
+}
+
+/// What is left of a budget of `steps` for a search. The more tasks there are beyond `scale`, the
+/// less a node more or less matters, and the more often the pool changes.
+fn affordable(steps: f64, scale: usize, items: &[Item]) -> usize {
+    let tasks: f64 = items.iter().map(|item| f64::from(item.count)).sum();
+    (steps * (scale as f64 / tasks).min(1.0).powi(2)) as usize
 }
 
 /// Lower is better: tasks without a node, then the cost of new nodes, then their number.
@@ -134,6 +151,10 @@ fn solve(items: &[Item], kinds: &[Kind], effort: Effort) -> Solution {
     if has_choice && !best.score.is_free() {
         let fresh = greedy.solve(Pricing::Listed, effort);
         best = if fresh.score < best.score { fresh } else { best };
+    }
+    if effort == Effort::Thorough && !best.score.is_free() {
+        squeeze::improve(&mut best, items, kinds);
+        exact::improve(&mut best, items, kinds);
     }
     best
 }
