@@ -7,6 +7,9 @@ mod histories;
 #[cfg(feature = "connectors")]
 mod import;
 mod messages;
+mod pool_plans;
+mod pool_properties;
+mod pools;
 mod replay;
 mod scenarios;
 mod service_properties;

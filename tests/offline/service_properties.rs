@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::histories::{Disturbance, Move, assert_export_reproduces, assert_undisturbed, at, play, seeded};
 
-fn one_of(values: Value) -> impl Strategy<Value = Value> {
+pub fn one_of(values: Value) -> impl Strategy<Value = Value> {
     select(values.as_array().unwrap().clone())
 }
 
 /// An object with one choice for each field. A choice of `null` leaves the field out.
-fn object(choices: Value) -> impl Strategy<Value = Value> {
+pub fn object(choices: Value) -> impl Strategy<Value = Value> {
     let fields = choices.as_object().unwrap().clone().into_iter();
     let fields: Vec<_> = fields.map(|(field, values)| (Just(field), one_of(values))).collect();
     fields.prop_map(|fields| fields.into_iter().filter(|(_, value)| !value.is_null()).collect())
@@ -58,7 +58,7 @@ fn policy() -> impl Strategy<Value = Value> {
     merged(settings, prop::collection::vec(check(), 0..3).prop_map(|checks| json!({"checks": checks})))
 }
 
-fn publish(subject: &'static str, data: impl Strategy<Value = Value>) -> impl Strategy<Value = Move> {
+pub fn publish(subject: &'static str, data: impl Strategy<Value = Value>) -> impl Strategy<Value = Move> {
     let timed = merged(data, object(json!({"time": [null, 0, 0, 3, 40]})));
     timed.prop_map(move |data| Move::Publish(subject.into(), data))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clock::Clock;
-use super::facts::{Member, Node, Pool, Shape, TaskKey};
+use super::facts::{Durations, Member, Node, Pool, Shape, TaskKey};
 use super::layout::{self, GroupSet, Layout};
 use super::report::{Class, ClassDemand, TaskReport};
 use super::space::{self, Amounts};
@@ -94,9 +94,10 @@ impl Demand {
         for (shape, (count, example)) in std::mem::take(&mut unsettled.others) {
             demand.need(shape.clone(), count, example, layout);
         }
+        let durations = (!pool.waiting.is_empty()).then(|| pool.durations(clock.as_of));
         for (shape, tasks) in &pool.waiting {
             demand.settled.1 -= tasks.len() as u64;
-            demand.add_waiting(shape, tasks, pool, layout, clock);
+            demand.add_waiting(shape, tasks, durations.as_ref(), layout, clock);
         }
         let mut declared = (0, BTreeMap::<Text, f64>::new());
         for service in pool.services.iter().filter_map(|name| state.targets.named(name)) {
@@ -158,18 +159,18 @@ impl Demand {
         &mut self,
         shape: &Shape,
         tasks: &BTreeSet<TaskKey>,
-        pool: &Pool,
+        durations: Option<&Durations<'_>>,
         layout: &Layout,
         clock: &Clock,
     ) {
         let Some(first) = tasks.first() else { return };
-        if !pool.knows_durations || shape.duration.is_some() {
+        let Some(durations) = durations.filter(|learned| !learned.is_empty() && shape.duration.is_none())
+        else {
             return self.need(shape.clone(), tasks.len() as u32, first, layout);
-        }
+        };
         let mut by_duration = BTreeMap::new();
         for (count, key) in tasks.iter().dedup_by_with_count(|a, b| a.target == b.target) {
-            by_duration.entry(pool.duration(shape, &key.target, clock.as_of)).or_insert((0, key)).0 +=
-                count as u32;
+            by_duration.entry(durations.of(shape, &key.target)).or_insert((0, key)).0 += count as u32;
         }
         for (duration, (count, example)) in by_duration {
             if duration.is_some() {

@@ -135,6 +135,8 @@ pub(super) struct Purchase {
     pub idle: Vec<u32>,
     /// What only groups that cannot grow could hold.
     pub blocked: Vec<Need>,
+    /// The empty nodes that `tasks` may use besides, where packing them is all that it takes.
+    pub free: Option<Vec<u32>>,
 }
 
 impl Purchase {
@@ -145,6 +147,7 @@ impl Purchase {
             tasks: vec![Vec::new(); groups],
             idle: vec![0; groups],
             blocked: Vec::new(),
+            free: None,
         }
     }
 
@@ -176,7 +179,8 @@ impl Purchase {
         let idle = uses()
             .zip(&layout.offers)
             .map(|((used, kind), offer)| kind.free.saturating_sub(*used).min(offer.unnamed_nodes()));
-        Self { nodes, idle: idle.collect(), tasks: packing.tasks, blocked: packing.left }
+        let (idle, free) = (idle.collect(), kinds.iter().map(|kind| kind.free).collect());
+        Self { nodes, idle, tasks: packing.tasks, blocked: packing.left, free: Some(free) }
     }
 }
 

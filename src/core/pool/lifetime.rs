@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::demand::Need;
 use super::evaluator::{self, Plugins, Purchase};
-use super::facts::Pool;
+use super::facts::{Durations, Pool};
 use super::layout::Layout;
 use super::nodes::Nodes;
 use super::packing::{self, Effort, Kind, Score};
@@ -144,7 +144,8 @@ pub(super) fn evaluate(
         return None;
     }
     let (layout, window) = (&nodes.layout, nodes.layout.start_within());
-    let ends: Vec<_> = (0..nodes.len()).map(|node| ends_on(node, nodes, pool, as_of, window)).collect();
+    let durations = pool.durations(as_of);
+    let ends: Vec<_> = (0..nodes.len()).map(|node| ends_on(node, nodes, &durations, as_of, window)).collect();
     if ends.iter().all(Vec::is_empty) && needs.iter().all(|need| need.shape.duration.is_none()) {
         return None;
     }
@@ -185,10 +186,16 @@ pub(super) fn evaluate(
 }
 
 /// When the running tasks of a node end within the window. One that has overrun is taken to go on.
-fn ends_on(node: usize, nodes: &Nodes, pool: &Pool, as_of: Timestamp, window: Span) -> Vec<(Span, Amounts)> {
+fn ends_on(
+    node: usize,
+    nodes: &Nodes,
+    durations: &Durations<'_>,
+    as_of: Timestamp,
+    window: Span,
+) -> Vec<(Span, Amounts)> {
     let (slot, space) = (&nodes.slots[node], &nodes.layout.space);
     let ends = slot.node.tasks.iter().filter_map(|(key, work)| {
-        let duration = pool.duration(&work.shape, &key.target, as_of)?;
+        let duration = durations.of(&work.shape, &key.target)?;
         let end = work.started.unwrap_or(as_of + slot.ready_in.unwrap_or_default()) + duration;
         (as_of <= end && end <= as_of + window)
             .then(|| (end - as_of, space.measure(work.shape.resources.iter())))

@@ -131,6 +131,25 @@ impl Nodes {
         Self { layout: layout.clone(), slots, free, spread, closed }
     }
 
+    /// What runs on nodes that it overflows, and that no group could hold. More nodes would not help it.
+    pub(super) fn misfits(&self) -> Amounts {
+        let (layout, mut total) = (&self.layout, self.layout.space.zero());
+        let is_overfull = |(node, slot): &(usize, &Slot)| {
+            self.room(*node).iter().zip(&slot.capacity).any(|(room, has)| *room == 0.0 && *has > 0.0)
+                || slot.group.is_none()
+        };
+        for (_, slot) in self.slots.iter().enumerate().filter(is_overfull) {
+            for work in slot.node.tasks.values() {
+                let amounts = layout.space.measure(work.shape.resources.iter());
+                // Nor would they help what is on a node of unknown size.
+                if layout.holders(&amounts, None) == 0 || space::size(&slot.capacity) == 0.0 {
+                    space::add(&mut total, &amounts, 1.0);
+                }
+            }
+        }
+        total
+    }
+
     pub fn len(&self) -> usize {
         self.slots.len()
     }

@@ -133,7 +133,7 @@ impl Plan {
         let clock = Clock::new(pool, now);
         let layout = Arc::new(Layout::of(state, pool, &clock)?);
         let mut demand = Demand::of(state, pool, &layout, &clock);
-        let load = Load::of(&demand, &layout);
+        let mut load = Load::of(&demand, &layout);
         let present = load.sample(&layout);
         let anticipated = Anticipated::of(pool, &present, &layout, &clock);
         let mut plan = Self::blank(state, &layout, now);
@@ -144,11 +144,15 @@ impl Plan {
 
         demand.needs.extend(anticipated.order.clone());
         let nodes = Nodes::of(state, pool, &layout, &clock, &demand.needs);
+        let misfits = nodes.misfits();
+        [&mut load.amounts, &mut demand.settled.0]
+            .into_iter()
+            .for_each(|total| space::add(total, &misfits, -1.0));
         let fitted = Fitted::new(demand.needs, nodes, plugins);
-        let (purchase, failure) = fitted.evaluate(pool, plugins, &clock);
+        let (mut purchase, failure) = fitted.evaluate(pool, plugins, &clock);
         let capacity = scale_out::capacity(&fitted.after);
         let least = load.least_capacity(&demand.settled.0, anticipated.order.iter(), &layout);
-        let (headroom, is_tight) = scale_out::headroom(&least, &capacity, &purchase.nodes, &layout);
+        let (headroom, is_tight) = scale_out::add_headroom(&mut purchase, &least, &capacity, &layout);
         plan.sought = if is_tight {
             GroupSet::MAX
         } else {

@@ -57,12 +57,24 @@ impl Fitted {
             (None, EvaluatorChoice::Script(source)) => own(&Script(source)),
             (None, EvaluatorChoice::Pack) => (self.pack(), None),
             (None, EvaluatorChoice::Lifetime) => {
+                // Durations can only lower an order, so they matter only where there would be one.
+                let unnamed: Vec<u32> = layout.offers.iter().map(Offer::unnamed_nodes).collect();
+                if pool.knows_durations && unnamed.iter().any(|nodes| *nodes > 0) {
+                    let kinds = Kind::all(layout, &unnamed, |_| 0);
+                    let on_order = packing::pack(&self.rest, &kinds, Effort::Quick);
+                    if on_order.left.is_empty() {
+                        return (Purchase::from_packing((on_order, kinds), layout), None);
+                    }
+                }
                 let timed = lifetime::evaluate(&self.needs, &self.before, pool, plugins, clock.as_of);
                 if pool.knows_durations {
                     clock.wake_at_next_tick();
                 }
                 let idle = vec![0; layout.offers.len()];
-                (timed.map_or_else(|| self.pack(), |purchase| Purchase { idle, ..purchase }), None)
+                (
+                    timed.map_or_else(|| self.pack(), |purchase| Purchase { idle, free: None, ..purchase }),
+                    None,
+                )
             }
         }
     }
@@ -125,14 +137,38 @@ pub(super) fn capacity(nodes: &Nodes) -> Amounts {
     total
 }
 
-/// By group: the cheapest nodes, beyond `ordered`, that bring `capacity` up to `least`. With them,
-/// whether it still falls short where more nodes would help.
-pub(super) fn headroom(
+/// By group: the nodes to order beside `purchase`, which may change, so that `capacity` reaches
+/// `least`. With them, whether it still falls short where more nodes would help.
+pub(super) fn add_headroom(
+    purchase: &mut Purchase,
     least: &[f64],
     capacity: &[f64],
-    ordered: &[u32],
     layout: &Layout,
 ) -> (Vec<u32>, bool) {
+    let beside = headroom(least, capacity, &purchase.nodes, layout);
+    let is_both = [&beside.0, &purchase.nodes].iter().all(|nodes| nodes.iter().any(|nodes| *nodes > 0));
+    let Some(free) = purchase.free.as_ref().filter(|_| is_both && layout.offers.len() > 1) else {
+        return beside;
+    };
+
+    // The cheapest nodes for the whole may hold the tasks too, and be cheaper than the two parts.
+    let cover = Cover { layout, ordered: &purchase.nodes };
+    let (whole, is_tight) = headroom(least, capacity, &vec![0; free.len()], layout);
+    if is_tight || cover.total(&whole) >= cover.total(&beside.0) + cover.total(&purchase.nodes) {
+        return beside;
+    }
+    let kinds = Kind::all(layout, free, |group| whole[group]);
+    let repacked = packing::pack(&purchase.tasks.concat(), &kinds, Effort::Thorough);
+    if !repacked.left.is_empty() {
+        return beside;
+    }
+    let blocked = std::mem::take(&mut purchase.blocked);
+    *purchase = Purchase { blocked, ..Purchase::from_packing((repacked, kinds), layout) };
+    (whole.iter().zip(&purchase.nodes).map(|(whole, for_tasks)| whole - for_tasks).collect(), false)
+}
+
+/// The cheapest nodes, beyond `ordered`, that bring `capacity` up to `least`.
+fn headroom(least: &[f64], capacity: &[f64], ordered: &[u32], layout: &Layout) -> (Vec<u32>, bool) {
     let mut short: Amounts =
         least.iter().zip(capacity).map(|(least, has)| (least * (1.0 - DUST) - has).max(0.0)).collect();
     layout
@@ -153,10 +189,9 @@ pub(super) fn headroom(
         cover.finish(nodes, short)
     });
     let rank = |(nodes, short): &(Vec<u32>, Amounts)| {
-        let cost: f64 = (0..nodes.len()).map(|group| cover.cost(group) * f64::from(nodes[group])).sum();
         let elsewhere: u32 =
             nodes.iter().zip(ordered).filter(|(_, ordered)| **ordered == 0).map(|(nodes, _)| nodes).sum();
-        (space::size(short) > 0.0, (cost as f32).to_bits(), elsewhere)
+        (space::size(short) > 0.0, (cover.total(nodes) as f32).to_bits(), elsewhere)
     };
     let (nodes, short) = plans.min_by_key(rank).unwrap_or((nothing, short));
     (nodes, layout.offers.iter().any(|offer| space::share(&short, &offer.capacity) > 0.0))
@@ -171,6 +206,10 @@ impl Cover<'_> {
     fn cost(&self, group: usize) -> f64 {
         let offer = &self.layout.offers[group];
         offer.cost.max(1e-9) * if offer.is_shunned { 1e6 } else { 1.0 }
+    }
+
+    fn total(&self, nodes: &[u32]) -> f64 {
+        nodes.iter().enumerate().map(|(group, nodes)| self.cost(group) * f64::from(*nodes)).sum()
     }
 
     fn room(&self, group: usize, nodes: &[u32]) -> u32 {

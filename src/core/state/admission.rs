@@ -33,6 +33,12 @@ impl State {
             Input::Policy(Some(_)) => {
                 within(self.targets.managed() + 1, limits::MANAGED_TARGETS, "targets with a policy")
             }
+            Input::Override(Some(asked))
+                if asked.min.or(asked.max).or(asked.count).is_some()
+                    && self.pool(&accepted.target).is_some_and(|pool| pool.policy.is_some()) =>
+            {
+                Err(format!("{0} is a pool, which can only be paused: override {0}/<group>", accepted.target))
+            }
             Input::Override(_) if accepted.target.as_str() == Name::ALL => Ok(()),
             _ if target.is_none() && self.targets.unmanaged() >= limits::UNMANAGED_TARGETS => {
                 self.room_for_targets(1)

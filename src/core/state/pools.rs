@@ -196,7 +196,7 @@ impl State {
         }
         let (key, now) = (TaskKey { target: target.name.clone(), task: change.name }, self.clock);
         if let Some(Entry { pool, work: Some(work), .. }) = &before
-            && let Some(started) = work.started.filter(|_| work.shape.class == Class::Unmanaged)
+            && let Some(started) = work.started.filter(|_| work.shape.class != Class::Declared)
             && change.after.state >= Some(TaskState::Stopping)
         {
             self.edit_pool(pool, effects, |pool| pool.learn(&key.target, change.after.since - started, now));

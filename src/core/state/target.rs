@@ -89,7 +89,9 @@ impl Target {
     /// The count that has been ordered, or `None` where it is not known.
     pub fn desired(&self) -> Option<u32> {
         let draining = || if self.group.is_some() { self.tasks.counts().stopping } else { 0 };
-        self.scaling.ordered().or_else(|| self.counted.then(|| self.tasks.counts().live() + draining()))
+        // A pool has no count but those of its groups.
+        let is_counted = || self.counted && (self.pool.is_none() || self.policy.is_some());
+        self.scaling.ordered().or_else(|| is_counted().then(|| self.tasks.counts().live() + draining()))
     }
 
     /// Whether a policy has this target in its care.

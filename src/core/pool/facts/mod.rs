@@ -60,6 +60,20 @@ impl Node {
     }
 }
 
+/// What has been learned of how long each target's tasks run.
+pub(super) struct Durations<'a>(foldhash::HashMap<&'a Name, Span>);
+
+impl Durations<'_> {
+    /// As declared, or as learned. A service's tasks run until they are stopped.
+    pub fn of(&self, shape: &Shape, target: &Name) -> Option<Span> {
+        shape.duration.or_else(|| self.0.get(target).copied().filter(|_| shape.class == Class::Unmanaged))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 /// Nodes and members are copied on write, so a change after a snapshot costs a pointer for each.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pool {
@@ -117,10 +131,9 @@ impl Pool {
             && self.members().next().is_none()
     }
 
-    /// How long a task of this shape should run: as declared, or as its target's lately have.
-    pub(super) fn duration(&self, shape: &Shape, target: &Name, now: Timestamp) -> Option<Span> {
-        let learned = || self.members.get(target).filter(|_| shape.class == Class::Unmanaged)?.duration(now);
-        shape.duration.or_else(learned)
+    pub(super) fn durations(&self, now: Timestamp) -> Durations<'_> {
+        let members = self.members.iter().take_while(|_| self.knows_durations);
+        Durations(members.filter_map(|(target, member)| Some((target, member.duration(now)?))).collect())
     }
 
     pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
@@ -264,7 +277,7 @@ impl Pool {
         }
     }
 
-    /// Notes that a task of `target`, which declared no duration, ran for `span`.
+    /// Notes that a task of `target` ran for `span`.
     pub(in crate::core) fn learn(&mut self, target: &Name, span: Span, now: Timestamp) {
         if let Some(member) = self.members.get_mut(target) {
             Arc::make_mut(member).learn(span, now);

@@ -11,6 +11,7 @@ mod squeeze;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use smallvec::{SmallVec, smallvec};
 
 use self::greedy::{Greedy, Pricing};
 use super::demand::Need;
@@ -43,10 +44,11 @@ impl Kind {
     }
 }
 
-/// Like tasks, by their index among the needs.
+/// Tasks that pack alike.
 #[derive(Clone, Debug)]
 struct Item {
-    need: usize,
+    /// The needs that they come from, by index.
+    needs: SmallVec<[usize; 2]>,
     amounts: Amounts,
     count: u32,
     kinds: GroupSet,
@@ -135,9 +137,17 @@ pub fn pack(needs: &[Need], kinds: &[Kind], effort: Effort) -> Packing {
     for bin in &best.bins {
         bin.items.iter().for_each(|(item, count)| counts[bin.kind][*item] += count * bin.repeats);
     }
-    let as_needs = |counts: &[u32]| {
-        let counted = items.iter().zip(counts).filter(|(_, count)| **count > 0);
-        counted.map(|(item, count)| needs[item.need].times(*count)).collect()
+    let mut unlisted: Vec<u32> = needs.iter().map(|need| need.count).collect();
+    let mut as_needs = |counts: &[u32]| {
+        let mut listed = Vec::new();
+        for (item, mut count) in items.iter().zip(counts.iter().copied()).filter(|(_, count)| *count > 0) {
+            for &need in &item.needs {
+                let part = count.min(unlisted[need]);
+                (count, unlisted[need]) = (count - part, unlisted[need] - part);
+                listed.extend((part > 0).then(|| needs[need].times(part)));
+            }
+        }
+        listed
     };
     let tasks = counts.iter().map(|counts| as_needs(counts)).collect();
     Packing { used: best.used, tasks, left: as_needs(&best.left), score: best.score }
@@ -174,7 +184,7 @@ fn items_of(needs: &[Need], kinds: &[Kind]) -> Vec<Item> {
                 if need.shape.spread.is_some() { 1.0 } else { space::share(&need.amounts, &kind.room) }
             };
             Item {
-                need: at,
+                needs: smallvec![at],
                 amounts: need.amounts.clone(),
                 count: need.count,
                 kinds: need.holders & usable,
@@ -201,7 +211,10 @@ fn items_of(needs: &[Need], kinds: &[Kind]) -> Vec<Item> {
     });
     items.dedup_by(|next, item| {
         let is_alike = key(next) == key(item) && next.amounts == item.amounts;
-        item.count = item.count.saturating_add(if is_alike { next.count } else { 0 });
+        if is_alike {
+            item.count = item.count.saturating_add(next.count);
+            item.needs.append(&mut next.needs);
+        }
         is_alike
     });
     items
