@@ -1,9 +1,11 @@
 //! Times a pool's decisions at two sizes, ten times apart, with like tasks and with no two alike.
+//! Times are CPU time, so that a busy machine changes little.
 //!
 //!     cargo bench --bench pools [-- NODES]
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use cpu_time::ThreadTime;
 use evenkeel::core::Engine;
 use evenkeel::core::input::Message;
 use evenkeel::core::record::Record;
@@ -12,11 +14,15 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+/// The one that the binary uses.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const RUNNING_PER_NODE: usize = 30;
 const PENDING_PER_NODE: usize = 2;
 const TARGETS: usize = 1000;
 /// Single changes that are timed, one a second.
-const CHANGES: usize = 120;
+const CHANGES: usize = 60;
 
 #[derive(Clone, Copy)]
 struct Case {
@@ -63,7 +69,7 @@ impl Bench {
     }
 
     fn decide(&mut self) -> Duration {
-        let started = Instant::now();
+        let started = ThreadTime::now();
         self.engine.decide(self.now, &mut self.log);
         let took = started.elapsed();
         self.log.clear();

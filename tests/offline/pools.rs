@@ -6,6 +6,7 @@ use evenkeel::core::Engine;
 use evenkeel::core::input::Message;
 use evenkeel::core::pool::{Class, LISTED, Need, Nodes, Order, Plugins, PoolReport, Shortfall, Stay};
 use evenkeel::core::record::{Decision, Direction, Mark, Record};
+use evenkeel::core::state::State;
 use evenkeel::core::time::Timestamp;
 use serde_json::{Value, json};
 
@@ -240,7 +241,7 @@ fn a_large_pool_is_surveyed_seldom_and_afresh_before_nodes_go() {
         pool.run_to(second);
     }
     let surveys = pool.decisions().filter(|decision| matches!(decision, Decision::Surveyed(_))).count();
-    assert!((1..=3).contains(&surveys), "{surveys} surveys");
+    assert!((2..=5).contains(&surveys), "{surveys} surveys");
 
     // The newest node would go first, and is pinned a moment before.
     pool.run_to(299);
@@ -266,6 +267,37 @@ fn a_large_pool_is_surveyed_seldom_and_afresh_before_nodes_go() {
     pool.engine.mark(Mark::Started, now, &mut pool.log);
     pool.engine.decide(now, &mut pool.log);
     assert_eq!(pool.log[start + 2..], []);
+}
+
+#[test]
+fn a_long_plan_is_followed_by_a_short_rest() {
+    let mut pool = Pool::new(&json!({"up": {"cooldown": "0s"}}), 0);
+    (0..4100).for_each(|task| {
+        let resources = json!({"cpu": 3000.0 + f64::from(task) / 10.0});
+        pool.publish(
+            "task.app",
+            &json!({"task": task, "state": "pending", "pool": "p", "resources": resources}),
+        );
+    });
+    assert_eq!(pool.run_to(0), 4100);
+    pool.task("late", 4000, None);
+    assert_eq!(pool.run_to(0), 4100);
+    assert_eq!(pool.run_to(1), 4101);
+}
+
+#[test]
+fn sums_beyond_the_limits_on_input_are_still_read_back() {
+    let groups = json!([{"name": "std", "resources": {"cpu": 1e15}, "max": 9}]);
+    let mut pool = Pool::new(&json!({"groups": groups, "anticipate": "trend"}), 0);
+    for task in 0..120 {
+        let resources = if task < 9 { json!({"cpu": 1e15}) } else { json!({format!("odd-{task}"): 1}) };
+        pool.publish("task.app", &json!({"task": task, "state": "running", "pool": "p", "node": "unheard-of", "resources": resources}));
+    }
+    assert_eq!(pool.run_to(0), 9);
+    for decision in pool.decisions() {
+        assert_eq!(serde_json::from_value::<Decision>(json!(decision)).unwrap(), *decision);
+    }
+    rmp_serde::from_slice::<State>(&rmp_serde::to_vec(pool.engine.state()).unwrap()).unwrap();
 }
 
 #[test]

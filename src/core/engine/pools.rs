@@ -151,7 +151,8 @@ impl Engine {
     /// Logs the counts that a pool's groups want, and acts on nothing.
     pub(super) fn observe_pool(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
         // A large pool is followed through a backlog only as often as it is surveyed.
-        if let Some(until) = self.pool(id).map(|pool| pool.survey_rests_until()).filter(|until| *until > now) {
+        if let Some(until) = self.pool(id).map(|pool| pool.survey_rests_until()).filter(|until| *until > now)
+        {
             return self.deadlines.set(id, until);
         }
         let Some((plan, groups)) = self.adopt_plan(id, now, Depth::Usual, log) else { return };

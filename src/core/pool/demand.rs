@@ -112,7 +112,8 @@ impl Demand {
             }
         }
         let class = &mut demand.classes[Class::Declared as usize];
-        (class.tasks, class.resources) = (declared.0, space::loggable(declared.1.iter().map(|(name, amount)| (name, *amount))));
+        (class.tasks, class.resources) =
+            (declared.0, space::loggable(declared.1.iter().map(|(name, amount)| (name, *amount))));
         demand
     }
 

@@ -204,7 +204,8 @@ impl Plan {
         plan.report.capacity = layout.space.resources(&capacity);
         plan.describe(&fitted, &purchase, &headroom, anticipated.order.as_ref());
         plan.deadline = clock.deadline();
-        let played = if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
+        let played =
+            if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
         let is_long = 2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN;
         plan.rests_until = (is_long && pool.changed_at > pool.rest.0).then(|| now + PLAN_REST);
         Some(plan)

@@ -143,7 +143,8 @@ impl Scaling {
             }
             Decision::Budget { .. }
             | Decision::Demand(_)
-            | Decision::Surveyed(_) | Decision::Resting { .. }
+            | Decision::Surveyed(_)
+            | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {
                 self.hold = Some(held.reason.code);

@@ -316,7 +316,10 @@ impl Target {
             }
             Decision::Followed { .. } => self.note_outside_move(desired, time),
             Decision::Budget { count } => return self.budget = *count,
-            Decision::Demand(_) | Decision::Surveyed(_) | Decision::Resting { .. } | Decision::EvaluatorFailed { .. } => {
+            Decision::Demand(_)
+            | Decision::Surveyed(_)
+            | Decision::Resting { .. }
+            | Decision::EvaluatorFailed { .. } => {
                 return self
                     .pool
                     .iter_mut()

@@ -26,8 +26,10 @@ struct Search<'a> {
 
 pub fn improve(best: &mut Solution, items: &[Item], kinds: &[Kind]) {
     if items.iter().map(|item| u64::from(item.count)).sum::<u64>() <= TASKS {
-        let tasks = items.iter().enumerate().flat_map(|(at, item)| std::iter::repeat_n(at, item.count as usize));
-        let mut search = Search { items, kinds, nodes: Vec::new(), used: vec![0; kinds.len()], best, steps: 0 };
+        let tasks =
+            items.iter().enumerate().flat_map(|(at, item)| std::iter::repeat_n(at, item.count as usize));
+        let mut search =
+            Search { items, kinds, nodes: Vec::new(), used: vec![0; kinds.len()], best, steps: 0 };
         search.place(&tasks.collect_vec(), 0);
     }
 }
@@ -58,7 +60,8 @@ impl Search<'_> {
     fn try_node(&mut self, at: usize, tasks: &[usize]) {
         let (items, node) = (self.items, &mut self.nodes[at]);
         let item = &items[tasks[0]];
-        let clashes = item.spread.is_some() && node.items.iter().any(|held| items[*held].spread == item.spread);
+        let clashes =
+            item.spread.is_some() && node.items.iter().any(|held| items[*held].spread == item.spread);
         if item.kinds >> node.kind & 1 == 1 && !clashes && space::fits(&item.amounts, &node.room) {
             let room = node.room.clone();
             space::add(&mut node.room, &item.amounts, -1.0);
@@ -70,7 +73,8 @@ impl Search<'_> {
     }
 
     fn keep(&mut self, score: Score) {
-        let bins = self.nodes.iter().map(|node| Bin::holding(node.kind, node.items.iter().copied())).collect();
+        let bins =
+            self.nodes.iter().map(|node| Bin::holding(node.kind, node.items.iter().copied())).collect();
         *self.best = Solution { bins, used: self.used.clone(), left: vec![0; self.items.len()], score };
     }
 }

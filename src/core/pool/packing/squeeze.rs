@@ -116,8 +116,13 @@ impl<'a, const W: usize> Search<'a, W> {
             }
         }
         let growth = GROWTH * nodes.iter().map(Node::load).sum::<f64>() / tasks.max(1) as f64;
-        let mut search =
-            Self { items, nodes, growth, turn: 0, steps_left: affordable(STEPS, TASKS, items).min(STEPS_PER_PAIR * tasks * items.len().min(tasks)) };
+        let mut search = Self {
+            items,
+            nodes,
+            growth,
+            turn: 0,
+            steps_left: affordable(STEPS, TASKS, items).min(STEPS_PER_PAIR * tasks * items.len().min(tasks)),
+        };
 
         let (mut used, mut left) = (solution.used.clone(), solution.score.left);
         if (1..=TASKS as u64).contains(&left) {
@@ -138,7 +143,12 @@ impl<'a, const W: usize> Search<'a, W> {
         }
 
         kept.retain(|bin| bin.repeats > 0);
-        kept.extend(search.nodes.iter().map(|node| Bin::holding(node.kind, node.tasks.iter().map(|task| task.item as usize))));
+        kept.extend(
+            search
+                .nodes
+                .iter()
+                .map(|node| Bin::holding(node.kind, node.tasks.iter().map(|task| task.item as usize))),
+        );
         (solution.bins, solution.score, solution.used) = (kept, Score::of(left, &used, kinds), used);
     }
 
