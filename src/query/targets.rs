@@ -14,23 +14,28 @@ use crate::core::record::Code;
 use crate::core::state::Order;
 use crate::core::time::Timestamp;
 
+/// An override stays in `settings` after it has expired.
+const IN_FORCE: &str = "coalesce((override ->> 'until')::timestamptz > now(), true)";
+
 /// Every target, with what tells it apart. It reads no decision, so that it is quick for them all.
 /// `rank` is the number of its [`Concern`].
 fn standing() -> String {
     let holds =
         Concern::HOLDS.map(|(hold, concern)| format!("WHEN '{hold}' THEN {}", concern as i32)).join(" ");
-    let unanswered = Concern::Unanswered as i32;
+    let (unanswered, manual) = (Concern::Unanswered as i32, Concern::Manual as i32);
     format!("
     SELECT a.*, s.policy, s.policy ->> 'mode' AS mode,
-           CASE WHEN coalesce((s.override ->> 'until')::timestamptz > now(), true) THEN s.override END AS override,
+           s.override,
            CASE WHEN s.policy ? 'groups' THEN 'pool' WHEN s.policy IS NOT NULL THEN 'service'
                 WHEN a.target IN (SELECT target || '/' || (jsonb_array_elements(policy -> 'groups') ->> 'name')
                                   FROM evenkeel.settings WHERE cluster = $1 AND policy ? 'groups') THEN 'group'
                 ELSE 'unmanaged' END AS kind,
-           least(CASE a.hold {holds} END, CASE WHEN a.awaited_since < now() - interval '1 minute' THEN {unanswered} END) AS rank
+           least(CASE a.hold {holds} END, CASE WHEN s.override IS NOT NULL THEN {manual} END,
+                 CASE WHEN a.awaited_since < now() - interval '1 minute' THEN {unanswered} END) AS rank
     FROM (SELECT *, CASE WHEN pending + starting + running <> desired THEN unanswered_since END AS awaited_since
           FROM evenkeel.allocations WHERE cluster = $1) a
-    LEFT JOIN evenkeel.settings s USING (cluster, target)"
+    LEFT JOIN (SELECT target, policy, CASE WHEN {IN_FORCE} THEN override END AS override
+               FROM evenkeel.settings WHERE cluster = $1) s USING (target)"
     )
 }
 
@@ -49,7 +54,7 @@ pub enum Concern {
     Blind,
     /// It needs more than it may have.
     Limited,
-    /// A person has paused it or set its count.
+    /// A person has paused it, or set its count or bounds.
     Manual,
 }
 
@@ -62,7 +67,7 @@ impl Concern {
             Self::Unanswered => "unanswered",
             Self::Blind => "without data",
             Self::Limited => "at a limit",
-            Self::Manual => "held by hand",
+            Self::Manual => "paused or overridden",
         }
     }
 }
@@ -190,11 +195,11 @@ pub struct Unknown(pub String);
 
 impl View {
     pub async fn health(&mut self) -> Result<Health> {
-        let sql = "
+        let sql = format!("
             SELECT cluster, now() AS time, position, horizon, CASE WHEN lease_until > now() THEN writer END AS writer,
                    (SELECT override FROM evenkeel.settings WHERE cluster = $1 AND target = '_all'
-                    AND coalesce((override ->> 'until')::timestamptz > now(), true)) AS pause
-            FROM evenkeel.clusters WHERE cluster = $1";
+                    AND {IN_FORCE}) AS pause
+            FROM evenkeel.clusters WHERE cluster = $1");
         Ok(self.sql(sql).row().await?.ok_or_else(|| Unknown("the cluster is not in the database".into()))?)
     }
 
@@ -241,7 +246,8 @@ impl View {
         let standing = standing();
         let sql = format!(
             "SELECT matching, rank, (SELECT row FROM (
-                        SELECT target, kind, mode, hold, desired, pending, starting, running, stopping, override,
+                        SELECT target, kind, mode, hold, CASE WHEN kind <> 'pool' THEN desired END AS desired,
+                               pending, starting, running, stopping, override,
                                awaited_since AS unanswered_since, last.*) row)
              FROM (SELECT *, count(*) OVER () AS matching FROM ({standing}) t
                    WHERE (strpos(lower(target), $2) > 0 OR hold = $2)
@@ -274,9 +280,10 @@ impl View {
 
     /// The override or pause in force. `_all` has the cluster's.
     pub async fn order(&mut self, name: &Name) -> Result<Option<Order>> {
-        let sql = "SELECT override FROM evenkeel.settings WHERE cluster = $1 AND target = $2";
-        let order: Option<Order> = self.sql(sql).bind(name.as_str()).value().await?;
-        Ok(order.filter(|order| order.until.is_none_or(|until| self.now < until)))
+        let sql = format!(
+            "SELECT override FROM evenkeel.settings WHERE cluster = $1 AND target = $2 AND {IN_FORCE}"
+        );
+        self.sql(sql).bind(name.as_str()).value().await
     }
 
     /// Fails with [`Unknown`], and the likeliest name, unless the log has heard of the target.

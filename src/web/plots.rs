@@ -4,14 +4,24 @@ use maud::{Markup, html};
 
 use super::parts::decision_address;
 use crate::core::record::Direction;
+use crate::core::time::Span;
 use crate::plot::{Line, Mark, Plot, Tone};
 use crate::query::{Stretch, Timeline};
+
+/// A target that is younger than the range fills the width all the same.
+fn frame(title: &str, timeline: &Timeline) -> Plot {
+    let counted = timeline.counts.iter().find(|point| point.desired.is_some() || point.running > 0);
+    let read = timeline.signals.values().filter_map(|signal| signal.readings.first());
+    let first = read.map(|reading| reading.time).chain(counted.map(|point| point.time)).min();
+    let from = first.unwrap_or(timeline.from).min(timeline.to - Span::minutes(1)).max(timeline.from);
+    Plot::over_time(title, from, timeline.to)
+}
 
 pub fn load(timeline: &Timeline) -> Markup {
     let plots = timeline.signals.iter().map(|(metric, signal)| {
         let values = signal.readings.iter().map(|reading| (reading.time, reading.value.unwrap_or(f64::NAN)));
         let limits = signal.readings.iter().map(|reading| (reading.time, reading.limit.unwrap_or(f64::NAN)));
-        let plot = Plot::over_time("Load", timeline.from, timeline.to);
+        let plot = frame("Load", timeline);
         let plot = plot.line(Line::new(metric.as_str(), Tone::Blue, values).filled());
         match signal.limit {
             Some(limit) => plot.line(Line::steps(limit, Tone::Orange, limits)),
@@ -34,7 +44,7 @@ pub fn counts(title: &str, timeline: &Timeline) -> Plot {
         };
         Mark::at(pin.time, tone, &pin.text).link(decision_address(pin.position)).legend(legend)
     });
-    Plot::over_time(title, timeline.from, timeline.to)
+    frame(title, timeline)
         .line(Line::steps("running", Tone::Teal, running).filled())
         .line(Line::steps("desired", Tone::Blue, desired))
         .marks(timeline.cooldowns.iter().map(band(Tone::Grey, "cooldown")))

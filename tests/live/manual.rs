@@ -106,7 +106,7 @@ async fn the_ten_questions_get_the_right_answers_as_a_reader() {
         ("count", &["15"]),
         ("target", &["batch", "blind", "capped"]),
         ("status", &["failed", "sent"]),
-        ("target", &["batch/small", "capped", "web"]),
+        ("target", &["batch/small", "capped", "jobs", "web"]),
         ("who", &["ana", "null"]),
         ("direction", &["down"]),
         ("target", &["web"]),
