@@ -2,6 +2,7 @@
 - service: web
   min: 2
   max: 40
+  spare: 20%
   checks:
     - total: {metric: requests, per_task: 100}
   down: {debounce: 10s, cooldown: 5s}
