@@ -3,6 +3,7 @@
 mod backtest;
 mod cli;
 mod files;
+mod forecast;
 mod histories;
 #[cfg(feature = "connectors")]
 mod import;

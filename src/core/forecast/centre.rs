@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cycle::Echo;
+use super::cycle::Echoes;
 use super::history::History;
 use super::learner::{Learner, Prior, dot};
 
@@ -12,9 +12,9 @@ const PER_CYCLE: usize = 5;
 const INPUTS: usize = SPANS.len() + 1 + 3 * PER_CYCLE;
 
 /// Until it knows better, it expects the level to stay where it is.
-fn prior() -> Prior<INPUTS> {
-    Prior { weights: [0.0; INPUTS], firmness: 3.0, memory: 3000.0 }
-}
+const PRIOR: Prior<INPUTS> = Prior { weights: [0.0; INPUTS], firmness: 3.0, memory: 3000.0, stride: 0.3 };
+/// An error of more than this many usual ones teaches no more than one of that size.
+const OUTLIER: f32 = 2.0;
 
 /// Differences between levels, so that the weights hold at any load.
 pub struct Clues {
@@ -23,26 +23,28 @@ pub struct Clues {
 }
 
 impl Clues {
-    pub fn new(history: &History, age: usize, echoes: &[Option<Echo>; 3], spread: f32) -> Self {
+    pub fn new(history: &History, age: usize, echoes: &Echoes, spread: f32) -> Self {
         let now = history.at(age);
         let mut inputs = [0.0; INPUTS];
         let mut from = 1;
         for (input, to) in inputs.iter_mut().zip(SPANS) {
-            let window = history.window(age + from, to - from);
-            *input = window.iter().map(|code| code.level() - now).sum::<f32>() / window.len().max(1) as f32;
+            *input = history.mean(age + from, to - from).map_or(0.0, |mean| mean - now);
             from = to;
         }
-        inputs[SPANS.len()] = spread * 0.0;
+        // A peak, or a skewed load, lies above the usual level by some share of the noise.
+        inputs[SPANS.len()] = spread;
         let before = (inputs[0] + inputs[1] + inputs[2]) / 3.0 + now;
         for (inputs, echo) in inputs[SPANS.len() + 1..].chunks_mut(PER_CYCLE).zip(echoes) {
             if let Some(echo) = echo {
-                inputs.copy_from_slice(&[
+                let differences = [
                     echo.usual - now,
                     echo.usual_now - now,
                     echo.usual_before - before,
                     echo.ahead()[0] - echo.usual,
                     echo.last_now - echo.usual_now,
-                ]);
+                ];
+                // Halved, so that a cycle takes more evidence to be believed than the recent past.
+                inputs.copy_from_slice(&differences.map(|difference| difference / 2.0));
             }
         }
         Self { now, inputs }
@@ -54,16 +56,16 @@ pub struct Centre(Learner<INPUTS>);
 
 impl Centre {
     pub fn expect(&self, clues: &Clues) -> f32 {
-        (clues.now + dot(&self.0.weights(&prior()), &clues.inputs)).max(0.0)
+        (clues.now + dot(&self.0.weights(&PRIOR), &clues.inputs)).max(0.0)
     }
 
     /// `spread` is the size of a usual error.
     pub fn learn(&mut self, clues: &Clues, outcome: f32, spread: f32) {
-        let error = clues.now + dot(&self.0.weights(&prior()), &clues.inputs) - outcome;
+        let error = clues.now + dot(&self.0.weights(&PRIOR), &clues.inputs) - outcome;
         // Neither a wild input nor a wild outcome may outweigh the many ordinary lessons.
         let largest = clues.inputs.iter().fold(0.0, |largest, input| input.abs().max(largest));
         let unit = spread + 0.1 * largest;
-        let weight = (2.0 * unit / error.abs()).min(1.0);
-        self.0.learn(&prior(), &clues.inputs.map(|input| [input / unit]), [weight * error / unit], [weight]);
+        let weight = (OUTLIER * unit / error.abs()).min(1.0);
+        self.0.learn(&PRIOR, &clues.inputs.map(|input| [input / unit]), [weight * error / unit], [weight]);
     }
 }

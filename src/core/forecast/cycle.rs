@@ -4,7 +4,12 @@ use super::history::History;
 use super::lookout::Ahead;
 
 /// How many earlier cycles are consulted.
-pub const TURNS: usize = 8;
+const TURNS: usize = 8;
+/// How much each counts, beside the one after it.
+const FADING: f32 = 0.85;
+
+/// Of the timer, the day and the week.
+pub type Echoes = [Option<Echo>; 3];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Echo {
@@ -18,6 +23,7 @@ pub struct Echo {
     /// The usual level at this point, and over the steps just before.
     pub usual_now: f32,
     pub usual_before: f32,
+    /// The level at this point of the latest cycle.
     pub last_now: f32,
 }
 
@@ -41,12 +47,16 @@ impl Echo {
             echo.usual_now += weight * now;
             echo.usual_before += weight * (1..=3).map(|back| history.at(then + back)).sum::<f32>() / 3.0;
             total += weight;
-            weight *= 0.85;
+            weight *= FADING;
         }
         for sum in [&mut echo.usual, &mut echo.usual_now, &mut echo.usual_before] {
             *sum /= total;
         }
         (echo.turns > 0).then_some(echo)
+    }
+
+    pub fn highest(&self) -> f32 {
+        self.ahead.into_iter().fold(0.0, f32::max)
     }
 
     pub fn ahead(&self) -> &[f32] {

@@ -14,6 +14,9 @@ const PEAKS: usize = 2048;
 /// The most steps remembered.
 pub const REACH: usize = STRIDE * PEAKS;
 
+/// The relative error of a stored level.
+pub const GRAIN: f32 = 5e-4;
+
 /// A level as a 16-bit float with no sign: loads from 1e-14 to 1e24, to a part in a thousand.
 /// Codes order as their levels do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +46,8 @@ pub struct History {
     recent: Vec<Code>,
     peaks: Vec<Code>,
     steps: u64,
+    /// The highest finished level, fading over the steps remembered.
+    record: f32,
 }
 
 impl History {
@@ -55,7 +60,12 @@ impl History {
         (self.steps as usize).min(REACH - STRIDE)
     }
 
+    pub fn record(&self) -> f32 {
+        self.record
+    }
+
     pub fn push(&mut self, level: f32) {
+        self.record = self.at(0).max(self.record * (1.0 - 1.0 / REACH as f32));
         if self.steps > 0 && self.steps.is_multiple_of(STRIDE as u64) {
             let peak = Code::of(self.peak(0, STRIDE));
             push_within(&mut self.peaks, peak, PEAKS);
@@ -89,6 +99,31 @@ impl History {
 
     pub fn peak(&self, age: usize, steps: usize) -> f32 {
         Code(self.window(age, steps).iter().fold(i16::MIN, |peak, code| peak.max(code.0))).level()
+    }
+
+    pub fn mean(&self, age: usize, steps: usize) -> Option<f32> {
+        // Eight sums at once: the processor cannot reorder one.
+        let (window, mut sums) = (self.window(age, steps), [0.0; 8]);
+        let (chunks, rest) = window.as_chunks::<8>();
+        for chunk in chunks {
+            (0..8).for_each(|k| sums[k] += chunk[k].level());
+        }
+        let sum = sums.into_iter().chain(rest.iter().map(|code| code.level())).sum::<f32>();
+        (!window.is_empty()).then(|| sum / window.len() as f32)
+    }
+
+    /// A record that the load keeps coming up against and does not pass: a limit upstream, a job
+    /// of a fixed size, or a constant. There is none for a `risk` too small for it to vouch for.
+    pub fn ceiling(&self, risk: f64) -> Option<f32> {
+        const STEPS: usize = 1024;
+        const TOUCHES: u16 = 16;
+        let (window, peak) = (self.window(0, STEPS), self.peak(0, STEPS));
+        let near = Code::of(peak * (1.0 - 4.0 * GRAIN));
+        let pairs = window.iter().zip(window.get(1..)?);
+        let touches: u16 = pairs.map(|(from, to)| u16::from((*from < near) & (*to >= near))).sum();
+        let holds = touches >= TOUCHES && risk * window.len() as f64 >= 2.0
+            || window.iter().all(|code| *code == window[0]);
+        (holds && peak >= 0.99 * self.record).then_some(peak * (1.0 + 2.0 * GRAIN))
     }
 
     /// The same past, in steps that are `ratio` times as long.

@@ -12,6 +12,8 @@ pub struct Prior<const N: usize> {
     pub firmness: f32,
     /// The lessons after which evidence has faded to a third.
     pub memory: f32,
+    /// The furthest that one update moves the weights, so that one odd minute undoes little.
+    pub stride: f32,
 }
 
 /// Holds nothing until its first lesson.
@@ -63,7 +65,8 @@ impl<const N: usize> Learner<N> {
         let slope = std::array::from_fn(|i| self.slope[i] + fade * prior.firmness * self.shifts[i]);
         let step = self.solve(slope, prior.firmness);
         if step.iter().all(|change| change.is_finite()) {
-            self.shifts.iter_mut().zip(step).for_each(|(shift, change)| *shift -= change);
+            let share = (prior.stride / dot(&step, &step).sqrt()).min(1.0);
+            self.shifts.iter_mut().zip(step).for_each(|(shift, change)| *shift -= share * change);
         }
         self.curvature.iter_mut().for_each(|cell| *cell *= 1.0 - fade);
         self.slope.fill(0.0);

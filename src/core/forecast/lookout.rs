@@ -6,9 +6,11 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::centre::{Centre, Clues};
-use super::cycle::Echo;
+use super::cycle::{Echo, Echoes};
+use super::errors::Errors;
 use super::history::History;
-use super::odds::{LANES, Odds, Scene};
+use super::odds::Odds;
+use super::scene::{LANES, Scene};
 
 /// The periods of the timer, the day and the week, in steps.
 pub type Periods = [Option<usize>; 3];
@@ -20,40 +22,11 @@ pub struct Ahead {
     pub last: usize,
 }
 
-/// The mean size of errors, over a short, a medium and a long memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Spreads {
-    means: [f32; 3],
-    errors: f32,
-    floor: f32,
-}
-
-impl Spreads {
-    fn after(mut self, expected: f32, outcome: f32) -> Self {
-        // A jump to a new level says little about the noise there.
-        let error = (outcome - expected).abs().min(6.0 * self.usual() + 0.1 * outcome.max(expected));
-        self.errors = (self.errors + 1.0).min(400.0);
-        for (mean, memory) in self.means.iter_mut().zip([5.0, 32.0, 400.0]) {
-            *mean += (error - *mean) / self.errors.min(memory);
-        }
-        self
-    }
-
-    pub fn floored(&self) -> [f32; 3] {
-        self.means.map(|mean| mean + 0.1 * self.means[2] + self.floor)
-    }
-
-    pub fn usual(&self) -> f32 {
-        let [fast, medium, slow] = self.floored();
-        0.3 * fast + (1.0 - 0.3 - 0.2) * medium + 0.2 * slow
-    }
-}
-
 /// A forecast that waits for its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Claim {
     expected: f32,
-    spreads: Spreads,
+    errors: Errors,
 }
 
 const RUNGS: usize = 3 * LANES;
@@ -62,6 +35,7 @@ const RUNGS: usize = 3 * LANES;
 #[derive(Clone, Copy, Debug)]
 pub struct Curve {
     pub expected: f32,
+    pub is_wary: bool,
     levels: [f32; RUNGS],
     odds: [f32; RUNGS],
 }
@@ -82,7 +56,7 @@ impl Curve {
 pub struct Lookout {
     centre: Centre,
     odds: Odds,
-    spreads: Spreads,
+    errors: Errors,
     /// One for each of the last few finished steps, the newest first.
     claims: VecDeque<Claim>,
 }
@@ -91,29 +65,30 @@ impl Lookout {
     pub fn curve(&self, history: &History, periods: Periods, ahead: Ahead) -> Curve {
         let scene = self.scene(history, periods, ahead);
         let ladder = scene.ladder();
-        let levels: [f32; RUNGS] = from_fn(|rung| ladder(rung as f32 / (RUNGS - 1) as f32));
+        let levels: [f32; RUNGS] = from_fn(|rung| ladder.level(rung as f32 / (RUNGS - 1) as f32));
         let mut odds = [0.0; RUNGS];
         for (odds, levels) in odds.as_chunks_mut().0.iter_mut().zip(levels.as_chunks().0) {
             *odds = self.odds.of_passing(&scene, levels);
         }
-        Curve { expected: scene.expected, levels, odds }
+        Curve { expected: scene.expected, is_wary: scene.errors.is_wary(), levels, odds }
     }
 
     /// The newest step is finished: claims what follows it, and judges the claim that it settles.
     pub fn learn(&mut self, history: &History, periods: Periods, ahead: Ahead) {
-        let Scene { expected, spreads, .. } = self.scene(history, periods, ahead);
+        let Scene { expected, errors, .. } = self.scene(history, periods, ahead);
         if let Some((claim, outcome)) = self.settled(history, ahead) {
             let (age, echoes) = (ahead.last, echoes(history, ahead.last, periods, ahead));
-            let spread = claim.spreads.usual();
+            let spread = claim.errors.usual();
             self.centre.learn(&Clues::new(history, age, &echoes, spread), outcome, spread);
             self.odds.learn(
-                &Scene { history, age, echoes, expected: claim.expected, spreads: claim.spreads },
+                &Scene::new(history, age, echoes, claim.expected, claim.errors),
                 outcome,
+                history.steps(),
             );
         }
-        self.spreads = spreads;
+        self.errors = errors;
         self.claims.truncate(ahead.last - 1);
-        self.claims.push_front(Claim { expected, spreads });
+        self.claims.push_front(Claim { expected, errors });
     }
 
     /// Drops the claims whose outcomes will not be seen.
@@ -126,17 +101,16 @@ impl Lookout {
     }
 
     fn scene<'a>(&self, history: &'a History, periods: Periods, ahead: Ahead) -> Scene<'a> {
-        let settled = self.settled(history, ahead);
-        let mut spreads =
-            settled.map_or(self.spreads, |(claim, outcome)| self.spreads.after(claim.expected, outcome));
-        // Levels are not known more finely than history stores them.
-        spreads.floor = history.at(0) * 5e-4 + 1e-9;
+        let mut errors = self.errors.at_level(history.at(0));
+        if let Some((claim, outcome)) = self.settled(history, ahead) {
+            errors.note(claim.expected, outcome);
+        }
         let echoes = echoes(history, 0, periods, ahead);
-        let expected = self.centre.expect(&Clues::new(history, 0, &echoes, spreads.usual()));
-        Scene { history, age: 0, echoes, expected, spreads }
+        let expected = self.centre.expect(&Clues::new(history, 0, &echoes, errors.usual()));
+        Scene::new(history, 0, echoes, expected, errors)
     }
 }
 
-fn echoes(history: &History, age: usize, periods: Periods, ahead: Ahead) -> [Option<Echo>; 3] {
+fn echoes(history: &History, age: usize, periods: Periods, ahead: Ahead) -> Echoes {
     periods.map(|period| Echo::of(history, age, period?, ahead))
 }

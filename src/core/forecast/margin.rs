@@ -10,6 +10,20 @@ use serde::{Deserialize, Serialize};
 
 use super::lookout::Curve;
 use super::{Goal, Outlook};
+use crate::core::time::Span;
+
+/// Log odds above those of `risk` at which a task is ordered, and at which one is kept for the
+/// steps before it could be replaced and for the step after. They lie above on the whole, since
+/// a count that only moves when it must has some to spare.
+const ORDER: f32 = 0.65;
+const KEEP_SOON: f32 = 0.7;
+const KEEP_THEN: f32 = 0.1;
+/// How far feedback may move the log odds. A load that is foreseen exactly must not be made to
+/// run short just because that is allowed.
+const MOST_FEEDBACK: f32 = 2.0;
+/// Changes of count in a minute, or in a shorter step, above which the slack widens.
+const CHANGES: f64 = 0.22;
+const MOST_SLACK: f64 = 0.3;
 
 /// Follows a stand-in fleet that obeys every outlook. The real one has bounds, overrides and
 /// other checks, which say nothing about the forecast.
@@ -17,33 +31,48 @@ use super::{Goal, Outlook};
 pub struct Margin {
     /// Added to the log odds of `risk`.
     boldness: f32,
-    /// Widens the band between ordering and keeping while the count changes often.
-    patience: f32,
-    /// The stand-in's counts, the newest first.
+    slack: f64,
+    /// The stand-in's counts over a start-up time, the newest first. It has the least of them.
     counts: VecDeque<u32>,
+    /// The measurements of this step, and those that were above the stand-in's capacity.
+    measured: u32,
+    short: u32,
 }
 
 impl Margin {
-    /// The loads to order for and to keep for. `soon` is until a new task could serve, and
+    /// The levels to order for and to keep for. `soon` is until a new task could serve, and
     /// `then` the step after.
-    pub fn loads(&self, risk: f64, soon: Option<&Curve>, then: &Curve) -> (f64, f64) {
+    pub fn levels(&self, risk: f64, soon: Option<&Curve>, then: &Curve) -> (f32, f32) {
         let odds = libm::logf((risk / (1.0 - risk)) as f32) + self.boldness;
-        let (up, down) = (odds + 0.6 + 0.3 * self.patience, odds - 0.2 - self.patience);
-        let keep = soon.map_or(0.0, |soon| soon.level_at(down + 0.3)).max(then.level_at(down));
-        (f64::from(then.level_at(up)).powi(2), f64::from(keep).powi(2))
+        let keep =
+            soon.map_or(0.0, |soon| soon.level_at(odds + KEEP_SOON)).max(then.level_at(odds + KEEP_THEN));
+        (then.level_at(odds + ORDER), keep)
     }
 
-    /// A step with this `peak` load has ended, with this `outlook`.
-    pub fn learn(&mut self, goal: &Goal, lead: usize, peak: f64, outlook: &Outlook, per_minute: f32) {
+    pub fn slack(&self) -> f64 {
+        self.slack
+    }
+
+    pub fn measure(&mut self, load: f64, per_task: f64) {
         if let Some(serving) = self.counts.iter().min() {
-            let (was_short, risk) = (peak > f64::from(*serving) * goal.per_task, goal.risk as f32);
-            let rate = (0.002 / (risk * (1.0 - risk)).sqrt()).min(0.1);
-            self.boldness = (self.boldness + rate * (risk - f32::from(was_short))).clamp(-1.5, 1.5);
+            self.measured += 1;
+            self.short += u32::from(load > f64::from(*serving) * per_task);
+        }
+    }
+
+    /// A `step` has ended with this `outlook`. A new task serves `lead` steps later.
+    pub fn learn(&mut self, goal: &Goal, outlook: &Outlook, step: Span, lead: usize) {
+        if self.measured > 0 {
+            let (short, risk) = (self.short as f32 / self.measured as f32, goal.risk as f32);
+            // Slow, because a threshold that wanders is not the same chance at every step.
+            let rate = (0.003 / (risk * (1.0 - risk)).sqrt()).min(0.1);
+            self.boldness = (self.boldness + rate * (risk - short)).clamp(-MOST_FEEDBACK, MOST_FEEDBACK);
+            (self.measured, self.short) = (0, 0);
         }
         let before = self.counts.front().copied().unwrap_or(0);
         let count = outlook.count(before, goal.per_task);
-        let excess = f32::from(count != before) - 0.2 / per_minute.min(1.0);
-        self.patience = (self.patience + 0.02 * excess).clamp(0.0, 2.0);
+        let excess = f64::from(count != before) - CHANGES * (step.secs_f64() / 60.0).max(1.0);
+        self.slack = (self.slack + 0.002 * excess).clamp(0.0, MOST_SLACK);
         self.counts.truncate(lead);
         self.counts.push_front(count);
     }

@@ -8,22 +8,26 @@ mod by_check;
 mod cadence;
 mod centre;
 mod cycle;
+mod errors;
 mod history;
 mod learner;
 mod lookout;
 mod margin;
 mod odds;
+mod outlook;
 mod period;
+mod scene;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::by_check::Forecasts;
 use self::cadence::Cadence;
-use self::history::{History, REACH};
+use self::errors::WARY;
+use self::history::{GRAIN, History, REACH};
 use self::lookout::{Ahead, Curve, Lookout, Periods};
 use self::margin::Margin;
+pub use self::outlook::{Goal, Outlook};
 use self::period::Period;
-use crate::core::number::tasks_for;
 use crate::core::time::{Span, Timestamp};
 
 /// Values this close in time are one measurement, whose sources report one after another.
@@ -37,46 +41,16 @@ const SETTLING: u8 = 3;
 /// A level is learned as at most this many times the recent record, so that one absurd sample
 /// is soon forgotten. A real jump is caught up with in a few steps, and is covered meanwhile.
 const LARGEST_JUMP: f32 = 4.0;
+/// A load whose levels stay this many times under the record, and above zero, for
+/// [`IDLE_STEPS`] is another load: the record was a fault, or the metric changed its unit.
+const COLLAPSE: f32 = 1000.0;
+/// Steps without load after which the last task can go.
+const IDLE_STEPS: usize = 16;
 /// How often a value that holds is taken as a sample.
 const TICK: Span = Span::minutes(1);
 /// A day of them. Whatever lies further back is a gap.
 const MOST_TICKS: i64 = 1440;
 const DAY: Span = Span::hours(24);
-
-/// What a forecast is for.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Goal {
-    /// How long new capacity takes to serve.
-    pub startup: Span,
-    /// The accepted share of time above capacity, between 0 and 1.
-    pub risk: f64,
-    /// The load that one unit of capacity carries.
-    pub per_task: f64,
-}
-
-/// A forecast, in the load's own unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outlook {
-    /// The likely load once capacity ordered now could serve.
-    pub expected: f64,
-    /// Capacity below this should be ordered now.
-    pub order: f64,
-    /// Capacity up to this should be kept. It covers the whole horizon, and is at least `order`.
-    pub keep: f64,
-    pub horizon: Span,
-}
-
-impl Outlook {
-    /// The count nearest to `count` that this allows.
-    pub fn count(&self, count: u32, per_task: f64) -> u32 {
-        count.clamp(tasks_for(self.order, per_task), tasks_for(self.keep, per_task))
-    }
-
-    /// The same, raised to at least these loads.
-    pub fn covering(self, order: f64, keep: f64) -> Self {
-        Self { order: self.order.max(order), keep: self.keep.max(keep).max(order), ..self }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecaster {
@@ -145,6 +119,9 @@ impl Forecaster {
 
     /// Takes in the load at `time`. A value that is no later than the latest replaces it.
     pub fn observe(&mut self, time: Timestamp, value: f64) {
+        if self.has_collapsed() && self.latest.is_some_and(|(began, _)| time >= began + INSTANT) {
+            *self = Self::new(self.goal);
+        }
         match self.latest {
             None => {
                 self.refit(time);
@@ -158,6 +135,7 @@ impl Forecaster {
                 self.latest = Some((began, value));
             }
             Some((began, latest)) => {
+                self.margin.measure(latest, self.goal.per_task);
                 self.cadence.note_gap(time - began);
                 self.refit(began);
                 self.earlier_peak = self.peak();
@@ -187,16 +165,17 @@ impl Forecaster {
         }
     }
 
+    fn has_collapsed(&self) -> bool {
+        let (steps, limit) = (self.history.window(0, IDLE_STEPS), self.history.record() / COLLAPSE);
+        !steps.is_empty() && steps.iter().all(|step| step.level() > 0.0 && step.level() < limit)
+    }
+
     fn peak(&self) -> f64 {
         self.earlier_peak.max(self.latest().unwrap_or(0.0))
     }
 
-    fn record(&self) -> f32 {
-        self.history.peak(1, 1024)
-    }
-
     fn level_of(&self, load: f64) -> f32 {
-        let (level, record) = (load.sqrt().min(1e12) as f32, self.record());
+        let (level, record) = (load.sqrt().min(1e12) as f32, self.history.record());
         if record > 0.0 { level.min(record * LARGEST_JUMP) } else { level }
     }
 
@@ -244,8 +223,7 @@ impl Forecaster {
         }
         self.then.learn(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
         self.period.learn(&self.history);
-        let per_minute = 60.0 / self.cadence.step().secs_f64() as f32;
-        self.margin.learn(&self.goal, lead, self.peak(), &self.outlook, per_minute);
+        self.margin.learn(&self.goal, &self.outlook, self.cadence.step(), lead);
         self.settled = SETTLING.min(self.settled + 1);
     }
 
@@ -263,20 +241,32 @@ impl Forecaster {
         let soon =
             (lead > 0).then(|| self.soon.curve(&self.history, periods, Ahead { first: 1, last: lead }));
         let then = self.then.curve(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
-        self.outlook_from(&self.margin, self.goal.risk, soon.as_ref(), &then)
+        self.outlook_from(soon.as_ref(), &then)
     }
 
-    fn outlook_from(&self, margin: &Margin, risk: f64, soon: Option<&Curve>, then: &Curve) -> Outlook {
-        let (order, keep) = margin.loads(risk, soon, then);
-        let horizon = Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1));
-        let outlook =
-            Outlook { expected: f64::from(then.expected).powi(2), order, keep: keep.max(order), horizon };
+    /// The margin's answer, with the guards against what odds alone would get wrong.
+    fn outlook_from(&self, soon: Option<&Curve>, then: &Curve) -> Outlook {
+        let (order, keep) = self.margin.levels(self.goal.risk, soon, then);
+        // A sudden fall may be a lost scrape or a short outage.
+        let before_fall = if then.is_wary { self.history.peak(0, usize::from(WARY) + 1) } else { 0.0 };
+        let ceiling = self.history.ceiling(self.goal.risk);
+        let is_idle = self.history.peak(0, IDLE_STEPS) == 0.0;
+        let load = |level: f32| {
+            let load = f64::from(level.min(ceiling.unwrap_or(f32::MAX))).powi(2);
+            // The odds are never quite nil, and any load at all would take a task.
+            if is_idle && load < self.goal.per_task / 2.0 { 0.0 } else { load }
+        };
+        let outlook = Outlook {
+            expected: load(then.expected),
+            order: load(order),
+            keep: load(keep.max(order).max(before_fall)),
+            slack: if ceiling.is_some_and(|ceiling| keep >= ceiling) { 0.0 } else { self.margin.slack() },
+            horizon: Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1)),
+        };
         let latest = self.latest().unwrap_or(0.0);
-        let is_unheard_of = latest.sqrt() > f64::from(self.record()) * 1.1 as f64;
-        if is_unheard_of || self.is_settling() || self.history.steps() < TRUSTED_AFTER {
-            outlook.covering(latest, latest)
-        } else {
-            outlook
-        }
+        let is_unheard_of = latest.sqrt() > f64::from(self.history.record() * (1.0 + GRAIN));
+        let is_trusted = !is_unheard_of && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
+        let least = if is_trusted { latest.min(f64::MIN_POSITIVE) } else { latest };
+        outlook.covering(least, least)
     }
 }

@@ -8,6 +8,8 @@ use super::history::History;
 const LONGEST: usize = 384;
 /// The shortest. A timer that is faster still repeats at a multiple.
 const SHORTEST: usize = 4;
+/// Steps after which agreement has faded to a third: a few of the longest period.
+const MEMORY: f32 = 1500.0;
 const REVIEW_EVERY: u64 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,11 +29,11 @@ impl Period {
         let change = newest.level() - before.level();
         self.agreement.resize(past.len(), 0.0);
         let later = history.window(1, past.len());
-        let memory = 1.0 - 1.0 / 1500.0;
         for (agreement, (from, to)) in self.agreement.iter_mut().zip(past.iter().zip(later).rev()) {
             // Twice the smaller of the two changes, so that one outlier cannot make a period.
             let earlier = to.level() - from.level();
-            *agreement = *agreement * memory + ((change + earlier).abs() - (change - earlier).abs());
+            *agreement =
+                *agreement * (1.0 - 1.0 / MEMORY) + ((change + earlier).abs() - (change - earlier).abs());
         }
         if history.steps().is_multiple_of(REVIEW_EVERY) {
             self.review();
@@ -39,6 +41,7 @@ impl Period {
     }
 
     /// Takes the shortest lag that is nearly the best, as multiples of a period do as well as it.
+    /// It leaves the lag that it has only for a clearly better one.
     fn review(&mut self) {
         let mut lags = self.agreement.iter().copied().zip(1..).skip(SHORTEST - 1);
         let most = lags.clone().fold(0.0, |most, (agreement, _)| agreement.max(most));

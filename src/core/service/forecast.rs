@@ -19,14 +19,18 @@ impl Probe<'_, '_> {
         if forecaster.and_then(|forecaster| forecaster.latest()).is_none_or(|latest| load > latest) {
             outlook = outlook.covering(load, load);
         }
-        self.show_outlook(&outlook, check);
+        let (desired, spare) = (self.desired, self.policy.spare);
+        let (lowest, highest) = outlook.range(|load| {
+            let count = tasks_for(load, per_task);
+            desired.cmp(&spare.map_or(count, |spare| spare.on_top_of(count)))
+        });
+        self.show_outlook(&outlook, lowest, check);
 
-        let least = tasks_for(outlook.order, per_task);
         let unseen = reading.value(lens.combine, running, per_task) - load;
-        let (most, silent) = (tasks_for(outlook.keep + unseen, per_task), reading.silent(running));
+        let (least, most) = (tasks_for(lowest, per_task), tasks_for(highest + unseen, per_task));
+        let silent = reading.silent(running);
         let count = if forecaster.is_none_or(|forecaster| forecaster.is_settling()) {
-            let most = most.max(self.desired);
-            self.settle(least, most, format_args!("until a few more samples have come"))
+            self.settle(least, most.max(desired), format_args!("until a few more samples have come"))
         } else if silent > 0 {
             self.settle_silent(least, silent, || most)
         } else {
@@ -35,20 +39,25 @@ impl Probe<'_, '_> {
         Opinion { count: Some(count), ..opinion }
     }
 
-    fn show_outlook(&mut self, outlook: &Outlook, check: &Forecast) {
+    fn show_outlook(&mut self, outlook: &Outlook, covered: f64, check: &Forecast) {
         if self.report.is_none() {
             return;
         }
-        let margin = outlook.order - outlook.expected;
+        let (expected, covered) = (rounded(outlook.expected), rounded(covered));
         note!(
             self,
-            " now; (expected {} {} margin {}) over a horizon of {} at risk {} ÷ {} per task",
-            Figure(outlook.expected),
-            if margin < 0.0 { '−' } else { '+' },
-            Figure(margin.abs()),
+            " now; over a horizon of {} at risk {}, (expected {} {} margin {}) ÷ {} per task",
             outlook.horizon,
             Figure(check.risk()),
+            Figure(expected),
+            if covered < expected { '−' } else { '+' },
+            Figure((covered - expected).abs()),
             Figure(check.per_task.0),
         );
     }
+}
+
+/// To four digits: a forecast has no more.
+fn rounded(load: f64) -> f64 {
+    format!("{load:.3e}").parse().ok().filter(|load: &f64| load.is_finite()).unwrap_or(load)
 }
