@@ -64,7 +64,7 @@ impl<'a> Scene<'a> {
         let around = |echo: &Option<Echo>| echo.map_or([0.0; LANES], |echo| below(echo.around, long));
         let highest = |echo: &Option<Echo>| echo.map_or([0.0; LANES], |echo| below(echo.highest(), long));
         // A day or a week takes more evidence to be believed than a timer, which has shown itself.
-        let faint = |says: Levels| says.map(|say| say * 0.2);
+        let faint = |says: Levels| says.map(|say| say * 0.5);
         let [in_4, in_16, in_64, in_256] = self.recent_passes(levels);
         [
             below(expected, short),
