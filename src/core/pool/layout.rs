@@ -210,6 +210,10 @@ impl Layout {
         holders.fold(0, |set, (at, _)| set | 1 << at)
     }
 
+    pub fn groups_where(&self, holds: impl Fn(&Offer) -> bool) -> GroupSet {
+        self.offers.iter().enumerate().fold(0, |set, (at, offer)| set | GroupSet::from(holds(offer)) << at)
+    }
+
     pub fn longest_startup(&self) -> Span {
         self.offers.iter().map(|offer| offer.startup).max().unwrap_or_default()
     }

@@ -206,16 +206,11 @@ fn ends_on(
 /// The cheapest new nodes for `rest`, counting what they can finish once they are ready.
 fn buy(rest: &[Need], on_blank: &[Need], nodes: &Nodes, steps: u64) -> Purchase {
     let (layout, window) = (&nodes.layout, nodes.layout.start_within());
-    let is_prompt = |group: usize| layout.offers[group].startup <= window;
-    let prompt = (0..layout.offers.len()).filter(|group| is_prompt(*group) && layout.offers[*group].room > 0);
-    let prompt = prompt.fold(0, |set, group| set | 1 << group);
+    let prompt = layout.groups_where(|offer| offer.startup <= window && offer.room > 0);
     let blanks = evaluator::blank_nodes(nodes);
-    let paid = blanks
-        .iter()
-        .enumerate()
-        .filter(|(_, nodes)| **nodes > 0)
-        .fold(0, |set, (group, _)| set | 1 << group);
-    // A group that is too slow for the window serves only the tasks that no prompt group can hold.
+    let paid = layout.groups_where(|offer| offer.unnamed_nodes() > 0);
+    // A group that is too slow for the window serves only the tasks that no prompt group can hold,
+    // unless its nodes are already on order.
     let in_time = |need: &Need| match need.holders & prompt {
         0 => need.clone(),
         _ => Need { holders: need.holders & (prompt | paid), ..need.clone() },

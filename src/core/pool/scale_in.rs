@@ -20,7 +20,7 @@ use crate::core::number::DUST;
 use crate::core::state::State;
 
 /// Tasks that one survey may try to move. Empty nodes cost none.
-const MOVES: usize = 20_000;
+const MOVES: usize = 8_000;
 
 /// Nodes of one group, first to go first. Those that were ordered and have no name yet go before the rest.
 #[derive(Clone, Debug, Default)]

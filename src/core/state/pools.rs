@@ -159,6 +159,12 @@ impl State {
             });
             self.follow_group((name, group), Moved::Otherwise, effects);
         }
+        // A group that has neither a policy nor a node is forgotten, so that renaming does not add up.
+        groups.retain(|group| {
+            let target = self.targets.named(&Name::of_group(name, group));
+            target.is_some_and(|target| target.is_managed() || target.size() > 0)
+        });
+        self.edit_pool(name, effects, |pool| pool.groups = groups);
     }
 
     fn follow_group(&mut self, (pool, group): (&Name, &Name), moved: Moved<'_>, effects: &mut Effects) {
