@@ -10,6 +10,9 @@ use super::space;
 
 /// Nodes under one leaf. Scanning a few is quicker than descending to each.
 const LEAF: usize = 8;
+/// Branches opened in search of the very tightest node. Their number grows as the root of the pool's
+/// size, so beyond this the search settles for the tightest in the most promising branch.
+const PATIENCE: usize = 40;
 const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,20 +174,26 @@ impl Search {
     }
 
     pub fn next(&mut self, index: &Index, need: &[f64], nodes: &Nodes) -> Option<usize> {
+        let mut opened = 0;
         loop {
+            opened += 1;
+            let is_hurried = opened > PATIENCE && index.rank == Rank::Tightness && index.leaves > PATIENCE;
             match self.frontier.pop()?.0.1 {
                 Stop::Node(node) => return Some(node as usize),
-                Stop::Branch(branch) => self.open(branch as usize, index, need, nodes),
+                Stop::Branch(branch) => self.open(branch as usize, is_hurried, index, need, nodes),
             }
         }
     }
 
-    fn open(&mut self, branch: usize, index: &Index, need: &[f64], nodes: &Nodes) {
+    fn open(&mut self, branch: usize, is_hurried: bool, index: &Index, need: &[f64], nodes: &Nodes) {
+        // In a hurry, what lies under this branch comes before all else, the deepest first.
+        let height = u64::from(index.leaves.ilog2() - branch.ilog2());
+        let turn = |rank: u64| if is_hurried { height << 33 | rank >> 31 } else { rank };
         if branch >= index.leaves {
             for place in index.places_under(branch).filter(|place| self.places.contains(place)) {
                 let node = index.members[place];
                 if space::fits(need, nodes.room(node)) && nodes.is_open(node) {
-                    self.frontier.push(Reverse((index.ranks[place], Stop::Node(node as u32))));
+                    self.frontier.push(Reverse((turn(index.ranks[place]), Stop::Node(node as u32))));
                 }
             }
             return;
@@ -195,7 +204,7 @@ impl Search {
                 && self.places.start < under.end
                 && space::fits(need, &index.most_room[child * index.width..][..index.width])
             {
-                self.frontier.push(Reverse((index.best_rank[child], Stop::Branch(child as u32))));
+                self.frontier.push(Reverse((turn(index.best_rank[child]), Stop::Branch(child as u32))));
             }
         }
     }
