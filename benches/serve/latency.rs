@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use async_nats::Subscriber;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, push};
 use async_nats::jetstream::stream;
@@ -177,7 +177,7 @@ fn pool_job(tick: usize) -> Option<Event> {
 }
 
 pub async fn loaded(rig: &Rig) -> Result<()> {
-    const LASTS: Duration = Duration::from_secs(90);
+    const AT_LEAST: Duration = Duration::from_secs(60);
     rig.publish((0..MANY_TARGETS).flat_map(workload::introduce).chain(introduce_pool())).await?;
     let serve = rig.serve("/leaderz").await?;
     rig.until_committed().await?;
@@ -189,19 +189,29 @@ pub async fn loaded(rig: &Rig) -> Result<()> {
     .await?;
 
     let (mut probe, mut times) = (Probe::of_serve(rig).await?, Vec::new());
-    report_steadily(rig, MANY_TARGETS, REPORT_EVERY, |_| None).await?;
-    // The next snapshot is then due within the measurement, which says below whether it came.
-    rig.execute("DELETE FROM evenkeel.snapshots").await?;
+    // This brings the first snapshot within a few minutes.
+    let mut random = StdRng::seed_from_u64(2);
+    for _ in 0..14 {
+        rig.publish((0..MANY_TARGETS).map(|target| workload::steady_sample(target, &mut random))).await?;
+        rig.until_committed().await?;
+    }
     let probing = async {
-        let start = Instant::now();
-        while start.elapsed() < LASTS {
-            times.push(probe.milliseconds().await?);
-            sleep(BETWEEN_PROBES).await;
+        let (start, mut snapshots) = (Instant::now(), 0.0);
+        while start.elapsed() < AT_LEAST || snapshots == 0.0 {
+            for _ in 0..250 {
+                times.push(probe.milliseconds().await?);
+                sleep(BETWEEN_PROBES).await;
+            }
+            snapshots = rig.number("SELECT count(*) FROM evenkeel.snapshots").await?;
         }
         anyhow::Ok(())
     };
-    let both =
-        async { tokio::try_join!(report_steadily(rig, MANY_TARGETS, LASTS, pool_job), probing).map(drop) };
+    let both = async {
+        tokio::select! {
+            ended = report_steadily(rig, MANY_TARGETS, 20 * AT_LEAST, pool_job) => ended.and(Err(anyhow!("no snapshot came"))),
+            probed = probing => probed,
+        }
+    };
     report_cpu(rig, &serve, "with 100,000 reporting targets", both).await?;
     report("sample to command", &mut times);
     let snapshots = rig.number("SELECT count(*) FROM evenkeel.snapshots").await?;

@@ -15,7 +15,7 @@ use async_nats::{Client, jetstream};
 use bytes::Bytes;
 
 pub use self::settings::{ClusterArg, Settings};
-pub use self::streams::{EventStream, Stored, StreamSettings};
+pub use self::streams::{EventStream, Stored, StreamSettings, Unavailable};
 use crate::core::name::Name;
 
 /// Publishes that may await their acknowledgement at once. The client hangs at 5,000.

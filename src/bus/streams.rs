@@ -1,5 +1,6 @@
 //! A cluster's two streams: making them, looking into them, and making room in the input's.
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -33,6 +34,11 @@ pub struct StreamSettings {
     #[arg(long, env = "EVENKEEL_STREAM_SIZE", value_name = "SIZE", help_heading = "NATS")]
     pub stream_size: Option<ByteSize>,
 }
+
+/// JetStream is there and gives no answer, as during an election. It may well pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
 
 /// The input's stream at one moment.
 #[derive(Clone, Debug)]
@@ -215,12 +221,22 @@ impl Bus {
         subject: String,
         request: Value,
     ) -> anyhow::Result<Response<T>> {
-        self.jetstream.request(subject, &request).await.map_err(|error| {
-            anyhow!(
-                "JetStream at {} does not answer ({error}): check that NATS is up and runs with -js, \
-                 and that this user may use $JS.API",
-                self.address
-            )
-        })
+        let address = &self.address;
+        let busy = |cause: &dyn fmt::Display| {
+            Unavailable(format!(
+                "JetStream at {address} does not answer ({cause}): check that NATS is up and has a leader, \
+                 and that this user may use $JS.API"
+            ))
+        };
+        match self.jetstream.request(subject, &request).await {
+            Ok(Response::Err { error }) if error.error_code() == ErrorCode::CLUSTER_NOT_AVAILABLE => {
+                Err(busy(&error).into())
+            }
+            Ok(response) => Ok(response),
+            Err(_) if !self.client.server_info().jetstream => {
+                Err(anyhow!("NATS at {address} runs without JetStream: start it with `nats-server -js`"))
+            }
+            Err(error) => Err(busy(&error.kind()).into()),
+        }
     }
 }

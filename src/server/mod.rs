@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::standby::Follower;
 pub use self::vitals::{Figures, Role, Vitals};
-use crate::bus::{self, Bus, StreamSettings};
+use crate::bus::{self, Bus, StreamSettings, Unavailable};
 use crate::core::time::Span;
 use crate::store::{self, Store};
 
@@ -108,7 +108,10 @@ impl Server {
     async fn connect(options: Options) -> anyhow::Result<Self> {
         let store = options.postgres.connect_and_migrate(&options.nats.cluster.name).await?;
         let bus = options.nats.connect().await?;
-        bus.ensure_streams(&options.streams).await?;
+        // Settings that cannot work stop it here. An election does not: each term tries again.
+        bus.ensure_streams(&options.streams)
+            .await
+            .or_else(|error| error.downcast::<Unavailable>().map(drop))?;
         let name = format!("{}:{}", nix::sys::utsname::uname()?.nodename().display(), std::process::id());
         Ok(Self(Arc::new(Shared { options, store, bus, vitals: Vitals::default(), name })))
     }

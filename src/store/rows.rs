@@ -207,7 +207,7 @@ pub(super) fn storable(json: String) -> String {
     if !json.contains("\\u0000") {
         return json;
     }
-    let pieces: Vec<String> = json.split("\\\\").map(|piece| piece.replace("\\u0000", "\\ufffd")).collect();
+    let pieces: Vec<String> = json.split("\\\\").map(|piece| piece.replace("\\u0000", "\u{fffd}")).collect();
     pieces.join("\\\\")
 }
 

@@ -61,7 +61,7 @@ async fn produce(bus: Bus, seed: u64, stop: CancellationToken) -> u64 {
 async fn leader(serves: &[Server]) -> usize {
     eventually("a writer", async || {
         for (index, serve) in serves.iter().enumerate() {
-            if get(&format!("{}/leaderz", serve.url())).await?.0 == 200 {
+            if matches!(get(&format!("{}/leaderz", serve.url())).await, Some((200, _))) {
                 return Some(index);
             }
         }
