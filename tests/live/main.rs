@@ -19,3 +19,4 @@ mod pooler;
 mod scene;
 mod serve;
 mod servers;
+mod stored_log;
