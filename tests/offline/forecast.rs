@@ -96,6 +96,20 @@ fn a_weekend_is_told_from_a_working_day() {
 }
 
 #[test]
+fn a_new_level_is_covered_for_as_long_as_it_lasts() {
+    for rise in [1.5, 3.0] {
+        let (mut forecaster, mut count) = (forecaster(60, 0.01), 1);
+        for (load, n) in noisy(640, 0.02, |n| if n < 600 { 100.0 } else { 100.0 * rise }).into_iter().zip(0..)
+        {
+            forecaster.observe(at(n * 30), load);
+            count = forecaster.outlook().unwrap().count(count, 1.0);
+            let share = f64::from(count) / load;
+            assert!(n < 600 || (0.98..1.25).contains(&share), "{count} for {load} at sample {n}");
+        }
+    }
+}
+
+#[test]
 fn a_ramp_is_met_ahead() {
     let outcome = follow(&noisy(40, 0.0, |n| 100.0 + 20.0 * f64::from(n)), 60, 0.01);
     assert!(outcome.over == 0.0 && outcome.cost < 1.25, "{outcome:?}");

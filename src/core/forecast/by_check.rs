@@ -25,6 +25,10 @@ impl Forecasts {
         self.0.iter().find(|entry| entry.check == *check).map(|entry| &entry.forecaster)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Follows a new policy. What was learned stays while a check reads the same load.
     pub fn follow(
         &mut self,

@@ -3,16 +3,22 @@
 use serde::{Deserialize, Serialize};
 
 use super::cycle::Echoes;
+use super::errors::Errors;
 use super::history::History;
 use super::learner::{Learner, Prior, dot};
 
 /// The ages at which each mean of recent steps ends. Each starts where the one before ended.
 const SPANS: [usize; 8] = [2, 3, 4, 6, 10, 20, 48, 128];
 const PER_CYCLE: usize = 5;
-const INPUTS: usize = SPANS.len() + 1 + 3 * PER_CYCLE;
+/// The spans whose part in a jump is an input of its own.
+const JUMPS: [usize; 2] = [0, 4];
+const INPUTS: usize = SPANS.len() + 1 + 3 * PER_CYCLE + JUMPS.len();
+/// A level this many usual errors above an earlier one has jumped. That noise falls back says
+/// nothing of whether jumps do, so what lies beyond is learned apart.
+const JUMP: f32 = 3.0;
 
 /// Until it knows better, it expects the level to stay where it is.
-const PRIOR: Prior<INPUTS> = Prior { weights: [0.0; INPUTS], firmness: 3.0, memory: 3000.0, stride: 0.3 };
+const PRIOR: Prior<INPUTS> = Prior { weights: [0.0; INPUTS], firmness: 3.0, memory: 6000.0, stride: 0.3 };
 /// An error of more than this many usual ones teaches no more than one of that size.
 const OUTLIER: f32 = 2.0;
 
@@ -23,8 +29,8 @@ pub struct Clues {
 }
 
 impl Clues {
-    pub fn new(history: &History, age: usize, echoes: &Echoes, spread: f32) -> Self {
-        let now = history.at(age);
+    pub fn new(history: &History, age: usize, echoes: &Echoes, errors: &Errors) -> Self {
+        let (now, limit) = (history.at(age), JUMP * errors.spreads()[2]);
         let mut inputs = [0.0; INPUTS];
         let mut from = 1;
         for (input, to) in inputs.iter_mut().zip(SPANS) {
@@ -32,14 +38,19 @@ impl Clues {
             from = to;
         }
         // A peak, or a skewed load, lies above the usual level by some share of the noise.
-        inputs[SPANS.len()] = spread;
+        inputs[SPANS.len()] = errors.usual();
         let before = (inputs[0] + inputs[1] + inputs[2]) / 3.0 + now;
+        let jump = |difference: f32| (difference + limit).min(0.0);
+        let jumps = JUMPS.map(|span| jump(inputs[span]));
+        inputs[INPUTS - JUMPS.len()..].copy_from_slice(&jumps);
+        inputs[..SPANS.len()].iter_mut().for_each(|input| *input = input.max(-limit));
         for (inputs, echo) in inputs[SPANS.len() + 1..].chunks_mut(PER_CYCLE).zip(echoes) {
             if let Some(echo) = echo {
+                let without_jump = now + jump(echo.usual_now - now);
                 let differences = [
-                    echo.usual - now,
-                    echo.usual_now - now,
-                    echo.usual_before - before,
+                    echo.usual - without_jump,
+                    echo.usual_now - without_jump,
+                    (echo.usual_before - before).max(-limit),
                     echo.ahead()[0] - echo.usual,
                     echo.last_now - echo.usual_now,
                 ];

@@ -8,6 +8,8 @@ const MEMORIES: [f32; 3] = [4.0, 32.0, 400.0];
 const SURPRISES: usize = 8;
 /// Steps that it takes for the means to reflect a shock.
 pub const WARY: u8 = 4;
+/// Steps that it takes to learn that a new level lasts.
+const ALERT: u8 = 16;
 /// Steps after which a surprise is forgotten.
 const FORGOTTEN_AFTER: f32 = 2048.0;
 
@@ -25,6 +27,8 @@ pub struct Errors {
     count: f32,
     /// Counts down from the last time that the level fell far below the expected one.
     wary: u8,
+    /// The same for a rise.
+    alert: u8,
     /// The finest difference that means anything at the present level.
     grain: f32,
     /// Those that no later one outdid, so the oldest and largest first. The rest have no size.
@@ -37,6 +41,8 @@ impl Errors {
         let shock = 8.0 * self.usual() + 0.1 * outcome.max(expected);
         let size = (outcome - expected).abs().min(shock);
         self.wary = if expected - outcome > shock { WARY } else { self.wary.saturating_sub(1) };
+        let has_jumped = outcome - expected > 10.0 * self.spreads()[2] + 0.1 * outcome;
+        self.alert = if has_jumped { ALERT } else { self.alert.saturating_sub(1) };
         // Nor does idling say how noisy the load will be when it is back.
         let is_idle = outcome == 0.0 && expected < 0.1 * self.means[2];
         self.count = (self.count + 1.0).min(MEMORIES[2]);
@@ -75,6 +81,11 @@ impl Errors {
     /// Whether the level has just fallen in a way that nothing foretold.
     pub fn is_wary(&self) -> bool {
         self.wary > 0
+    }
+
+    /// Whether it has lately risen in such a way.
+    pub fn is_alert(&self) -> bool {
+        self.alert > 0
     }
 
     pub fn worst(&self) -> f32 {

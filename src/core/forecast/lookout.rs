@@ -35,7 +35,7 @@ const RUNGS: usize = 3 * LANES;
 #[derive(Clone, Copy, Debug)]
 pub struct Curve {
     pub expected: f32,
-    pub is_wary: bool,
+    pub errors: Errors,
     levels: [f32; RUNGS],
     odds: [f32; RUNGS],
 }
@@ -70,7 +70,7 @@ impl Lookout {
         for (odds, levels) in odds.as_chunks_mut().0.iter_mut().zip(levels.as_chunks().0) {
             *odds = self.odds.of_passing(&scene, levels);
         }
-        Curve { expected: scene.expected, is_wary: scene.errors.is_wary(), levels, odds }
+        Curve { expected: scene.expected, errors: scene.errors, levels, odds }
     }
 
     /// The newest step is finished: claims what follows it, and judges the claim that it settles.
@@ -79,7 +79,7 @@ impl Lookout {
         if let Some((claim, outcome)) = self.settled(history, ahead) {
             let (age, echoes) = (ahead.last, echoes(history, ahead.last, periods, ahead));
             let spread = claim.errors.usual();
-            self.centre.learn(&Clues::new(history, age, &echoes, spread), outcome, spread);
+            self.centre.learn(&Clues::new(history, age, &echoes, &claim.errors), outcome, spread);
             self.odds.learn(
                 &Scene::new(history, age, echoes, claim.expected, claim.errors),
                 outcome,
@@ -106,7 +106,7 @@ impl Lookout {
             errors.note(claim.expected, outcome);
         }
         let echoes = echoes(history, 0, periods, ahead);
-        let expected = self.centre.expect(&Clues::new(history, 0, &echoes, errors.usual()));
+        let expected = self.centre.expect(&Clues::new(history, 0, &echoes, &errors));
         Scene::new(history, 0, echoes, expected, errors)
     }
 }

@@ -65,7 +65,7 @@ impl Margin {
         if self.measured > 0 {
             let (short, risk) = (self.short as f32 / self.measured as f32, goal.risk as f32);
             // Slow, because a threshold that wanders is not the same chance at every step.
-            let rate = (0.003 / (risk * (1.0 - risk)).sqrt()).min(0.1);
+            let rate = (0.002 / (risk * (1.0 - risk)).sqrt()).min(0.1);
             self.boldness = (self.boldness + rate * (risk - short)).clamp(-MOST_FEEDBACK, MOST_FEEDBACK);
             (self.measured, self.short) = (0, 0);
         }

@@ -44,6 +44,8 @@ const LARGEST_JUMP: f32 = 4.0;
 /// A load whose levels stay this many times under the record, and above zero, for
 /// [`IDLE_STEPS`] is another load: the record was a fault, or the metric changed its unit.
 const COLLAPSE: f32 = 1000.0;
+/// What was ordered a step ago is kept, unless it is this many times what is worth keeping now.
+const SECOND_THOUGHTS: f64 = 1.1;
 /// Steps without load after which the last task can go.
 const IDLE_STEPS: usize = 16;
 /// How often a value that holds is taken as a sample.
@@ -69,6 +71,8 @@ pub struct Forecaster {
     /// Steps finished since the start or the last gap, up to [`SETTLING`].
     settled: u8,
     outlook: Outlook,
+    /// What the last finished step called for.
+    last_order: f64,
     /// The outlook takes the newest step as whole.
     is_current: bool,
 }
@@ -87,6 +91,7 @@ impl Forecaster {
             margin: Margin::default(),
             settled: 0,
             outlook: Outlook::default(),
+            last_order: 0.0,
             is_current: false,
         }
     }
@@ -224,6 +229,7 @@ impl Forecaster {
         self.then.learn(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
         self.period.learn(&self.history);
         self.margin.learn(&self.goal, &self.outlook, self.cadence.step(), lead);
+        self.last_order = self.outlook.order;
         self.settled = SETTLING.min(self.settled + 1);
     }
 
@@ -248,7 +254,8 @@ impl Forecaster {
     fn outlook_from(&self, soon: Option<&Curve>, then: &Curve) -> Outlook {
         let (order, keep) = self.margin.levels(self.goal.risk, soon, then);
         // A sudden fall may be a lost scrape or a short outage.
-        let before_fall = if then.is_wary { self.history.peak(0, usize::from(WARY) + 1) } else { 0.0 };
+        let before_fall =
+            if then.errors.is_wary() { self.history.peak(0, usize::from(WARY) + 1) } else { 0.0 };
         let ceiling = self.history.ceiling(self.goal.risk);
         let is_idle = self.history.peak(0, IDLE_STEPS) == 0.0;
         let load = |level: f32| {
@@ -265,8 +272,10 @@ impl Forecaster {
         };
         let latest = self.latest().unwrap_or(0.0);
         let is_unheard_of = latest.sqrt() > f64::from(self.history.record() * (1.0 + GRAIN));
-        let is_trusted = !is_unheard_of && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
+        let has_jumped = soon.into_iter().chain([then]).any(|curve| curve.errors.is_alert());
+        let is_trusted =
+            !is_unheard_of && !has_jumped && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
         let least = if is_trusted { latest.min(f64::MIN_POSITIVE) } else { latest };
-        outlook.covering(least, least)
+        outlook.covering(least, least.max(self.last_order.min(outlook.keep * SECOND_THOUGHTS)))
     }
 }

@@ -22,7 +22,7 @@ const LEAP_UNIT: f32 = 0.7;
 const PRIOR: Prior<WEIGHTS> = {
     let mut weights = [0.0; WEIGHTS];
     weights.split_at_mut(5).0.copy_from_slice(&[0.5, 0.5, 0.3, 1.0, 0.3]);
-    Prior { weights, firmness: 3.0, memory: 4000.0, stride: 0.7 }
+    Prior { weights, firmness: 3.0, memory: 8000.0, stride: 0.7 }
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
