@@ -138,6 +138,11 @@ impl Serialize for Amount {
     }
 }
 
+/// "1 task", "2 tasks".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Shows a number as a person would write it: without dust, and without 300 digits.
 #[derive(Clone, Copy, Debug)]
 pub struct Figure(pub f64);

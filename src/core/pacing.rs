@@ -237,7 +237,7 @@ impl Gate<'_> {
             Code::Debounce => {
                 let debounce = self.pace(direction).debounce;
                 format!(
-                    "wants {wanted}, and scales once it has been {side} {desired} for {debounce}, at {until}"
+                    "wants {wanted}, and waits until {until}, when it will have wanted {side} {desired} for {debounce}"
                 )
             }
             Code::Cooldown => format!("wants {wanted}, but the {verb} cooldown runs until {until}"),

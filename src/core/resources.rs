@@ -21,7 +21,11 @@ pub struct Resources(Arc<[(Text, f64)]>);
 impl Resources {
     /// Zero for a resource that is not named.
     pub fn get(&self, name: &str) -> f64 {
-        self.iter().find(|(known, _)| known.as_str() == name).map_or(0.0, |(_, amount)| amount)
+        self.stated(name).unwrap_or(0.0)
+    }
+
+    pub fn stated(&self, name: &str) -> Option<f64> {
+        self.iter().find(|(known, _)| known.as_str() == name).map(|(_, amount)| amount)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, f64)> {

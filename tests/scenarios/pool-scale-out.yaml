@@ -187,3 +187,28 @@ fleet: {ci/std: {count: 1, startup: 3m}}
 steps:
   - {at: 0s, publish: task.job, data: {task: "j{n}", state: pending, pool: ci, resources: {cpu: 1000}, duration: 10s}, times: 30}
   - {at: 30m, expect: {ci/std: {desired: 2, commands: 1}}}
+---
+name: nodes that come smaller than the policy says are not ordered without end
+policies: [{pool: main, groups: [{name: std, resources: {cpu: 4000}, max: 20, startup: 3m}]}]
+fleet: {main/std: {count: 0, joins: false}}
+steps:
+  - {at: 0s, publish: task.app, data: {task: a, state: pending, pool: main, resources: {cpu: 3900}}}
+  - {at: 3m, publish: node.main, data: {node: n1, group: std, state: ready, resources: {cpu: 3800}}}
+  - {at: 3m, expect: {main/std: {desired: 2}}}
+  - {at: 6m, publish: node.main, data: {node: n2, group: std, state: ready, resources: {cpu: 3800}}}
+  - {at: 59m, expect: {main: {reason: unplaceable}, main/std: {peak: 2, desired: 0}}}
+  - {at: 1h, publish: policy.main, data: {groups: [{name: std, resources: {cpu: 8000}, max: 20}]}}
+  - {at: 1h, expect: {main/std: {desired: 1}}}
+---
+name: a trend does not send the expected work to the nodes with GPUs
+policies:
+  - pool: main
+    anticipate: trend
+    groups:
+      - {name: std, resources: {cpu: 4000}, max: 40, startup: 3m}
+      - {name: gpu, resources: {cpu: 16000, gpu: 1}, labels: {kind: gpu}, cost: 9, max: 9, startup: 3m}
+fleet: {main/std: {count: 0, startup: 3m}, main/gpu: {count: 0, startup: 3m}}
+steps:
+  - {at: 5m, publish: task.app, data: {task: "t{n}", state: pending, pool: main, resources: {cpu: 4000}}, times: 10}
+  - {at: 5m, publish: task.train, data: {task: a, state: pending, pool: main, resources: {cpu: 100, gpu: 1}, requires: {kind: gpu}}}
+  - {at: 6m, expect: {main/gpu: {peak: 2}, main/std: {desired: {min: 12}}}}

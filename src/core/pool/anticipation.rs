@@ -96,9 +96,9 @@ impl History {
 #[derive(Debug, Default)]
 pub struct Anticipated {
     /// To order nodes for.
-    pub order: Option<Need>,
+    pub order: Vec<Need>,
     /// Beyond those, to keep nodes for.
-    pub keep: Option<Need>,
+    pub keep: Vec<Need>,
 }
 
 impl Anticipated {
@@ -109,14 +109,16 @@ impl Anticipated {
             to
         };
         let now = space.measure(present.resources.iter());
-        let invent = |rise: Amounts| invent(&rise, pool, present, layout);
+        let invent = |rise: Amounts| {
+            let parts = split(rise, layout).into_iter();
+            parts.filter_map(|part| invent(&part, pool, present, layout)).collect::<Vec<_>>()
+        };
         match layout.policy.anticipate {
             Anticipate::None => Self::default(),
             Anticipate::Trend => {
                 let before = history.before(layout.longest_startup(), clock);
-                let order =
-                    before.and_then(|before| invent(rise(&space.measure(before.resources.iter()), now)));
-                Self { order, keep: None }
+                let order = before.map(|before| invent(rise(&space.measure(before.resources.iter()), now)));
+                Self { order: order.unwrap_or_default(), keep: Vec::new() }
             }
             Anticipate::Forecast => {
                 let outlooks = || {
@@ -132,6 +134,18 @@ impl Anticipated {
     }
 }
 
+/// Parts the resources that every group has from the rest. Were they mixed, one more GPU would
+/// send all the expected work to the nodes that have GPUs.
+fn split(rise: Amounts, layout: &Layout) -> [Amounts; 2] {
+    let is_common = |at: usize| layout.offers.iter().all(|offer| offer.capacity[at] > 0.0);
+    [true, false].map(|common| {
+        rise.iter()
+            .enumerate()
+            .map(|(at, amount)| if is_common(at) == common { *amount } else { 0.0 })
+            .collect()
+    })
+}
+
 /// A rise as tasks of about the usual size, so that room in pieces too small for them is no room.
 fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, layout: &Layout) -> Option<Need> {
     let recent = pool.history.samples.iter().rev().map(|(_, sample)| sample);
@@ -144,7 +158,7 @@ fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, layout: &Layout) ->
         None => (rise.iter().copied().fold(0.0, f64::max) * 10.0).round(),
     };
     let mut count = tasks_for(tasks, 1.0);
-    let mut requires = pool.newest_requires.clone();
+    let mut requires = pool.usual_requires();
     // A mean of unlike tasks may fit no group, though parts of it do.
     for _ in 0..8 {
         let each: Amounts = rise.iter().map(|amount| amount / f64::from(count.max(1))).collect();

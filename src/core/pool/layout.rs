@@ -11,6 +11,7 @@ use crate::core::name::{Labels, Name, Text};
 use crate::core::pacing::{Bounds, Hold};
 use crate::core::policy::{Group, Mode, PoolPolicy};
 use crate::core::record::{Code, Direction};
+use crate::core::resources::Resources;
 use crate::core::state::{Backoff, State, Target};
 use crate::core::time::{Span, Timestamp};
 
@@ -26,8 +27,12 @@ pub struct Offer {
     pub startup: Span,
     /// How many more nodes it can be asked for now.
     pub room: u32,
+    /// Of a new node, net of `reserved`.
     pub(super) capacity: Amounts,
+    /// As the policy states it.
     pub(super) gross: Amounts,
+    /// Where new nodes have lately come with less than that.
+    pub(super) lacks: Resources,
     pub(super) reserved: Amounts,
     pub(super) target: Name,
     pub(super) desired: Option<u32>,
@@ -62,7 +67,13 @@ impl Offer {
 
     fn new(group: &Group, target: &Target, policy: &PoolPolicy, space: &Space, clock: &Clock) -> Self {
         let (gross, reserved) = (space.measure(group.resources.iter()), space.measure(group.reserved.iter()));
-        let mut capacity = gross.clone();
+        // Were the policy believed, a task that only fits on paper would order one node after another.
+        let lacks = group.resources.iter().filter_map(|(name, stated)| {
+            let real = target.group.as_ref()?.delivers(name)?;
+            (real < stated).then(|| (name.clone(), real))
+        });
+        let lacks: Resources = lacks.collect();
+        let mut capacity = space.overlay(gross.clone(), lacks.iter());
         space::add(&mut capacity, &reserved, -1.0);
         let order = target.overrides.active(clock.now);
         order.and_then(|order| order.until).into_iter().for_each(|until| clock.wake_at(until));
@@ -82,6 +93,7 @@ impl Offer {
             room: 0,
             capacity,
             gross,
+            lacks,
             reserved,
             target: target.name.clone(),
             desired,
@@ -185,9 +197,10 @@ impl Layout {
     /// Net of `reserved`. What a node does not say of itself is its group's.
     pub fn capacity_of(&self, node: &Node, group: Option<usize>) -> Amounts {
         match (group.map(|group| &self.offers[group]), &node.resources) {
-            (Some(offer), None) => offer.capacity.clone(),
-            (Some(offer), Some(stated)) => {
-                let mut capacity = self.space.overlay(offer.gross.clone(), stated.iter());
+            (Some(offer), None) if offer.lacks.is_empty() => offer.capacity.clone(),
+            (Some(offer), stated) => {
+                let mut capacity =
+                    self.space.overlay(offer.gross.clone(), stated.iter().flat_map(Resources::iter));
                 space::add(&mut capacity, &offer.reserved, -1.0);
                 capacity
             }

@@ -18,6 +18,7 @@ use super::scale_out::{self, Fitted};
 use super::space::{self, Amounts};
 use crate::core::policy::EvaluatorChoice;
 use crate::core::record::{Decision, DemandSample, Survey};
+use crate::core::resources::Resources;
 use crate::core::state::State;
 use crate::core::time::{Span, Timestamp};
 
@@ -55,6 +56,8 @@ pub struct Plan {
     /// Without a whole inventory of its tasks, a pool removes nothing.
     pub(super) lacks_inventory: bool,
     pub(super) report: PoolReport,
+    /// What the tasks that no group can hold ask for.
+    pub(super) unplaceable: Resources,
     pub deadline: Timestamp,
     pub(super) rests_until: Option<Timestamp>,
     /// What to log for the pool before its groups are decided.
@@ -142,7 +145,8 @@ impl Plan {
             pool.history.wants(&present, &layout.policy, &clock);
         }
 
-        demand.needs.extend(anticipated.order.clone());
+        plan.unplaceable = total(demand.needs.iter().filter(|need| need.holders == 0), &layout);
+        demand.needs.extend_from_slice(&anticipated.order);
         let nodes = Nodes::of(state, pool, &layout, &clock, &demand.needs);
         let misfits = nodes.misfits();
         [&mut load.amounts, &mut demand.settled.0]
@@ -174,7 +178,7 @@ impl Plan {
                     anticipated.order.iter().chain(&anticipated.keep),
                     &layout,
                 );
-                let (reserve, capacity) = (anticipated.keep.as_ref(), capacity.clone());
+                let (reserve, capacity) = (anticipated.keep.as_slice(), capacity.clone());
                 let surveyor = Surveyor {
                     state,
                     pool,
@@ -202,7 +206,8 @@ impl Plan {
         plan.report.evaluator_error = failure;
         plan.report.demand = demand.classes;
         plan.report.capacity = layout.space.resources(&capacity);
-        plan.describe(&fitted, &purchase, &headroom, anticipated.order.as_ref());
+        plan.report.anticipated = total(anticipated.order.iter(), &layout);
+        plan.describe(&fitted, &purchase, &headroom);
         plan.deadline = clock.deadline();
         let played =
             if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
@@ -222,6 +227,7 @@ impl Plan {
             at_min: 0,
             lacks_inventory: state.targets.named(name).is_none_or(|pool| pool.inventories.tasks_at.is_none()),
             report: PoolReport { pool: name.clone(), ..PoolReport::default() },
+            unplaceable: Resources::default(),
             deadline: Timestamp::NEVER,
             rests_until: None,
             news: Vec::new(),
@@ -252,13 +258,7 @@ impl Plan {
         survey
     }
 
-    fn describe(
-        &mut self,
-        fitted: &Fitted,
-        purchase: &Purchase,
-        headroom: &[u32],
-        anticipated: Option<&Need>,
-    ) {
+    fn describe(&mut self, fitted: &Fitted, purchase: &Purchase, headroom: &[u32]) {
         let (layout, report) = (&self.layout, &mut self.report);
         for (group, offer) in layout.offers.iter().enumerate() {
             let starting = fitted.after.slots.iter().rev().take_while(|slot| slot.ready_in.is_some());
@@ -280,11 +280,15 @@ impl Plan {
             }
         }
         (report.unplaceable, report.blocked) = (largest(&fitted.unplaceable), largest(&purchase.blocked));
-        if let Some(need) = anticipated {
-            let total: Amounts = need.amounts.iter().map(|amount| amount * f64::from(need.count)).collect();
-            report.anticipated = layout.space.resources(&total);
-        }
     }
+}
+
+fn total<'a>(needs: impl Iterator<Item = &'a Need>, layout: &Layout) -> Resources {
+    let mut total = layout.space.zero();
+    needs.for_each(|need| {
+        space::add(&mut total, &layout.space.measure(need.shape.resources.iter()), need.count.into())
+    });
+    layout.space.resources(&total)
 }
 
 /// The lots that need the most, and one last entry that counts all the others.

@@ -54,7 +54,7 @@ pub(super) struct Surveyor<'a> {
     pub fitted: &'a Fitted,
     pub purchase: &'a Purchase,
     /// Demand to keep room for, beside the rest.
-    pub reserve: Option<&'a Need>,
+    pub reserve: &'a [Need],
     /// The capacity that `utilization` asks for, and the capacity that there is.
     pub least: Amounts,
     pub capacity: Amounts,
@@ -126,7 +126,7 @@ impl Surveyor<'_> {
             .iter()
             .for_each(|placed| guests[placed.node].push(fitted.needs[placed.need].times(placed.count)));
         let mut awaited = fitted.rest.iter().fold(0, |set, need| set | need.holders);
-        if let Some(reserve) = self.reserve {
+        for reserve in self.reserve {
             let fit = nodes.fit(std::slice::from_ref(reserve), &mut *self.plugins.new_order(layout));
             fit.placed.iter().for_each(|placed| guests[placed.node].push(reserve.times(placed.count)));
             awaited |= if fit.left[0] > 0 { reserve.holders } else { 0 };
@@ -150,7 +150,7 @@ impl Surveyor<'_> {
         for (group, offer) in trial.layout.offers.iter().enumerate().filter(|(_, offer)| !offer.is_frozen) {
             let idle = match awaited >> group & 1 {
                 0 if self.purchase.tasks[group].is_empty() => offer.unnamed_nodes(),
-                _ if is_met && self.reserve.is_none() => self.purchase.idle[group],
+                _ if is_met && self.reserve.is_empty() => self.purchase.idle[group],
                 _ => 0,
             };
             let idle = idle.min(space::copies(&offer.capacity, &trial.surplus));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::plan::Plan;
 use super::report::{Stay, TaskReport};
 use super::rules::{Case, Verdict};
-use crate::core::number::Figure;
+use crate::core::number::{Figure, counted};
 use crate::core::pacing::{self, Hold, Move};
 use crate::core::record::{Code, Reason};
 use crate::core::resources::Resources;
@@ -15,10 +15,6 @@ use crate::core::state::State;
 
 /// Lots of tasks, and nodes, that a sentence names.
 const NAMED: usize = 3;
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 fn amounts(resources: &Resources) -> String {
     resources.iter().map(|(name, amount)| format!("{name} {}", Figure(amount))).join(", ")
@@ -71,7 +67,15 @@ impl Plan {
                 format!("paused {}", self.pause(state).map(ToString::to_string).unwrap_or_default())
             }
             (Code::Unplaceable, None) => {
-                format!("no group can hold {}", some_tasks(&self.report.unplaceable))
+                let smaller = self.layout.offers.iter().filter(|offer| !offer.lacks.is_empty()).take(NAMED);
+                let smaller = smaller.map(|offer| {
+                    format!(
+                        "; new nodes of {} have less than the policy says ({})",
+                        offer.name,
+                        amounts(&offer.lacks)
+                    )
+                });
+                format!("no group can hold {}{}", some_tasks(&self.report.unplaceable), smaller.format(""))
             }
             _ => self.fullness() + self.fallback().as_str(),
         };
@@ -82,12 +86,25 @@ impl Plan {
         let report = &self.report;
         let shares = report.capacity.iter().map(|(name, capacity)| {
             let demand: f64 = report.demand.iter().map(|class| class.resources.get(name)).sum();
-            format!("{name} {} of {}", Figure(demand), Figure(capacity))
+            format!(
+                "{name} {} of {}",
+                Figure((demand - self.unplaceable.get(name)).max(0.0)),
+                Figure(capacity)
+            )
         });
-        let tasks = counted(report.demand.iter().map(|class| class.tasks).sum(), "task");
+        let tasks: u64 = report.demand.iter().map(|class| class.tasks).sum();
+        let left_out: u64 = report.demand.iter().map(|class| class.unplaceable).sum::<u64>().min(tasks);
+        let tasks = match (counted(tasks - left_out, "task"), left_out) {
+            (tasks, 0) => tasks,
+            (tasks, _) => format!("{tasks}, and {left_out} that no group can hold"),
+        };
+        let draining = match report.groups.iter().map(|group| u64::from(group.draining)).sum() {
+            0 => String::new(),
+            draining => format!(", not counting {}", counted(draining, "draining node")),
+        };
         match shares.take(NAMED).join(", ") {
-            shares if shares.is_empty() => format!("the pool has no nodes, and {tasks}"),
-            shares => format!("demand is {tasks}: {shares}"),
+            shares if shares.is_empty() => format!("the pool has no nodes{draining}, and {tasks}"),
+            shares => format!("demand is {tasks}: {shares}{draining}"),
         }
     }
 

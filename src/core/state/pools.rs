@@ -154,7 +154,7 @@ impl State {
             let policy = policy.clone().filter(|policy| policy.group(group).is_some());
             self.edit_group((name, group), effects, |target| {
                 target.repace(now, |target| {
-                    target.group.iter_mut().for_each(|facts| facts.policy.clone_from(&policy))
+                    target.group.iter_mut().for_each(|facts| facts.set_policy(policy.clone()))
                 });
             });
             self.follow_group((name, group), Moved::Otherwise, effects);

@@ -231,6 +231,7 @@ impl Target {
             self.series.len() - 1
         });
         if self.series[at].record(&sample.source, time, sample.value, now)
+            && !self.forecasts.is_empty()
             && let Some(policy) = &self.policy
         {
             self.forecasts.hear(policy, &mut self.series[at], &self.tasks, (sample, time), now);

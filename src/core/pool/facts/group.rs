@@ -10,11 +10,14 @@ use crate::core::input::TaskState;
 use crate::core::name::{Name, Text};
 use crate::core::policy::PoolPolicy;
 use crate::core::record::{Command, Direction};
+use crate::core::resources::Resources;
 use crate::core::state::{CommandStatus, Sent, Tasks};
 use crate::core::time::{Span, Timestamp};
 
 /// Orders told apart. Beyond this a new one joins the last, which then counts as new.
 const ORDERS: usize = 512;
+/// Ordered nodes that must agree before they are believed over the policy. One may be faulty.
+const WITNESSES: usize = 2;
 
 /// Nodes that `desired` counts, and that are not ready yet.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -64,6 +67,8 @@ pub struct GroupFacts {
     joined: u32,
     /// Whether a node has ever been reported.
     reports_nodes: bool,
+    /// The last nodes that joined for a command, with what they say they have.
+    delivered: VecDeque<(Text, Resources)>,
     /// When an order was last withdrawn, and how many have been since a node last joined.
     pub stalled: Option<(Timestamp, u32)>,
 }
@@ -93,6 +98,23 @@ impl GroupFacts {
     /// Each with the generation of the command that named it.
     pub fn leaving(&self) -> impl Iterator<Item = (&Text, Option<u64>)> {
         self.leaving.iter().map(|(node, leaving)| (node, leaving.generation))
+    }
+
+    /// The most of a resource that the last ordered nodes came with, where they all say.
+    pub fn delivers(&self, resource: &str) -> Option<f64> {
+        let mut amounts = self.delivered.iter().map(|(_, has)| has.stated(resource));
+        amounts
+            .try_fold(0.0, |most, amount| Some(amount?.max(most)))
+            .filter(|_| self.delivered.len() == WITNESSES)
+    }
+
+    /// An edit of the group may come with another kind of machine.
+    pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
+        let [before, after] = [&self.policy, &policy].map(|policy| policy.as_ref()?.group(&self.name));
+        if before != after {
+            self.delivered.clear();
+        }
+        self.policy = policy;
     }
 
     pub fn timeout(&self) -> Span {
@@ -130,8 +152,23 @@ impl GroupFacts {
             back.iter().for_each(|name| self.set_leaving(name, None));
             changed.extend(back);
         }
-        self.follow_counts(moved, desired, self.count_joined(nodes), now);
+        let joined = self.count_joined(nodes);
+        if let Moved::Node(name) = moved {
+            self.follow_size(name, joined > self.joined, nodes);
+        }
+        self.follow_counts(moved, desired, joined, now);
         changed
+    }
+
+    fn follow_size(&mut self, name: &Text, has_just_joined: bool, nodes: &Tasks) {
+        let Some(node) = nodes.get(name).filter(|node| node.is_running()) else { return };
+        let resources = node.resources.clone().unwrap_or_default();
+        if let Some((_, known)) = self.delivered.iter_mut().find(|(known, _)| known == name) {
+            *known = resources;
+        } else if has_just_joined && self.awaited.front().is_some_and(|order| order.generation.is_some()) {
+            self.delivered.truncate(WITNESSES - 1);
+            self.delivered.push_front((name.clone(), resources));
+        }
     }
 
     fn follow_names(&mut self, moved: Moved<'_>, desired: Option<u32>, nodes: &Tasks) -> Vec<Text> {

@@ -42,11 +42,11 @@ pub struct Member {
     pub finished_at: Timestamp,
 }
 
-fn count_at(counts: &mut BTreeMap<Timestamp, u32>, time: Timestamp, sign: i32) {
-    let count = counts.entry(time).or_default();
+pub(super) fn count_at<K: Ord + Clone>(counts: &mut BTreeMap<K, u32>, key: K, sign: i32) {
+    let count = counts.entry(key.clone()).or_default();
     *count = count.saturating_add_signed(sign);
     if *count == 0 {
-        counts.remove(&time);
+        counts.remove(&key);
     }
 }
 

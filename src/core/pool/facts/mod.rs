@@ -98,8 +98,9 @@ pub struct Pool {
     pub(super) on_nodes: Tally,
     /// Whether any task has had a duration, declared or learned.
     pub(super) knows_durations: bool,
-    /// What the newest task requires. Anticipated demand is taken to be like it.
-    pub(super) newest_requires: Option<Arc<Labels>>,
+    /// What the newest task requires, and how many live tasks require each set of labels.
+    newest_requires: Option<Arc<Labels>>,
+    requiring: BTreeMap<Arc<Labels>, u32>,
     pub(super) history: History,
     pub(super) survey: Option<Survey>,
     pub(super) changed_since_survey: bool,
@@ -134,6 +135,13 @@ impl Pool {
     pub(super) fn durations(&self, now: Timestamp) -> Durations<'_> {
         let members = self.members.iter().take_while(|_| self.knows_durations);
         Durations(members.filter_map(|(target, member)| Some((target, member.duration(now)?))).collect())
+    }
+
+    /// What the newest task requires, unless most of the live ones do not.
+    pub(super) fn usual_requires(&self) -> Option<Arc<Labels>> {
+        let live: u64 = self.classes.iter().map(|(tasks, _)| tasks).sum();
+        let like = |labels: &Arc<Labels>| self.requiring.get(labels).map_or(0, |tasks| u64::from(*tasks));
+        self.newest_requires.clone().filter(|labels| 2 * like(labels) >= live)
     }
 
     pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
@@ -253,6 +261,7 @@ impl Pool {
         let (tasks, resources) = &mut self.classes[shape.class as usize];
         *tasks = tasks.saturating_add_signed(sign.into());
         resources.add(&shape.resources, sign);
+        shape.requires.iter().for_each(|labels| member::count_at(&mut self.requiring, labels.clone(), sign));
         if sign > 0 {
             self.knows_durations |= shape.duration.is_some();
             self.newest_requires.clone_from(&shape.requires);
