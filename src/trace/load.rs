@@ -1,5 +1,7 @@
 //! Load over time: which columns hold it, and what rows out of order, repeated or missing mean.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::table::{Cell, Table, key, listed, names_time};
@@ -79,13 +81,33 @@ pub(super) fn read(table: &Table, options: &Options) -> Result<LoadTrace, Fault>
         )));
     }
     let names: Vec<_> = candidates.iter().map(|&column| table.names[column].as_str()).collect();
+    let series = others()
+        .find(|&column| !table.holds(column, holds_numbers) && names_series(table, column, &instants));
+    let (columns, is_chosen) = match series.filter(|_| candidates.len() == 1) {
+        Some(series) => (vec![0], chosen_rows(table, series, options)?),
+        None => (choose(&names, "column", options)?, vec![true; instants.len()]),
+    };
     let mut readings = Vec::new();
-    for column in choose(&names, "column", options)?.into_iter().map(|index| candidates[index]) {
+    for column in columns.into_iter().map(|index| candidates[index]) {
         let loads = numbers::read(table.column(column), table.separator, options)?;
-        let rows = itertools::izip!(&instants, loads, table.column(column));
-        readings.extend(rows.map(|(&time, load, cell)| Reading { time, load, line: Some(cell.line) }));
+        let rows = itertools::izip!(&instants, loads, table.column(column), &is_chosen).filter(|row| *row.3);
+        readings.extend(rows.map(|(&time, load, cell, _)| Reading { time, load, line: Some(cell.line) }));
     }
     assemble(readings, dated, options)
+}
+
+/// Whether a column of text tells series apart, in a file that has a row for each of their samples.
+fn names_series(table: &Table, column: usize, instants: &[Timestamp]) -> bool {
+    let labels = || table.column(column).map(|cell| cell.text);
+    let shares_a_time = || !instants.iter().zip(labels()).unique().map(|(time, _)| time).all_unique();
+    !labels().all_equal()
+        && (["series", "metric"].contains(&key(&table.names[column]).as_str()) || shares_a_time())
+}
+
+fn chosen_rows(table: &Table, series: usize, options: &Options) -> Result<Vec<bool>, Fault> {
+    let names: Vec<&str> = table.column(series).map(|cell| cell.text).unique().collect();
+    let chosen: HashSet<&str> = choose(&names, "series", options)?.into_iter().map(|at| names[at]).collect();
+    Ok(table.column(series).map(|cell| chosen.contains(cell.text)).collect())
 }
 
 /// One column, or two where the date and the time of day stand apart.

@@ -9,6 +9,8 @@ const LARGEST: f64 = 1e30;
 /// What Grafana writes after a number that it has shortened.
 const MAGNITUDES: [(&str, f64); 6] =
     [("K", 1e3), ("k", 1e3), ("M", 1e6), ("Mil", 1e6), ("G", 1e9), ("Bil", 1e9)];
+/// Units that it may join to an SI prefix, as in `mreq/s`.
+const RATES: [&str; 2] = ["req/s", "ops/s"];
 
 /// What exports write where there was no sample.
 pub fn is_missing(text: &str) -> bool {
@@ -77,9 +79,10 @@ fn with_unit(text: &str, mark: DecimalMark) -> Option<(f64, &str)> {
     if suffix.contains(|c: char| c.is_ascii_digit()) {
         return None;
     }
-    let (word, rest) = suffix.split_once(char::is_whitespace).unwrap_or((suffix, ""));
-    let magnitude = MAGNITUDES.iter().find(|(name, _)| *name == word);
-    let (factor, unit) = magnitude.map_or((1.0, suffix), |(_, factor)| (*factor, rest));
+    let rate = RATES.into_iter().find_map(|rate| Some((suffix.strip_suffix(rate)?.trim_end(), rate)));
+    let (word, rest) = rate.or_else(|| suffix.split_once(char::is_whitespace)).unwrap_or((suffix, ""));
+    let magnitude = MAGNITUDES.into_iter().chain(rate.map(|_| ("m", 1e-3))).find(|(name, _)| *name == word);
+    let (factor, unit) = magnitude.map_or((1.0, suffix), |(_, factor)| (factor, rest));
     Some((plain(digits.trim_end(), mark)? * factor, unit))
 }
 

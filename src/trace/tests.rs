@@ -23,6 +23,7 @@ fn reads_the_same_load_however_it_was_saved() {
         "date,time,value\n4 Jan 2027,9:00 AM,1.2e3\n4 Jan 2027,9:01 AM,2.5\n4 Jan 2027,9:02 AM,\n",
         "1799053200, 1200\r1799053260, 2.5\r1799053260, 2.5\r",
         "when,10.0.0.1:80\n1799053140,\n1799053200,1200\n1799053260,2.5\n",
+        "t,rps\n1799053200,1.2 kreq/s\n1799053260,2500 mreq/s\n",
         "minute,load\n540,1200\n541,2.5\n",
         r#"{"status":"success","data":{"resultType":"matrix","result":[{"metric":{},
             "values":[[1799053200,"1200"],[1799053230,"NaN"],[1799053260.0,"2.5"]]}]}}"#,
@@ -36,6 +37,11 @@ fn reads_the_same_load_however_it_was_saved() {
 fn asks_where_a_file_could_mean_two_things_and_obeys_the_answer() {
     let none = Options::default;
     let cases = [
+        (
+            "Series;Time;Value\na;1799053200;1\na;1799053260;2\nb;1799053200;1\nb;1799053260;2",
+            "--column",
+            Options { column: Some("a".into()), ..none() },
+        ),
         (
             "t,v\n1/4/2027 9:00,1\n1/4/2027 9:01,2",
             "--date-order",

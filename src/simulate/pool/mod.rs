@@ -207,7 +207,7 @@ impl<'a> Study<'a> {
             if now >= stop {
                 let stranded = cluster.pending.len();
                 let warning =
-                    (stranded > 0).then(|| format!("{stranded} tasks still had no node at the end."));
+                    (stranded > 0).then(|| format!("Tasks that still had no node at the end: {stranded}."));
                 let (mut score, course) = meter.finish(stop);
                 score.moved = self.workload.jobs.iter().any(Job::is_movable).then_some(cluster.totals.moved);
                 return (score, course, warning);
