@@ -11,13 +11,14 @@ use std::time::Duration;
 use anyhow::anyhow;
 use async_nats::jetstream::context::{PublishAckFuture, PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::{Client, jetstream};
+use async_nats::{Client, Subscriber, jetstream};
 use bytes::Bytes;
 
 pub use self::settings::{ClusterArg, Settings};
 pub use self::streams::{EventStream, Stored, StreamSettings, Unavailable};
 use crate::core::name::Name;
 
+const RESYNC: &str = "resync";
 /// Publishes that may await their acknowledgement at once. The client hangs at 5,000.
 const IN_FLIGHT: usize = 1000;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -81,6 +82,15 @@ impl Bus {
         self.publish_all([(subject, payload.into())]).await
     }
 
+    /// Asks whoever listens to report every count and inventory afresh. No stream keeps this.
+    pub async fn ask_for_resync(&self) -> anyhow::Result<()> {
+        Ok(self.client.publish(self.cluster.subject(RESYNC), Bytes::new()).await?)
+    }
+
+    pub async fn resync_requests(&self) -> anyhow::Result<Subscriber> {
+        Ok(self.client.subscribe(self.cluster.subject(RESYNC)).await?)
+    }
+
     /// Publishes in order, many at a time, and waits until the stream has them all.
     pub async fn publish_all<S: AsRef<str>>(
         &self,
@@ -129,7 +139,11 @@ impl Bus {
             ),
             PublishErrorKind::TimedOut => anyhow!(
                 "NATS at {address} did not acknowledge a message: \
-                 check that it is up, and that this user may publish to the subject"
+                 check that it is up, and that this user may publish to the subject and read its NATS_INBOX_PREFIX"
+            ),
+            _ if error.to_string().contains("error code 10077") => anyhow!(
+                "NATS at {address} refused a message ({error}): if the stream is full, get `evenkeel serve` \
+                 running, or give it a larger --stream-size"
             ),
             _ => anyhow!("NATS at {address} refused a message: {error}"),
         }

@@ -36,6 +36,7 @@ pub struct Settings {
     pub nats_url: String,
     /// A credentials file (JWT and seed)
     #[arg(long, env = "NATS_CREDS", value_name = "FILE", global = true, help_heading = "NATS")]
+    #[arg(hide_env_values = true)]
     pub nats_creds: Option<PathBuf>,
     /// A file with an NKey seed
     #[arg(long, env = "NATS_NKEY", value_name = "FILE", global = true, help_heading = "NATS")]
@@ -141,7 +142,8 @@ impl Settings {
 
     async fn secure(&self, mut options: ConnectOptions) -> anyhow::Result<ConnectOptions> {
         if let Some(file) = &self.nats_creds {
-            options = options.credentials_file(file).await.context("cannot read the file in NATS_CREDS")?;
+            let text = tokio::fs::read_to_string(file).await.context("cannot read the file in NATS_CREDS")?;
+            options = options.credentials(&text).context("the file in NATS_CREDS holds no credentials")?;
         }
         if let Some(file) = &self.nats_nkey {
             let seed = tokio::fs::read_to_string(file).await.context("cannot read the file in NATS_NKEY")?;

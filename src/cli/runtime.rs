@@ -6,8 +6,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-/// These two write passwords into their logs: the handshake, and the lines of `.pgpass`.
-const SILENCED: &str = "async_nats=off,sqlx_postgres::options=off";
+/// These write secrets into their logs: the handshake, the lines of `.pgpass` and of a kubeconfig.
+/// The Kubernetes client also repeats every failure, which the connector reports once.
+const SILENCED: &str = "async_nats=off,sqlx_postgres::options=off,kube_client=off,kube_runtime=off";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {

@@ -220,8 +220,8 @@ impl<P: Platform> Commands<P> {
         )?;
         let report = report.and_then(|message| serde_json::from_slice(&message.payload).ok());
         let command = stored.as_ref().and_then(|message| parse(target, &message.payload));
-        let stored_at = stored.map(|message| Timestamp::from_secs_f64(message.time.unix_timestamp() as f64));
-        Ok((rules::handled_before(report.as_ref(), command.as_deref().zip(stored_at), now()), command))
+        let last = command.as_deref().zip(stored.as_ref().map(stored_at));
+        Ok((rules::handled_before(report.as_ref(), last, now()), command))
     }
 
     async fn last_message(&self, stream: String, subject: String) -> Result<Option<StreamMessage>> {
@@ -278,12 +278,32 @@ impl<P: Platform> Commands<P> {
             let count = setting.as_ref().map(|setting| setting.count);
             let (verdict, order) =
                 (rules::judge(command, count, now()), Order { command, setting: setting.as_ref(), mail });
-            if verdict != Verdict::Apply || self.platform.write(order).await? == Written::Done {
+            if verdict != Verdict::Apply {
+                return Ok((verdict, count));
+            }
+            self.refuse_if_overruled(command).await?;
+            if self.platform.write(order).await? == Written::Done {
                 return Ok((verdict, count));
             }
         }
         bail!("something else changed the target during each of {ATTEMPTS} attempts")
     }
+
+    /// A pause must stop a command that is still waiting. The decider sends another if it is still meant.
+    async fn refuse_if_overruled(&self, command: &Command) -> Result<()> {
+        if now() > command.time + rules::FRESH_FOR {
+            for subject in rules::overruling_subjects(&command.target) {
+                let last = self.last_message(self.link.bus.cluster.event_stream(), subject.clone()).await?;
+                let is_later = last.is_some_and(|message| stored_at(&message) > command.time);
+                ensure!(!is_later, "{subject} changed while the command waited");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn stored_at(message: &StreamMessage) -> Timestamp {
+    Timestamp::from_micros((message.time.unix_timestamp_nanos() / 1000) as i64)
 }
 
 fn newer(one: Mail, other: Mail) -> Mail {

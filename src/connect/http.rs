@@ -65,7 +65,10 @@ impl Endpoint {
 
     pub fn with(builder: ClientBuilder, address: &str, access: &Access) -> Result<Self> {
         let mut base = Url::parse(address.trim()).context("the address is not a URL")?;
-        ensure!(matches!(base.scheme(), "http" | "https"), "the address must start with http:// or https://");
+        ensure!(
+            matches!(base.scheme(), "http" | "https"),
+            "the address must be that of an HTTP API, and start with http:// or https://"
+        );
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let username =
             access.username.clone().or_else(|| Some(decode(base.username())).filter(|name| !name.is_empty()));
@@ -136,8 +139,11 @@ impl Endpoint {
         }
         // Some servers repeat the request in their refusal.
         let secrets = self.headers.iter().chain(&self.login).map(|(_, secret)| secret).chain(&token);
+        let address = [self.base.path().trim_end_matches('/'), self.base.query().unwrap_or_default()];
         let text = String::from_utf8_lossy(&body(response).await?).trim().to_owned();
         let text = secrets
+            .map(String::as_str)
+            .chain(address)
             .filter(|secret| !secret.is_empty())
             .fold(text, |text, secret| text.replace(secret, "***"));
         Err(Refused { status, text }.into())
@@ -164,7 +170,9 @@ async fn body(mut response: Response) -> Result<Vec<u8>> {
 
 /// The name is not shown either, in case the secret itself was written in its place.
 fn variable(name: &str) -> Result<String> {
-    let value = std::env::var(name).ok().context("a variable that `access` names is not set")?;
+    let value = std::env::var(name)
+        .ok()
+        .context("a variable that `token_env`, `password_env` or `headers_env` names is not set")?;
     Ok(value.trim_end_matches(['\r', '\n']).into())
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use async_nats::Client;
 use async_nats::connection::State;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -27,8 +28,8 @@ pub const RETRY: Duration = Duration::from_secs(1);
 /// Why all that is known should be published again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resync {
-    /// NATS may have come back without its data.
-    Reconnected,
+    /// NATS may have come back without its data, or the writer has found a gap.
+    AfterLoss,
     Routine,
 }
 
@@ -46,10 +47,10 @@ pub struct Link {
 impl Link {
     pub fn new(bus: Bus, health: Health, resync_every: Duration) -> Self {
         let ((queue, waiting), (announce, resync)) =
-            (mpsc::unbounded_channel(), watch::channel(Resync::Reconnected));
+            (mpsc::unbounded_channel(), watch::channel(Resync::AfterLoss));
         let link = Self { bus, health, resync, queue, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) };
         tokio::spawn(link.clone().deliver(waiting));
-        tokio::spawn(announce_resyncs(link.bus.client.clone(), link.health.clone(), announce, resync_every));
+        tokio::spawn(announce_resyncs(link.bus.clone(), link.health.clone(), announce, resync_every));
         link
     }
 
@@ -96,13 +97,16 @@ fn is_connected(client: &Client) -> anyhow::Result<()> {
     (client.connection_state() == State::Connected).then_some(()).ok_or_else(|| anyhow!("not connected"))
 }
 
-async fn announce_resyncs(client: Client, health: Health, announce: watch::Sender<Resync>, every: Duration) {
-    let (statistics, mut connects, mut last) = (client.statistics(), 1, Instant::now());
+async fn announce_resyncs(bus: Bus, health: Health, announce: watch::Sender<Resync>, every: Duration) {
+    let (statistics, mut connects, mut last) = (bus.client.statistics(), 1, Instant::now());
+    let Some(mut requests) = health.vital("NATS", bus.resync_requests().await) else { return };
     loop {
-        let connected = health.vital("NATS", is_connected(&client)).is_some();
+        let connected = health.vital("NATS", is_connected(&bus.client)).is_some();
         let so_far = statistics.connects.load(Ordering::Relaxed);
-        if connected && (so_far > connects || last.elapsed() >= every) {
-            announce.send_replace(if so_far > connects { Resync::Reconnected } else { Resync::Routine });
+        let asked = std::iter::from_fn(|| requests.next().now_or_never()?).count();
+        let follows_loss = so_far > connects || asked > 0;
+        if connected && (follows_loss || last.elapsed() >= every) {
+            announce.send_replace(if follows_loss { Resync::AfterLoss } else { Resync::Routine });
             (connects, last) = (so_far, Instant::now());
         }
         sleep(RETRY / 2).await;

@@ -20,6 +20,7 @@ pub mod queues;
 pub mod rules;
 pub mod settings;
 
+use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::core::limits;
@@ -35,7 +36,10 @@ fn now() -> Timestamp {
 
 /// An error with its causes. It may quote a server or a program, so it is made safe to print.
 fn one_line(error: &anyhow::Error) -> String {
-    format!("{error:#}").replace(char::is_control, " ").chars().take(ERROR_CHARS).collect()
+    // Some errors quote their cause, and have it as their source too.
+    let mut causes =
+        error.chain().map(ToString::to_string).dedup_by(|earlier, cause| earlier.ends_with(cause));
+    causes.join(": ").replace(char::is_control, " ").chars().take(ERROR_CHARS).collect()
 }
 
 /// `text` as a name: cut short, and with `_` for each character that a name may not hold.

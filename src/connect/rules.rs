@@ -2,11 +2,15 @@
 
 use serde_json::Value;
 
+use crate::core::name::Name;
 use crate::core::record::{Command, Direction};
 use crate::core::time::{Span, Timestamp};
 
 /// How long NATS keeps an answer, unless it needs the room.
 const ANSWERS_KEPT: Span = Span::hours(24);
+
+/// A command that has waited longer than this may have been overruled meanwhile.
+pub const FRESH_FOR: Span = Span::seconds(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -27,6 +31,13 @@ pub fn judge(command: &Command, count: Option<u32>, now: Timestamp) -> Verdict {
         _ if command.direction == Direction::Down && now > expires => Verdict::Expired,
         _ => Verdict::Apply,
     }
+}
+
+/// Where a person can overrule a target's commands. A group's name starts with its pool's.
+pub fn overruling_subjects(target: &str) -> impl Iterator<Item = String> {
+    let names = [target].into_iter().chain(target.rsplit_once('/').map(|(pool, _)| pool));
+    let own = names.flat_map(|name| ["override", "policy"].map(|kind| format!("{kind}.{name}")));
+    own.chain([format!("override.{}", Name::ALL)])
 }
 
 /// The last generation handled before this connector started, from what NATS still holds: the

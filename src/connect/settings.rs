@@ -36,7 +36,8 @@ fn discreet(mut problem: Problem) -> Problem {
     if let Some((_, expected)) =
         problem.message.rsplit_once(", expected").filter(|_| problem.message.starts_with("invalid type"))
     {
-        problem.message = format!("expected{expected}").replace("struct ", "a mapping: ");
+        problem.message =
+            format!("expected{}", if expected.starts_with(" struct") { " a mapping" } else { expected });
     }
     problem
 }

@@ -113,6 +113,7 @@ impl Intake {
 
     async fn skip_to(&mut self, sequence: u64, cause: String) -> anyhow::Result<()> {
         tracing::warn!("input was lost, so no count is known until the platform reports again: {cause}");
+        self.bus.ask_for_resync().await?;
         let stored = if sequence > 0 { self.bus.event(sequence).await? } else { None };
         (self.checkpoint.sequence, self.checkpoint.time) = (sequence, stored.map(|stored| stored.time));
         Ok(self.out.send(Delivery::Gap { cause, checkpoint: self.checkpoint.clone() }).await?)
@@ -164,7 +165,7 @@ impl Intake {
                         (Some(StatusCode::IDLE_HEARTBEAT), _) => continue,
                         (Some(StatusCode::TIMEOUT), _) => break,
                         (_, said) if said.contains("MaxBytes") => break,
-                        (status, said) => bail!("NATS said {status:?} {said}"),
+                        (status, said) => bail!("NATS said {} {said}", status.unwrap_or_default()),
                     }
                 };
                 (delivered, awaited, more) = (delivered + 1, awaited - 1, stamp.pending > 0);

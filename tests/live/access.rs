@@ -167,6 +167,12 @@ async fn under_the_example_permissions_a_producer_can_publish_only_samples() {
     until("the command", async || platform.last_command("web").await.unwrap().is_some()).await;
     let inputs = "SELECT array_agg(kind ORDER BY position) FROM evenkeel.events WHERE received IS NOT NULL";
     assert_eq!(stack.scalar::<Vec<String>>(inputs).await, ["policy", "scaling", "metric"]);
+
+    let mut command = stack.evenkeel();
+    command.args(["connect", "exec", "--target", "web", "--", "true"]);
+    command.env("NATS_URL", url("platform")).env("NATS_INBOX_PREFIX", "_INBOX_platform");
+    let _connector = stack.spawn(&command);
+    stack.until_sql("SELECT bool_or(status = 'applied') FROM evenkeel.commands").await;
 }
 
 #[tokio::test]
@@ -176,6 +182,10 @@ async fn the_reader_role_sees_everything_and_changes_nothing() {
     add_web(&stack, "0s").await;
     stack.execute(&format!("CREATE ROLE oncall LOGIN PASSWORD '{SECRET}' IN ROLE evenkeel_reader")).await;
     let url = format!("postgres://oncall:{SECRET}@127.0.0.1:{}/postgres", stack.postgres.port());
+    let archive = stack.folder().join("archive.zst");
+    run(stack.evenkeel().env("DATABASE_URL", &url).args(["archive", "--older-than", "0s"]).arg(&archive))
+        .fails(1);
+    assert!(!archive.exists(), "its samples are still in the log, and would be archived again");
     let mut reader = PgConnection::connect(&url).await.unwrap();
     let mut attempt = async |sql: String| sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut reader).await;
 

@@ -124,6 +124,40 @@ async fn a_restart_catches_up_and_does_not_undo_a_change_by_hand() {
 }
 
 #[tokio::test]
+async fn a_pause_stops_a_command_that_was_waiting_for_the_connector() {
+    let mut rig = Rig::start().await;
+    rig.connector.kill().unwrap();
+    rig.stack.publish("policy.web", json!({"min": 15, "max": 20})).await;
+    rig.stack.until_sql("SELECT bool_or(time < now() - interval '3 seconds') FROM evenkeel.commands").await;
+    rig.stack.run(&["pause", "--all"]).ok();
+    rig.connector.start().unwrap();
+    until_reported(&rig.stack, json!({"error": "override._all changed while the command waited"})).await;
+    assert_eq!(rig.calls(), "");
+
+    rig.stack.run(&["resume", "--all"]).ok();
+    until_reported(&rig.stack, json!({"status": "observed", "count": 15})).await;
+}
+
+#[tokio::test]
+async fn after_a_gap_the_count_is_reported_again_at_once() {
+    let rig = Rig::start().await;
+    jetstream::new(rig.stack.client.clone()).delete_stream("evenkeel_events_default").await.unwrap();
+    let after_the_gap = "position > (SELECT min(position) FROM evenkeel.events WHERE kind = 'gap')";
+    let again = reports(&json!({"status": "observed", "count": 10}));
+    rig.stack.until_sql(&format!("SELECT count(*) > 0 {again} AND {after_the_gap}")).await;
+}
+
+#[test]
+fn a_broken_kubeconfig_is_not_quoted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "kind: Config\nusers:\n- name: a\n  user:\n    token: s3cret\n   bad: 1\n").unwrap();
+    let mut connect = crate::support::evenkeel();
+    connect.args(["connect", "kubernetes", "--target", "web"]).env("KUBECONFIG", file.path());
+    let said = run(connect.env_remove("KUBERNETES_SERVICE_HOST")).fails(2);
+    assert!(said.contains("line 6") && !said.contains("s3cret"), "{said}");
+}
+
+#[tokio::test]
 async fn the_loss_of_nats_shows_in_readyz_and_loses_no_report() {
     let mut rig = Rig::start().await;
     rig.stack.nats.stop().unwrap();
@@ -171,7 +205,7 @@ async fn a_webhook_is_answered_for_and_its_secrets_are_never_shown() {
             && command["id"] == headers["idempotency-key"].to_str().unwrap();
         (
             if is_whole && command["to"] == 12 { StatusCode::OK } else { StatusCode::CONFLICT },
-            format!("no: {headers:?}"),
+            format!("no /s3cret-path for {headers:?}"),
         )
     };
     let router = axum::Router::new()

@@ -32,7 +32,7 @@ async fn bind_one(api: &Api, node: &str) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pool_orders_nodes_and_drains_one_only_as_the_budget_allows() {
     let stack = Stack::start().await;
-    let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start(&stack).await);
+    let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start_self_signed(&stack).await);
     let (api, calls) = (&cluster.api, stack.folder().join("calls"));
     let called = || {
         std::fs::read_to_string(&calls)

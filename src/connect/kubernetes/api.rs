@@ -1,5 +1,6 @@
 //! The Kubernetes API, as plain JSON. This is the only module that uses the client's generics.
 
+use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -7,6 +8,7 @@ use axum::http::{Method, Request};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::config::{InferConfigError, KubeconfigError};
 use kube::runtime::watcher;
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -76,11 +78,11 @@ pub struct Api {
 impl Api {
     /// From `KUBECONFIG` or `~/.kube/config`, or else from the pod's service account.
     pub async fn infer() -> Result<Self> {
-        let mut config = Config::infer().await.context("found neither a kubeconfig nor a service account")?;
+        let mut config = Config::infer().await.map_err(unusable)?;
         // A refused eviction is an answer, not something for the client to repeat.
         config.default_retry = false;
         config.read_timeout = Some(TIMEOUT + Duration::from_secs(WATCH_SECONDS.into()));
-        Ok(Self { client: Client::try_from(config)?, turns: Semaphore::new(AT_ONCE) })
+        Ok(Self { client: super::trust::client(config)?, turns: Semaphore::new(AT_ONCE) })
     }
 
     pub fn namespace(&self) -> &str {
@@ -137,6 +139,17 @@ impl Api {
                 Err(other) => Err(anyhow::anyhow!("{other}")),
             });
         events.boxed()
+    }
+}
+
+fn unusable(error: InferConfigError) -> anyhow::Error {
+    match error.source().and_then(|cause| cause.downcast_ref()) {
+        // The parser quotes the lines around the mistake, which may hold a token.
+        Some(KubeconfigError::Parse(cause)) => {
+            let place = cause.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+            anyhow::anyhow!("the kubeconfig has a mistake{place}")
+        }
+        _ => anyhow::anyhow!("there is no kubeconfig or service account that can be used: {error}"),
     }
 }
 

@@ -4,6 +4,7 @@ mod api;
 mod drain;
 mod objects;
 mod settings;
+mod trust;
 mod usage;
 mod watch;
 mod world;

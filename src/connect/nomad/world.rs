@@ -62,9 +62,12 @@ impl World {
 
     /// Works the ledger out afresh, and gives the one that it replaces.
     pub fn rebuild(&mut self) -> Ledger {
-        let existing = self.targets.iter().filter(|(id, _)| self.jobs.contains_key(id));
-        let fresh =
-            Ledger::new(existing.flat_map(|(_, groups)| groups.values().cloned()), self.pools.names());
+        let existing = self.targets.iter().flat_map(|(id, groups)| {
+            let exists =
+                |group: &String| self.jobs.get(id).is_some_and(|state| state.job.groups.contains_key(group));
+            groups.iter().filter(move |(group, _)| exists(group)).map(|(_, target)| target.clone())
+        });
+        let fresh = Ledger::new(existing, self.pools.names());
         let before = std::mem::replace(&mut self.ledger, fresh);
         for node in self.nodes.values() {
             if let Some((pool, group)) = self.pools.place(&node.labels) {

@@ -74,7 +74,8 @@ fn behavior(mut behavior: Fields, draft: &mut Draft) -> Result<(), String> {
     draft.up = pace(behavior.block("scaleUp")?, draft)?;
     draft.down = pace(behavior.block("scaleDown")?, draft)?;
     draft.down.debounce.get_or_insert(DOWN_WINDOW);
-    draft.note("not carried over: the HPA's built-in tolerance of 10% and its default limits on growth");
+    let limits = if draft.up.step.is_none() { " and its default limits on growth" } else { "" };
+    draft.note(format!("not carried over: the HPA's built-in tolerance of 10%{limits}"));
     behavior.close(draft);
     Ok(())
 }
@@ -114,7 +115,8 @@ fn pace(mut rules: Fields, draft: &mut Draft) -> Result<PaceSettings, String> {
     for (step, period) in limits {
         let path = rules.path_of("policies");
         draft.note(format!(
-            "not carried over: the limit of {step} per {period} in {path}, as there is one step"
+            "not carried over: the limit of {step} per {period} in {path}, as there is one step. The one that is kept \
+             is right at a count of {midway}, and may be slower or quicker at others"
         ));
     }
     rules.close(draft);

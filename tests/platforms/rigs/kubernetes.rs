@@ -42,6 +42,14 @@ impl Kubernetes {
         .await
     }
 
+    /// With a certificate that is its own authority, which the API server finds in place of making one.
+    pub async fn start_self_signed(stack: &Stack) -> Self {
+        let args = "req -x509 -newkey rsa:2048 -nodes -keyout apiserver.key -out apiserver.crt -subj /CN=rig \
+                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:TRUE";
+        run(program("openssl").args(args.split(' ')).current_dir(stack.folder())).ok();
+        Self::start(stack).await
+    }
+
     /// `flags` go to the controller manager.
     pub async fn with(folder: &Path, flags: &[&str]) -> Self {
         let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port().unwrap()));
@@ -132,10 +140,12 @@ impl Kubernetes {
 
 impl Api {
     fn kubeconfig(&self, folder: &Path, user: &str, token: &str) -> String {
+        let chain = std::fs::read_to_string(folder.join("apiserver.crt")).unwrap();
+        let authority = write(folder, "authority.crt", &chain[chain.rfind("-----BEGIN").unwrap()..]);
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "rig",
             "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": user}}],
-            "clusters": [{"name": "rig", "cluster": {"server": self.url, "certificate-authority": folder.join("apiserver.crt")}}],
+            "clusters": [{"name": "rig", "cluster": {"server": self.url, "certificate-authority": authority}}],
             "users": [{"name": user, "user": {"token": token}}],
         });
         write(folder, &format!("{user}.kubeconfig"), config)
