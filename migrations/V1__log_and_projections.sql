@@ -236,7 +236,9 @@ COMMENT ON FUNCTION evenkeel.position_before IS 'The position of a cluster''s la
 
 CREATE VIEW evenkeel.growth AS
 SELECT c.cluster, c.position AS events, size.bytes, pace.events_per_day::bigint,
-       (pace.events_per_day * size.bytes / greatest(c.position - c.horizon, 100000))::bigint AS bytes_per_day,
+       -- A young log is mostly empty pages, so it gets the usual size of an event.
+       (pace.events_per_day * CASE WHEN c.position - c.horizon < 100000 THEN 200
+                                   ELSE size.bytes / (c.position - c.horizon) END)::bigint AS bytes_per_day,
        (SELECT received FROM evenkeel.samples s WHERE s.cluster = c.cluster ORDER BY position LIMIT 1) AS oldest_sample
 FROM evenkeel.clusters c,
 LATERAL (SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint AS bytes FROM pg_class

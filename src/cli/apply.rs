@@ -42,8 +42,8 @@ pub fn run(args: Args) -> Result<()> {
     let events: Vec<_> = events.try_collect()?;
 
     runtime::block_on(async {
-        let (bus, store) = args.sending.connect().await?;
-        let (store, effects) = match store {
+        let bus = if args.dry_run { None } else { Some(args.sending.bus().await?) };
+        let (store, effects) = match args.sending.store().await {
             Ok(store) => {
                 let effects = query::preview(&store, &mut View::of(&store).await?, &events).await?;
                 (Some(store), effects)
@@ -59,11 +59,16 @@ pub fn run(args: Args) -> Result<()> {
 
         let drastic: Vec<_> = effects.iter().filter(|effect| effect.is_drastic).collect();
         let is_refused = !drastic.is_empty() && !args.yes && !args.dry_run;
-        let applies = !is_refused && !args.dry_run;
-        let logged = applies && sending::send(&bus, store.as_ref(), &events).await?;
+        let (applies, logged) = match bus.filter(|_| !is_refused) {
+            Some(bus) => (true, sending::send(&bus, store.as_ref(), &events).await?),
+            None => (false, false),
+        };
         let shown = shown.and_then(|()| match args.sending.json {
             true => output::json(&json!({"applied": applies, "logged": logged, "targets": effects})),
-            false if applies => Ok(writeln!(anstream::stdout(), "Applied {}.", plural(events.len()))?),
+            false if applies => {
+                let done = if logged { "Applied" } else { "Published" };
+                Ok(writeln!(anstream::stdout(), "{done} {}.", plural(events.len()))?)
+            }
             false if args.dry_run => {
                 Ok(writeln!(anstream::stdout(), "Nothing was applied: this is a dry run.")?)
             }

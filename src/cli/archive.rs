@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{BadInput, runtime};
 use crate::bus::ClusterArg;
 use crate::core::time::{Span, Timestamp};
-use crate::store::{self, Dropped};
+use crate::store::{self, Dropped, MayHaveDropped};
 
 /// Move old metric samples out of the log, into a compressed replay file
 #[derive(Debug, clap::Args)]
@@ -51,9 +51,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let store = args.postgres.connect(&args.cluster.name).await?;
         let file = args.file.as_deref().map(create).transpose()?;
         let dropped = store.archive(before, file.as_ref()).await;
-        // One that has anything in it may be the only copy, even after an error.
+        // What was not dropped goes into the next archive too, and would then be replayed twice.
+        let is_void = dropped.as_ref().is_err_and(|error| !error.is::<MayHaveDropped>());
         if let Some((path, file)) = args.file.as_ref().zip(file)
-            && file.metadata()?.len() == 0
+            && (is_void || file.metadata()?.len() == 0)
         {
             fs::remove_file(path)?;
         }

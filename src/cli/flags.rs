@@ -48,7 +48,9 @@ impl FromStr for Past {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
         let as_psql_prints = || DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f%#z").ok();
-        let time = text.parse().ok().or_else(|| Some(as_psql_prints()?.to_utc().into()));
+        // A small number is a duration that lacks its unit, and not a day in 1970.
+        let is_recent = |time: &Timestamp| text.parse::<f64>().is_err() || time.secs() > 1_000_000_000;
+        let time = text.parse().ok().filter(is_recent).or_else(|| Some(as_psql_prints()?.to_utc().into()));
         let ago = || text.trim_start_matches('-').trim_end_matches("ago").trim().parse().ok();
         time.map(Self::At).or_else(|| ago().map(Self::Ago)).ok_or(
             "expected a time with its zone, such as 2027-01-04T09:00:00Z, Unix seconds, or how long ago, such as 10m",
@@ -68,6 +70,6 @@ mod tests {
         {
             assert_eq!(text.parse::<Past>().map(|past| past.resolve(now)), Ok(meant), "{text}");
         }
-        assert!("2027-01-04 09:00:00".parse::<Past>().is_err());
+        assert!("2027-01-04 09:00:00".parse::<Past>().is_err() && "10".parse::<Past>().is_err());
     }
 }

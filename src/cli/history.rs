@@ -77,7 +77,11 @@ fn show<T: serde::Serialize>(
     }
     let mut out = anstream::stdout().lock();
     if rows.is_empty() {
-        return Ok(writeln!(out, "Nothing was logged.")?);
+        return Ok(writeln!(
+            out,
+            "{}",
+            if args.rejected { "No rejection was found." } else { "No decision was found." }
+        )?);
     }
     if rows.len() == args.limit as usize {
         writeln!(out, "These are the latest {}: --limit shows more.", args.limit)?;

@@ -177,6 +177,8 @@ pub fn main() -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
+    #[cfg(feature = "server")]
+    let error = crate::store::plainly(error);
     anstream::eprintln!("error: {error:#}");
     #[cfg(feature = "server")]
     if error.is::<crate::query::Unknown>() {

@@ -12,8 +12,9 @@ use super::{BadInput, runtime};
 use crate::core::input::Override;
 use crate::core::name::Name;
 use crate::core::number::Count;
+use crate::core::record::Code;
 use crate::core::time::{Span, Timestamp};
-use crate::query::{View, describe};
+use crate::query::{DecisionFilter, Kind, View, describe};
 
 /// Send no commands for a target, a pool or the whole cluster
 #[derive(Debug, clap::Args)]
@@ -134,13 +135,13 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
     let event = sending::checked(&format!("override.{target}"), serde_json::to_string(&asked)?)?;
     let target = event.target.clone();
     runtime::block_on(async {
-        let (bus, store) = sending.connect().await?;
+        let (bus, store) = (sending.bus().await?, sending.store().await);
         let store = store.inspect_err(|error| warn(format!("the name is not checked: {error:#}"))).ok();
-        let mut replaced = None;
+        let (mut replaced, mut before) = (None, 0);
         if let Some(store) = &store {
             let mut view = View::of(store).await?;
             refuse_slips(&mut view, &target, &asked).await?;
-            replaced = view.order(&target).await?;
+            (replaced, before) = (view.order(&target).await?, view.health().await?.position);
         }
         let logged = sending::send(&bus, store.as_ref(), &[event]).await?;
         if sending.json {
@@ -158,12 +159,37 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
                 (None, Some(_)) => format!("{whom}: resumed"),
                 (None, None) => format!("{whom} had no pause or override"),
             }];
+            lines.extend(consequence(&mut view, &target, before).await?);
             lines
                 .extend(view.health().await?.warnings().into_iter().filter(|_| target.as_str() != Name::ALL));
         }
         lines.extend(replaced.map(|order| format!("No longer in force: {}", describe(&order))));
         Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
     })
+}
+
+/// The command that it led to, or why nothing follows from it.
+async fn consequence(view: &mut View, target: &Name, after: i64) -> Result<Option<String>> {
+    let filter = DecisionFilter {
+        targets: vec![target.clone()],
+        only_commands: true,
+        after,
+        limit: 1,
+        ..DecisionFilter::default()
+    };
+    if let Some(command) = view.decisions(&filter).await?.pop() {
+        return Ok(Some(format!("{}: {}", command.change(), command.explanation)));
+    }
+    let (row, has_order) = (view.target(target).await?, view.order(target).await?.is_some());
+    Ok(row.and_then(|row| match (row.kind, row.hold) {
+        (Kind::Unmanaged, _) if has_order => {
+            Some("It has no policy, so this does nothing until it has one.".into())
+        }
+        (_, Some(Code::Paused)) if !has_order => {
+            Some(format!("It is still paused: see `evenkeel explain {target}`."))
+        }
+        _ => None,
+    }))
 }
 
 /// A pause on a mistyped name, or a count for a pool, would look like success and do nothing.

@@ -36,9 +36,13 @@ pub fn checked(subject: &str, payload: String) -> Result<Accepted, BadInput> {
 }
 
 impl Sending {
-    /// NATS is needed. The database, or why there is none, is for the caller to weigh.
-    pub async fn connect(&self) -> Result<(Bus, Result<Store>)> {
-        Ok((self.nats.connect().await?, self.postgres.connect(&self.nats.cluster.name).await))
+    pub async fn bus(&self) -> Result<Bus> {
+        self.nats.connect().await
+    }
+
+    /// Whether to go on without it is for the caller to weigh.
+    pub async fn store(&self) -> Result<Store> {
+        self.postgres.connect(&self.nats.cluster.name).await
     }
 }
 

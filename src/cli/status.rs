@@ -13,6 +13,7 @@ use super::flags::Reading;
 use super::output::{self, BOLD, cell, coloured, printable};
 use super::runtime;
 use crate::core::name::Name;
+use crate::core::number::counted;
 use crate::core::pool::ClassDemand;
 use crate::query::{
     Growth, Health, Kind, Listing, RejectionRow, Tally, TargetFilter, View, amounts, count, rough, when,
@@ -106,9 +107,9 @@ fn show(status: &Status, out: &mut impl Write) -> Result<()> {
     let concerns = tally.concerns.iter().map(|(concern, targets)| format!(", {targets} {}", concern.label()));
     writeln!(
         out,
-        "{BOLD}Cluster {}{BOLD:#}: {} targets{}",
+        "{BOLD}Cluster {}{BOLD:#}: {}{}",
         health.cluster,
-        tally.targets,
+        counted(tally.targets, "target"),
         concerns.format("")
     )?;
     writeln!(
@@ -144,7 +145,7 @@ fn show(status: &Status, out: &mut impl Write) -> Result<()> {
             tasks(row.running),
             tasks(row.pending + row.starting),
             coloured(row.state(), row.level()),
-            cell(row.since.map(|since| rough(health.time - since)).unwrap_or_default()),
+            cell(row.state_since().map(|since| rough(health.time - since)).unwrap_or_default()),
             cell(row.why(health.time)),
         ]
     });

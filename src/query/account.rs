@@ -3,8 +3,8 @@
 
 use itertools::Itertools;
 
-use super::{DecisionRow, Explained, advice, amounts, count, describe, moment, rough};
-use crate::core::number::Figure;
+use super::{DecisionRow, Explained, amounts, count, describe, moment, rough};
+use crate::core::number::{Figure, counted};
 use crate::core::pool::{Cause, LISTED, PoolReport, TaskReport};
 use crate::core::record::{CheckReport, Explanation};
 use crate::core::time::Timestamp;
@@ -45,7 +45,7 @@ pub enum Topic {
 
 impl Explained {
     pub fn account(&self) -> Account {
-        let Explanation { target, time, reason, until, inputs, .. } = &self.explanation;
+        let Explanation { time, reason, until, inputs, .. } = &self.explanation;
         let ends = |until: Timestamp| match self.is_current {
             true => moment(until, *time),
             false => format!("{} later ({})", rough(until - *time), until.whole_seconds()),
@@ -54,11 +54,12 @@ impl Explained {
         let facts = [
             ("Why", Some(reason.text.clone())),
             ("Ends", until.map(ends)),
-            ("What to do", advice(reason.code, target).filter(|_| self.is_current)),
+            ("What to do", self.advice().filter(|_| self.is_current)),
             ("Outcome", command.map(outcome)),
             ("Override", self.r#override.as_ref().map(describe)),
             ("Counts", (!self.is_pool()).then(|| self.counts())),
             ("Last command", self.last_command.as_ref().map(|last| self.recall(last))),
+            ("Just after", self.next_command.as_ref().map(next_command)),
         ];
         Account {
             headline: self.headline(),
@@ -95,10 +96,13 @@ impl Explained {
         let others = [("starting", tasks.starting), ("pending", tasks.pending), ("stopping", tasks.stopping)];
         let others =
             others.iter().filter(|(_, tasks)| *tasks > 0).map(|(state, tasks)| format!(", {state} {tasks}"));
+        // A platform may report its count and none of its tasks.
+        let running =
+            (self.tasks.is_some() || inputs.running > 0).then(|| format!(", running {}", inputs.running));
         format!(
-            "desired {}, running {}{}; wanted {}, within {} to {}",
+            "desired {}{}{}; wanted {}, within {} to {}",
             count(inputs.desired),
-            inputs.running,
+            running.unwrap_or_default(),
             others.format(""),
             count(inputs.wanted),
             inputs.min,
@@ -113,6 +117,10 @@ impl Explained {
             (rough(self.explanation.time - last.time), if self.is_current { "ago" } else { "before" });
         format!("{whose}{}, {age} {before} ({}): {}", last.change(), last.outcome(), last.explanation)
     }
+}
+
+fn next_command(next: &DecisionRow) -> String {
+    format!("{} {} (decision {}): {}", next.target, next.change(), next.position, next.explanation)
 }
 
 fn outcome(command: &DecisionRow) -> String {
@@ -138,7 +146,7 @@ fn check_line(report: &CheckReport, time: Timestamp) -> CheckLine {
 fn pool_sections(report: &PoolReport) -> Vec<Section> {
     let demand = report.demand.iter().filter(|class| class.tasks > 0).map(|class| {
         let (name, resources) = (class.class.as_str(), amounts(&class.resources));
-        format!("{name}: {} tasks, {} of them without a node; {resources}", class.tasks, class.waiting)
+        format!("{name}: {}, {} without a node; {resources}", counted(class.tasks, "task"), class.waiting)
     });
     let anticipated =
         (!report.anticipated.is_empty()).then(|| format!("anticipated: {}", amounts(&report.anticipated)));

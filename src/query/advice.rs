@@ -1,9 +1,35 @@
 //! What a person can do about each hold.
 
-use crate::core::record::Code;
+use itertools::Itertools;
 
-/// `None` where the hold is as it should be, or its own text says what to do.
-pub fn advice(code: Code, target: &str) -> Option<String> {
+use super::Explained;
+use crate::core::name::Name;
+use crate::core::record::{Code, Explanation};
+
+impl Explained {
+    /// `None` where the hold is as it should be, or its own text says what to do.
+    pub fn advice(&self) -> Option<String> {
+        let Explanation { target, reason, inputs, .. } = &self.explanation;
+        // Counts and bounds are a group's, so a pool's advice names the one that holds it.
+        let groups = inputs.pool.iter().filter(|_| self.is_pool()).flat_map(|pool| &pool.groups);
+        let group = groups.filter(|group| group.reason == Some(reason.code)).map(|group| &group.group).next();
+        let target = group.map_or_else(|| target.clone(), |group| Name::of_group(target, group));
+        let own = match (reason.code, self.paused.as_deref()) {
+            (Code::Paused, Some(Name::ALL)) => for_hold(Code::Paused, "--all"),
+            (Code::Paused, Some(paused)) => for_hold(Code::Paused, paused),
+            (Code::NoData, _) if !self.unread_metrics.is_empty() => Some(format!(
+                "Check the metric's name. No check reads these, which have come: {}.",
+                self.unread_metrics.iter().take(10).format(", ")
+            )),
+            (code, _) => for_hold(code, &target),
+        };
+        let unanswered = "Check the connector: the last command was neither answered nor followed.";
+        let all = self.is_unanswered.then_some(unanswered).into_iter().chain(own.as_deref()).join(" ");
+        (!all.is_empty()).then_some(all)
+    }
+}
+
+fn for_hold(code: Code, target: &str) -> Option<String> {
     Some(match code {
         Code::NoData => {
             "Check the metric's producer, and look for its subject in `evenkeel history --rejected`.".into()

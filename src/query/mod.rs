@@ -19,7 +19,6 @@ use sqlx::types::Json;
 use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Transaction, Type};
 
 pub use self::account::{Account, CheckLine, Section, Topic};
-pub use self::advice::advice;
 pub use self::decisions::{DecisionFilter, DecisionRow, RejectionRow};
 pub use self::level::Level;
 pub use self::past::{Explained, explain, explain_decision};

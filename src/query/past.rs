@@ -8,8 +8,8 @@ use super::{DecisionFilter, DecisionRow, Unknown, View};
 use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
 use crate::core::record::{Explanation, Reason};
-use crate::core::state::{Counts, Order, Target};
-use crate::core::time::Timestamp;
+use crate::core::state::{Counts, Order, State, Target};
+use crate::core::time::{Span, Timestamp};
 use crate::store::Store;
 
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +22,14 @@ pub struct Explained {
     pub r#override: Option<Order>,
     /// The last command before it. For a pool, the last to any of its groups.
     pub last_command: Option<DecisionRow>,
+    /// A command in the second after it. Times are shown to the second, so that may be the one meant.
+    pub next_command: Option<DecisionRow>,
+    /// Whose pause holds it: its own name, its pool's, or `_all`.
+    pub paused: Option<Name>,
+    /// Metrics that have come, and that no check reads, while a check has had none of its own.
+    pub unread_metrics: Vec<Name>,
+    /// The platform has neither answered the last command nor followed it.
+    pub is_unanswered: bool,
     pub warnings: Vec<String>,
     /// Whether it is about the present.
     #[serde(skip)]
@@ -68,11 +76,20 @@ pub async fn explain(
 
     filter.only_commands = true;
     filter.targets.extend(view.groups(name).await?);
+    let next = DecisionFilter { since: Some(time), until: Some(time + Span::seconds(1)), ..filter.clone() };
     let target = engine.state().targets.named(name);
+    let is_unanswered = at.is_none() && view.target(name).await?.is_some_and(|row| row.is_unanswered());
     Ok(Explained {
         explanation,
         logged: None,
-        tasks: target.map(|target| target.tasks.counts()),
+        next_command: view.decisions(&next).await?.pop().filter(|next| next.time > time),
+        paused: target.and_then(|target| whose_pause(engine.state(), target, time)),
+        unread_metrics: target
+            .filter(|target| misses_a_metric(target))
+            .map(unread_metrics)
+            .unwrap_or_default(),
+        is_unanswered,
+        tasks: target.filter(|target| target.reports_tasks()).map(|target| target.tasks.counts()),
         r#override: target.and_then(|target| target.overrides.active(time).cloned()),
         last_command: view.decisions(&filter).await?.pop(),
         warnings: if at.is_none() { view.health().await?.warnings() } else { Vec::new() },
@@ -98,8 +115,19 @@ impl From<DecisionRow> for Explained {
             until: decision.until,
             inputs: decision.inputs.clone(),
         };
-        let (tasks, r#override, last_command, warnings, is_current) = Default::default();
-        Self { explanation, logged: Some(decision), tasks, r#override, last_command, warnings, is_current }
+        Self {
+            explanation,
+            logged: Some(decision),
+            tasks: None,
+            r#override: None,
+            last_command: None,
+            next_command: None,
+            paused: None,
+            unread_metrics: Vec::new(),
+            is_unanswered: false,
+            warnings: Vec::new(),
+            is_current: false,
+        }
     }
 }
 
@@ -132,6 +160,21 @@ fn misses_a_metric(target: &Target) -> bool {
         check.each_signal(|metric, _| misses |= target.series(metric).is_none());
     }
     misses
+}
+
+fn unread_metrics(target: &Target) -> Vec<Name> {
+    let mut heard: Vec<Name> = target.all_series().iter().map(|series| series.name().clone()).collect();
+    for check in target.policy.iter().flat_map(|policy| &policy.checks) {
+        check.each_signal(|metric, _| heard.retain(|name| name != metric));
+    }
+    heard
+}
+
+fn whose_pause(state: &State, target: &Target, time: Timestamp) -> Option<Name> {
+    let pool = target.pool_policy().and_then(|policy| state.targets.named(&policy.pool));
+    let is_paused = |target: &&Target| target.overrides.active(time).is_some_and(|order| order.pause);
+    let own = [target].into_iter().chain(pool).find(is_paused).map(|paused| paused.name.clone());
+    own.or_else(|| state.cluster_override.active(time).and(Name::ALL.parse().ok()))
 }
 
 impl View {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::View;
+use super::{Level, View};
 use crate::core::name::Name;
 use crate::core::policy::Mode;
 use crate::core::problem::closest;
@@ -110,22 +111,35 @@ impl TargetRow {
     pub fn state(&self) -> &'static str {
         match (self.kind, self.concern) {
             (Kind::Unmanaged, _) => "no_policy",
-            (_, Some(Concern::Unanswered)) => "unanswered",
+            (_, Some(Concern::Unanswered))
+                if self.hold.is_none_or(|hold| Level::of_hold(hold) == Level::Calm) =>
+            {
+                "unanswered"
+            }
             _ => self.reason.map_or("new", Code::as_str),
         }
     }
 
     /// One sentence for the same.
     pub fn why(&self, now: Timestamp) -> String {
-        match (self.state(), self.unanswered_since) {
-            ("no_policy", _) => "its count is known, and no policy scales it".into(),
-            ("unanswered", Some(sent)) => format!(
-                "the command to go to {} went out {}, and the platform has neither answered nor followed",
-                super::count(self.desired),
-                super::when(sent, now)
-            ),
-            _ => self.explanation.clone().unwrap_or_default(),
+        let unanswered = self.unanswered_since.filter(|_| self.is_unanswered()).map(|sent| {
+            let (to, sent) = (super::count(self.desired), super::when(sent, now));
+            format!("the command to go to {to} went out {sent}, and the platform has neither answered nor followed")
+        });
+        match self.state() {
+            "no_policy" => "its count is known, and no policy scales it".into(),
+            "unanswered" => unanswered.unwrap_or_default(),
+            _ => self.explanation.iter().chain(&unanswered).join("; "),
         }
+    }
+
+    /// Since when it has been in its [`state`](Self::state).
+    pub fn state_since(&self) -> Option<Timestamp> {
+        if self.state() == "unanswered" { self.unanswered_since } else { self.since }
+    }
+
+    pub fn is_unanswered(&self) -> bool {
+        self.concern == Some(Concern::Unanswered)
     }
 }
 
@@ -161,7 +175,7 @@ pub struct Health {
 impl Health {
     /// What everyone who looks at the cluster should be told.
     pub fn warnings(&self) -> Vec<String> {
-        let idle = "No writer is running, so nothing is being decided: start `evenkeel serve`.";
+        let idle = "No writer is deciding: start `evenkeel serve`, or if it runs, see why at its /readyz.";
         let paused = self.pause.iter().map(|pause| format!("The whole cluster is paused {pause}."));
         self.writer.is_none().then(|| idle.to_owned()).into_iter().chain(paused).collect()
     }
@@ -243,14 +257,14 @@ impl View {
             rank: Option<usize>,
             row: TargetRow,
         }
-        let standing = standing();
+        let (standing, unanswered) = (standing(), Concern::Unanswered as i32);
         let sql = format!(
             "SELECT matching, rank, (SELECT row FROM (
                         SELECT target, kind, mode, hold, CASE WHEN kind <> 'pool' THEN desired END AS desired,
                                pending, starting, running, stopping, override,
                                awaited_since AS unanswered_since, last.*) row)
              FROM (SELECT *, count(*) OVER () AS matching FROM ({standing}) t
-                   WHERE (strpos(lower(target), $2) > 0 OR hold = $2)
+                   WHERE (strpos(lower(target), $2) > 0 OR hold = $2 OR rank = {unanswered} AND $2 = 'unanswered')
                      AND (cardinality($3) = 0 OR target = ANY ($3)) AND ($4::integer IS NULL OR rank = $4)
                    ORDER BY {WORST_FIRST} OFFSET $5 LIMIT $6) page
              LEFT JOIN LATERAL (SELECT action, reason, explanation, position, time AS since, until

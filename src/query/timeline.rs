@@ -10,7 +10,7 @@ use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::policy::Check;
 use crate::core::record::{Decision, Direction, Record};
-use crate::core::state::Order;
+use crate::core::state::{Order, Target};
 use crate::core::time::{Span, Timestamp};
 use crate::store::{Entry, Store};
 
@@ -38,7 +38,8 @@ pub struct Timeline {
 pub struct Point {
     pub time: Timestamp,
     pub desired: Option<u32>,
-    pub running: u32,
+    /// `None` where the platform reports no tasks.
+    pub running: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -105,6 +106,10 @@ async fn follow(store: &Store, view: &mut View, name: &Name, scope: &Scope) -> R
     Ok((timeline, engine))
 }
 
+fn running_tasks(target: &Target) -> Option<u32> {
+    Some(target.tasks.counts().running).filter(|running| *running > 0 || target.reports_tasks())
+}
+
 fn keep_last<T>(marks: &mut Vec<T>) {
     marks.drain(..marks.len().saturating_sub(MARKS));
 }
@@ -162,8 +167,7 @@ impl Follower<'_> {
     fn catch_up(&mut self, engine: &Engine, time: Timestamp) {
         let (state, timeline) = (engine.state(), &mut self.timeline);
         let (target, since) = (state.targets.named(self.name), state.clock().max(timeline.from));
-        let (desired, running) =
-            target.map_or((None, 0), |known| (known.desired(), known.tasks.counts().running));
+        let (desired, running) = (target.and_then(Target::desired), target.and_then(running_tasks));
         if timeline.counts.last().is_none_or(|last| (last.desired, last.running) != (desired, running)) {
             timeline.counts.push(Point { time: since, desired, running });
         }
@@ -184,7 +188,8 @@ impl Follower<'_> {
         }
 
         let step = ((timeline.to - timeline.from).micros() / READINGS).max(1000);
-        let step = Span::from_micros(step.saturating_mul(1 + i64::from(running) / TASKS_A_READING));
+        let step =
+            Span::from_micros(step.saturating_mul(1 + i64::from(running.unwrap_or(0)) / TASKS_A_READING));
         while self.next_reading < time {
             self.read(engine, self.next_reading);
             self.next_reading = self.next_reading + step;
@@ -192,12 +197,10 @@ impl Follower<'_> {
     }
 
     fn read(&mut self, engine: &Engine, time: Timestamp) {
-        let Some(policy) = engine.state().targets.named(self.name).and_then(|target| target.policy.as_ref())
-        else {
-            return;
-        };
+        let Some(target) = engine.state().targets.named(self.name) else { return };
+        let Some(policy) = &target.policy else { return };
         let Some(explanation) = engine.explain(self.name, time) else { return };
-        let running = f64::from(explanation.inputs.running);
+        let running = running_tasks(target).or(target.desired()).map_or(f64::NAN, f64::from);
         for (check, report) in policy.checks.iter().zip(&explanation.inputs.checks) {
             let Some((metric, _)) = check.signal() else { continue };
             let limit = match check {

@@ -149,6 +149,5 @@ impl Server {
 
 async fn from_postgres<T>(answer: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let answer = tokio::time::timeout(POSTGRES_TIMEOUT, answer).await.context("Postgres does not answer")?;
-    answer
-        .map_err(|error| if error.is::<sqlx::Error>() { anyhow!("Postgres failed: {error}") } else { error })
+    answer.map_err(store::plainly)
 }

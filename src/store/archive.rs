@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use backon::{ConstantBuilder, Retryable};
 use serde::Serialize;
 
@@ -26,6 +26,11 @@ pub struct Dropped {
     /// No sample is left up to this position.
     pub horizon: Position,
 }
+
+/// Marks an error after which the archive may be the only copy of its samples.
+#[derive(Debug, thiserror::Error)]
+#[error("the samples may have been dropped, so keep the archive")]
+pub struct MayHaveDropped;
 
 impl Reader {
     /// Writes records in the replay format. What starts at the horizon can follow the archives in
@@ -132,7 +137,7 @@ impl Store {
             base.position = dropped.horizon;
             self.move_horizon(before, &base).await?;
         }
-        reader.close().await?;
+        reader.close().await.context(MayHaveDropped)?;
         // Also finishes what an earlier run left undone.
         let is_busy = |error: &anyhow::Error| {
             let code =
@@ -140,7 +145,7 @@ impl Store {
             code.is_some_and(|code| code == LOCK_NOT_AVAILABLE)
         };
         let patience = ConstantBuilder::new().with_delay(DROP_RETRY).with_max_times(DROP_ATTEMPTS);
-        while (|| self.drop_a_segment()).retry(patience).when(is_busy).await? {}
+        while (|| self.drop_a_segment()).retry(patience).when(is_busy).await.context(MayHaveDropped)? {}
         Ok(dropped)
     }
 
@@ -158,7 +163,7 @@ impl Store {
         let update = sqlx::query(update).bind(cluster).bind(before).bind(base.position);
         let moved = update.execute(&mut *transaction).await?.rows_affected() == 1;
         ensure!(moved, "another process dropped samples meanwhile: run it again");
-        Ok(transaction.commit().await?)
+        transaction.commit().await.context(MayHaveDropped)
     }
 
     /// Whether there was anything to drop.

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::projections::Projections;
 use super::rows::storable;
-use super::{Checkpoint, Position, Rows, Store, literal};
+use super::{Checkpoint, Position, Rows, Store, literal, said};
 
 /// Up to this, the round trips of a `COPY` cost more than sending the rows as JSON.
 const INLINE_ROWS: usize = 32;
@@ -43,10 +43,11 @@ impl Store {
 impl Committer {
     pub async fn commit(&mut self, batch: Batch) -> anyhow::Result<()> {
         let committed = self.try_commit(batch).await;
-        committed.map_err(|error| anyhow!("cannot commit to Postgres at {}: {error}", self.store.address))
+        committed
+            .map_err(|error| anyhow!("cannot commit to Postgres at {}: {}", self.store.address, said(&error)))
     }
 
-    async fn try_commit(&mut self, mut batch: Batch) -> anyhow::Result<()> {
+    async fn try_commit(&mut self, mut batch: Batch) -> sqlx::Result<()> {
         let (name, rows) = (self.store.name(), &mut batch.rows);
         if rows.through > self.prepared {
             let prepare =
@@ -67,7 +68,9 @@ impl Committer {
         }
         // The fence comes last and in one message with the commit. Its lock is therefore never
         // held while Postgres waits for this process, which may freeze.
-        let json = literal(&storable(serde_json::to_string(&batch)?));
+        let json = literal(&storable(
+            serde_json::to_string(&batch).map_err(|error| sqlx::Error::Encode(error.into()))?,
+        ));
         let call = format!("SELECT evenkeel.commit_batch({name}, '{}', {json})", self.term);
         self.run(match inline {
             true => format!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {call}"),
@@ -76,7 +79,7 @@ impl Committer {
         .await
     }
 
-    async fn copy(&mut self, table: &str, data: Vec<u8>) -> anyhow::Result<()> {
+    async fn copy(&mut self, table: &str, data: Vec<u8>) -> sqlx::Result<()> {
         let statement = format!("COPY evenkeel.{table} FROM STDIN (FORMAT binary)");
         let mut copy = self.connection.copy_in_raw(&statement).await?;
         copy.send(data).await?;
@@ -84,7 +87,7 @@ impl Committer {
         Ok(())
     }
 
-    async fn run(&mut self, sql: String) -> anyhow::Result<()> {
+    async fn run(&mut self, sql: String) -> sqlx::Result<()> {
         sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut self.connection).await?;
         Ok(())
     }

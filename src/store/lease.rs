@@ -62,8 +62,12 @@ impl Head {
 const AS_HEAD: &str = "(to_jsonb(clusters) || jsonb_build_object('now', clock_timestamp()))::text";
 
 pub(super) async fn read_head(store: &Store, connection: &mut PgConnection) -> anyhow::Result<Head> {
-    let sql = format!("SELECT {AS_HEAD} FROM evenkeel.clusters WHERE cluster = {}", store.name());
-    fetch_head(connection, sql).await?.with_context(|| format!("the cluster {} is gone", store.cluster))
+    // A restore brings the rows first, and the keys once the rows are all in.
+    let is_whole = "to_regclass('evenkeel.clusters_pkey') IS NOT NULL";
+    let sql =
+        format!("SELECT {AS_HEAD} FROM evenkeel.clusters WHERE cluster = {} AND {is_whole}", store.name());
+    let head = fetch_head(connection, sql).await?;
+    head.with_context(|| format!("the cluster {} is gone, or its database is being restored", store.cluster))
 }
 
 async fn fetch_head(connection: &mut PgConnection, sql: String) -> anyhow::Result<Option<Head>> {

@@ -26,14 +26,17 @@ impl Store {
             SELECT pg_advisory_xact_lock(hashtext('evenkeel.migrations'));
             DO $$ BEGIN IF to_regnamespace('evenkeel') IS NULL THEN CREATE SCHEMA evenkeel; END IF; END $$";
         sqlx::raw_sql(prepare).execute(&mut *transaction).await.map_err(|error| {
-            anyhow::anyhow!("cannot create the schema ({error}): connect as the owner of the database")
+            anyhow::anyhow!(
+                "cannot create the schema ({}): connect as the owner of the database",
+                super::said(&error)
+            )
         })?;
         migrations::runner()
             .set_migration_table_name("evenkeel.migrations")
             .run_async(&mut Driver(&mut transaction))
             .await
             .map_err(|error| anyhow::anyhow!("{error}"))
-            .context("cannot migrate the schema; if a newer evenkeel has used this database, run that one")?;
+            .context("cannot migrate the schema, which takes its owner, and a version no older than the last to run")?;
         let add = "INSERT INTO evenkeel.clusters (cluster) SELECT $1
             WHERE NOT EXISTS (SELECT FROM evenkeel.clusters WHERE cluster = $1)";
         sqlx::query(add).bind(self.cluster.as_str()).execute(&mut *transaction).await?;

@@ -22,7 +22,7 @@ use anyhow::{anyhow, bail};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction};
 
-pub use self::archive::Dropped;
+pub use self::archive::{Dropped, MayHaveDropped};
 pub use self::audit::{Rebuilt, Verdict};
 pub use self::commit::{Batch, Committer};
 pub use self::lease::{Checkpoint, Head, LEASE, Lease};
@@ -90,7 +90,7 @@ impl Settings {
                 url.scheme().starts_with("postgres") && !url.path().contains('@') && url.fragment().is_none()
             })
             .and_then(|url| PgConnectOptions::from_url(&url).ok())
-            .ok_or_else(|| BadInput(format!("DATABASE_URL is not {example}")))?;
+            .ok_or_else(|| BadInput(format!("DATABASE_URL is not {example}, or has a bad parameter")))?;
         let name = options.get_application_name().unwrap_or("evenkeel").to_owned();
         // Poolers refuse the first of these, and lose the named statements of the second.
         let options = options.extra_float_digits(None).statement_cache_capacity(0);
@@ -138,18 +138,39 @@ impl Store {
     async fn connection(&self) -> anyhow::Result<PgConnection> {
         match tokio::time::timeout(CONNECT_TIMEOUT, self.pool.connect_options().connect()).await {
             Ok(connected) => connected.map_err(|error| self.unreachable(error)),
-            Err(_) => Err(self.unreachable("no answer")),
+            Err(_) => Err(self.unreachable(std::io::Error::from(std::io::ErrorKind::TimedOut).into())),
         }
     }
 
-    fn unreachable(&self, cause: impl fmt::Display) -> anyhow::Error {
-        anyhow!("cannot reach Postgres at {} ({cause}): start it, or check DATABASE_URL", self.address)
+    fn unreachable(&self, error: sqlx::Error) -> anyhow::Error {
+        let (address, cause) = (&self.address, said(&error));
+        match error {
+            sqlx::Error::Database(_) => {
+                anyhow!("Postgres at {address} refuses ({cause}): check DATABASE_URL")
+            }
+            _ => anyhow!("cannot reach Postgres at {address} ({cause}): start it, or check DATABASE_URL"),
+        }
     }
 
     /// The cluster's name as an SQL literal.
     fn name(&self) -> String {
         literal(self.cluster.as_str())
     }
+}
+
+/// Postgres's own words. sqlx would add the line of Postgres's source code that they came from.
+pub fn said(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().into())
+}
+
+/// Puts an error that came from Postgres into its own words.
+pub fn plainly(error: anyhow::Error) -> anyhow::Error {
+    let Some(cause) = error.downcast_ref() else { return error };
+    let is_denied =
+        |error: &sqlx::Error| error.as_database_error().and_then(|it| it.code()).as_deref() == Some("42501");
+    let advice = if is_denied(cause) { " (docs/operations.md says which role may do what)" } else { "" };
+    let context = error.downcast_ref::<MayHaveDropped>().map(|mark| format!("; {mark}")).unwrap_or_default();
+    anyhow!("Postgres failed: {}{advice}{context}", said(cause))
 }
 
 /// Quotes text for the statements that can take no parameters: `COPY`, and those that must be

@@ -123,7 +123,7 @@ impl Overview {
                 @if tally.concerns.is_empty() && rejected == 0 && tally.targets > 0 {
                     span.green { b { "✓" } " nothing needs attention" }
                 }
-                a.grey href="/" { b { (tally.targets) } " in all" }
+                a.grey href="/" { b { (tally.targets) } @if tally.targets == 1 { " target" } @else { " targets" } }
             }
         }
     }

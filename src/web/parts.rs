@@ -49,7 +49,7 @@ pub fn targets(rows: &[TargetRow], now: Timestamp) -> Markup {
                 td.name {
                     a href=(target_address(&row.target)) { (row.target) }
                     @if row.kind == Kind::Pool { " " span.faint { "pool" } }
-                    @if row.r#override.is_some() { " " span.badge.purple { "override" } }
+                    @if row.r#override.as_ref().is_some_and(|order| !order.pause) { " " span.badge.purple { "override" } }
                 }
                 td { (badge(row.state(), row.level())) }
                 @if row.kind == Kind::Pool { td.wide-only colspan="3" {} } @else {

@@ -1,5 +1,6 @@
 //! A timeline as plots: load against capacity, and desired against running.
 
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::parts::decision_address;
@@ -10,11 +11,23 @@ use crate::query::{Stretch, Timeline};
 
 /// A target that is younger than the range fills the width all the same.
 fn frame(title: &str, timeline: &Timeline) -> Plot {
-    let counted = timeline.counts.iter().find(|point| point.desired.is_some() || point.running > 0);
+    let counted = timeline.counts.iter().find(|point| point.desired.is_some() || point.running > Some(0));
     let read = timeline.signals.values().filter_map(|signal| signal.readings.first());
     let first = read.map(|reading| reading.time).chain(counted.map(|point| point.time)).min();
     let from = first.unwrap_or(timeline.from).min(timeline.to - Span::minutes(1)).max(timeline.from);
     Plot::over_time(title, from, timeline.to)
+}
+
+/// Cooldowns that overlap become one band, or their shades would add up and hide the lines.
+fn joined(cooldowns: &[Stretch]) -> Vec<Stretch> {
+    let join = |first: Stretch, next: Stretch| match next.from <= first.to {
+        true => {
+            let text = if first.text == next.text { first.text } else { "up and down cooldowns".into() };
+            Ok(Stretch { from: first.from, to: first.to.max(next.to), text })
+        }
+        false => Err((first, next)),
+    };
+    cooldowns.iter().cloned().sorted_by_key(|cooldown| cooldown.from).coalesce(join).collect()
 }
 
 pub fn load(timeline: &Timeline) -> Markup {
@@ -33,7 +46,7 @@ pub fn load(timeline: &Timeline) -> Markup {
 
 pub fn counts(title: &str, timeline: &Timeline) -> Plot {
     let desired = timeline.counts.iter().map(|point| (point.time, point.desired.map_or(f64::NAN, f64::from)));
-    let running = timeline.counts.iter().map(|point| (point.time, f64::from(point.running)));
+    let running = timeline.counts.iter().map(|point| (point.time, point.running.map_or(f64::NAN, f64::from)));
     let band = |tone, legend| {
         move |stretch: &Stretch| Mark::band(stretch.from, stretch.to, tone, &stretch.text).legend(legend)
     };
@@ -47,7 +60,7 @@ pub fn counts(title: &str, timeline: &Timeline) -> Plot {
     frame(title, timeline)
         .line(Line::steps("running", Tone::Teal, running).filled())
         .line(Line::steps("desired", Tone::Blue, desired))
-        .marks(timeline.cooldowns.iter().map(band(Tone::Grey, "cooldown")))
+        .marks(joined(&timeline.cooldowns).iter().map(band(Tone::Grey, "cooldown")))
         .marks(timeline.overrides.iter().map(band(Tone::Purple, "override")))
         .marks(commands)
 }

@@ -40,7 +40,7 @@ impl Page for Rejections {
                     thead { tr { th { "When" } th { "Subject" } th { "Cause" } th { "Payload" } } }
                     tbody { @for row in &self.rejections { tr {
                         td.when { (parts::ago(row.time, health.time)) }
-                        td.name { (row.subject) }
+                        td.name.subject { (row.subject) }
                         td.words { (row.cause) }
                         td.words { code { (row.payload) } }
                     } } }

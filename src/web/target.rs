@@ -28,6 +28,8 @@ pub(super) struct Window {
     until: Option<Timestamp>,
     /// Of a pool's nodes.
     pub page: Option<u32>,
+    /// Leaves the holds out of the decisions.
+    commands: Option<bool>,
 }
 
 impl Window {
@@ -46,6 +48,14 @@ impl Window {
 
     pub fn turned_to(self, page: u32) -> Self {
         Self { page: Some(page), ..self }
+    }
+
+    fn holds_link(self) -> Markup {
+        let (commands, text) = match self.commands {
+            Some(true) => (None, "Show the holds too"),
+            _ => (Some(true), "Show only commands"),
+        };
+        html! { p { a href={ (Self { commands, ..self }.address()) "#history" } { (text) } } }
     }
 
     fn links(self, now: Timestamp) -> Markup {
@@ -107,8 +117,14 @@ async fn gather(store: &Store, view: &mut View, target: Name, window: Window) ->
         pool = Some(Pool::gather(store, view, (&target, &groups), window).await?);
     }
     let targets = [vec![target.clone()], groups].concat();
-    let filter =
-        DecisionFilter { targets, until: window.until, limit: DECISIONS, ..DecisionFilter::default() };
+    let only_commands = window.commands == Some(true);
+    let filter = DecisionFilter {
+        targets,
+        only_commands,
+        until: window.until,
+        limit: DECISIONS,
+        ..DecisionFilter::default()
+    };
     let (decisions, policy) = (view.decisions(&filter).await?, view.policy(&target).await?);
     Ok(TargetPage { target, window, explanation, timeline, pool, decisions, policy })
 }
@@ -145,7 +161,8 @@ impl Page for TargetPage {
             }
             @if let Some(pool) = &self.pool { (pool.details(account.as_ref(), self.window)) }
             @if let Some(account) = &account { (parts::checks(account)) }
-            h2 { "Decisions" }
+            h2 #history { "Decisions" }
+            (self.window.holds_link())
             (parts::decisions(&self.decisions, health.time))
             @if let Some(policy) = &self.policy {
                 h2 { "Policy now" }

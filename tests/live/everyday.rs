@@ -89,7 +89,7 @@ async fn explain_answers_for_now_and_for_moments_at_which_nothing_was_logged() {
         assert_eq!(then["reason"], json!({"code": "steady", "text": "load 59 ÷ 4 per task = 15"}));
         server.stop().unwrap();
     }
-    assert!(stack.run(&["explain", "web"]).ok().contains("No writer is running"));
+    assert!(stack.run(&["explain", "web"]).ok().contains("No writer is deciding"));
 
     let commands = stack.run(&["history", "web", "--commands", "--json"]).json();
     assert_eq!(commands.as_array().unwrap().len(), 1);
@@ -113,7 +113,8 @@ async fn explain_knows_when_a_metric_that_has_long_been_silent_was_last_seen() {
     stack.until_sql("SELECT count(*) = 1 FROM evenkeel.samples").await;
 
     let text = stack.run(&["explain", "web"]).ok();
-    assert!(text.contains("total → blind") && text.contains("the last was at"), "{text}");
+    let since = format!("since {}", chrono::DateTime::from_timestamp(long_ago, 0).unwrap().format("%FT%TZ"));
+    assert!(text.contains("total → blind") && text.contains(&since), "{text}");
 }
 
 #[tokio::test]

@@ -124,7 +124,8 @@ async fn a_run_with_every_kind_of_event_projects_its_pool_and_passes_verify() {
     stack.run(&["verify"]).ok();
 
     dump_if_asked(&stack, "whole");
-    stack.run(&["archive", "--older-than", "0s", "samples.jsonl.zst"]).ok();
+    let archive = stack.folder().join("samples.jsonl.zst");
+    stack.run(&["archive", "--older-than", "0s", archive.to_str().unwrap()]).ok();
     stack.run(&["verify"]).ok();
     dump_if_asked(&stack, "archived");
 }

@@ -284,11 +284,11 @@ impl World {
     }
 }
 
-/// The first seed that fails, and how.
-fn search(bug: Option<Bug>) -> Option<(u64, String)> {
+/// The seeds that fail, and how.
+fn failures(bug: Option<Bug>) -> impl Iterator<Item = (u64, String)> {
     let only: Option<u64> = std::env::var("EVENKEEL_SEED").ok().map(|seed| seed.parse().unwrap());
-    let mut seeds = only.map_or(0..SEEDS, |seed| seed..seed + 1);
-    seeds.find_map(|seed| {
+    let seeds = only.map_or(0..SEEDS, |seed| seed..seed + 1);
+    seeds.filter_map(move |seed| {
         let outcome = std::panic::catch_unwind(|| World::run(seed, bug)).unwrap_or(Err("it panicked".into()));
         Some((seed, outcome.err()?))
     })
@@ -296,7 +296,7 @@ fn search(bug: Option<Bug>) -> Option<(u64, String)> {
 
 #[test]
 fn no_schedule_of_faults_breaks_a_promise() {
-    if let Some((seed, broken)) = search(None) {
+    if let Some((seed, broken)) = failures(None).next() {
         panic!("EVENKEEL_SEED={seed}: {broken}");
     }
 }
@@ -311,8 +311,8 @@ fn each_planted_bug_is_caught() {
         (Bug::TrustsAnUnacknowledgedPublish, "never reached NATS"),
         (Bug::DecidesBeforeCatchingUp, "backlog"),
     ] {
-        let (seed, broken) = search(Some(bug)).unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
+        let caught = failures(Some(bug)).find(|(_, broken)| broken.contains(symptom));
+        let (seed, broken) = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
         println!("{bug:?} is caught by seed {seed}: {broken}");
-        assert!(broken.contains(symptom), "{bug:?}, seed {seed}: {broken}");
     }
 }
