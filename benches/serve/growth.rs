@@ -119,8 +119,9 @@ pub async fn growth(rig: &Rig) -> Result<()> {
             "{:>9} events: {rate:.0} a second, {memory:.0} MiB of memory, allocations {size} KiB",
             round * ROUND
         );
-        // As a day's expiry would, so that each round finds the stream alike.
-        rig.bus.purge_events_before(rig.bus.event_stream().await?.last).await?;
+        // Room for the next backlog, as a day's expiry would make.
+        let stream = rig.bus.event_stream().await?;
+        rig.bus.purge_blocks_before(&stream, stream.last).await?;
     }
     Ok(())
 }

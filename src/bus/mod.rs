@@ -1,5 +1,6 @@
 //! NATS: how to reach it, a cluster's subjects and streams, and publishing with acknowledgements.
 
+mod blocks;
 mod settings;
 mod streams;
 

@@ -49,6 +49,7 @@ pub struct EventStream {
     pub first: u64,
     pub last: u64,
     pub bytes: u64,
+    pub max_bytes: i64,
     /// The share in use of its nearer limit.
     pub fullness: f64,
 }
@@ -150,6 +151,7 @@ impl Bus {
             first: if state.messages == 0 { state.last_sequence + 1 } else { state.first_sequence },
             last: state.last_sequence,
             bytes: state.bytes,
+            max_bytes: config.max_bytes,
             fullness: share(state.bytes, config.max_bytes).max(share(state.messages, config.max_messages)),
         })
     }

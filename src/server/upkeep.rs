@@ -51,7 +51,7 @@ pub async fn keep_lease(
 /// Purges only what is committed, and keeps the checkpoint's own message to know the stream by.
 pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> anyhow::Result<Infallible> {
     let (bus, figures) = (&server.bus, &server.vitals.figures);
-    let mut expired_at = Instant::now();
+    let (mut expired_at, mut blocks_failed) = (Instant::now(), false);
     loop {
         tokio::time::sleep(CHECK_ROOM_EVERY).await;
         let checkpoint = progress.borrow().checkpoint.clone();
@@ -76,7 +76,14 @@ pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> a
             && checkpoint.stream.as_ref() == Some(&stream.id)
             && bus.event(checkpoint.sequence).await?.map(|stored| stored.time) == checkpoint.time
         {
-            bus.purge_events_before(before).await?;
+            if bus.purges_parts_slowly(&stream) && !std::mem::take(&mut blocks_failed) {
+                let purged = bus.purge_blocks_before(&stream, before).await;
+                let purged =
+                    purged.inspect_err(|error| tracing::info!("cannot purge by whole blocks: {error:#}"));
+                blocks_failed = crowded.is_some() && !purged.unwrap_or(false);
+            } else {
+                bus.purge_events_before(before).await?;
+            }
         }
     }
 }

@@ -182,6 +182,8 @@ async fn the_reader_role_sees_everything_and_changes_nothing() {
     add_web(&stack, "0s").await;
     stack.execute(&format!("CREATE ROLE oncall LOGIN PASSWORD '{SECRET}' IN ROLE evenkeel_reader")).await;
     let url = format!("postgres://oncall:{SECRET}@127.0.0.1:{}/postgres", stack.postgres.port());
+    stack.publish("metric.web.unread", 1).await;
+    stack.until_sql("SELECT count(*) > 0 FROM evenkeel.samples").await;
     let archive = stack.folder().join("archive.zst");
     run(stack.evenkeel().env("DATABASE_URL", &url).args(["archive", "--older-than", "0s"]).arg(&archive))
         .fails(1);

@@ -207,3 +207,25 @@ async fn a_flood_of_bad_messages_is_summarised_and_starves_nothing() {
     let bounded = "SELECT count(*) < 11000 AND sum(length(payload)) < 36e6 FROM evenkeel.rejections";
     assert!(stack.scalar::<bool>(bounded).await);
 }
+
+#[tokio::test]
+async fn a_purge_by_blocks_ends_where_one_of_the_files_of_nats_does() {
+    let stack = Stack::start().await;
+    let bus = stack.bus().await;
+    bus.ensure_streams(&Default::default()).await.unwrap();
+    let messages = (0..40_000_usize).map(|n| {
+        let message =
+            async_nats::jetstream::message::PublishMessage::build().payload(vec![b' '; n % 997].into());
+        (format!("metric.t{n}.load"), if n % 3 == 0 { message.message_id(n.to_string()) } else { message })
+    });
+    bus.send_all(messages).await.unwrap();
+    let stream = bus.event_stream().await.unwrap();
+    assert!(!bus.purge_blocks_before(&stream, 1000).await.unwrap());
+    assert!(bus.purge_blocks_before(&stream, stream.last).await.unwrap());
+
+    let folder = stack.folder().join("nats/jetstream/$G/streams/evenkeel_events_default/msgs");
+    let files = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    let blocks: Vec<_> = files.filter(|file| file.extension().is_some_and(|end| end == "blk")).collect();
+    let sizes: Vec<u64> = blocks.iter().map(|file| file.metadata().unwrap().len()).collect();
+    assert_eq!(sizes, [bus.event_stream().await.unwrap().bytes]);
+}
