@@ -25,3 +25,8 @@ pub mod store;
 pub mod trace;
 #[cfg(feature = "server")]
 pub mod web;
+
+/// The user's input is at fault. The command line then exits with 2, as for a bad file or flag.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);

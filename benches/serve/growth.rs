@@ -41,6 +41,12 @@ fn milliseconds(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1000.0
 }
 
+/// For the next backlog, as a day's expiry would.
+async fn make_room(rig: &Rig) -> Result<()> {
+    let stream = rig.bus.event_stream().await?;
+    rig.bus.purge_blocks_before(&stream, stream.last).await.map(drop)
+}
+
 /// The same thousand targets and ten thousand tasks, under a log of three sizes.
 pub async fn scaling(rig: &Rig) -> Result<()> {
     introduce(rig, 1000).await?;
@@ -52,6 +58,7 @@ pub async fn scaling(rig: &Rig) -> Result<()> {
             let count = ROUND.min(size - logged);
             rig.publish(traffic.by_ref().take(count)).await?;
             drain(rig).await?.0.stop()?;
+            make_room(rig).await?;
             logged += count;
         }
         rig.execute("ANALYZE").await?;
@@ -119,9 +126,7 @@ pub async fn growth(rig: &Rig) -> Result<()> {
             "{:>9} events: {rate:.0} a second, {memory:.0} MiB of memory, allocations {size} KiB",
             round * ROUND
         );
-        // Room for the next backlog, as a day's expiry would make.
-        let stream = rig.bus.event_stream().await?;
-        rig.bus.purge_blocks_before(&stream, stream.last).await?;
+        make_room(rig).await?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
 use super::{Bus, Cluster};
-use crate::cli::BadInput;
+use crate::BadInput;
 
 /// With two pings allowed to go unanswered, a frozen server is left after about three of these.
 const PING_EVERY: Duration = Duration::from_secs(2);

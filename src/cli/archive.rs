@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::flags::Database;
 use super::{BadInput, runtime};
-use crate::bus::ClusterArg;
 use crate::core::time::{Span, Timestamp};
-use crate::store::{self, Dropped, MayHaveDropped};
+use crate::store::{Dropped, MayHaveDropped};
 
 /// Move old metric samples out of the log, into a compressed replay file
 #[derive(Debug, clap::Args)]
@@ -32,13 +32,8 @@ pub struct Args {
     /// Keep no copy
     #[arg(long)]
     discard: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    cluster: ClusterArg,
-    #[command(flatten)]
-    postgres: store::Settings,
+    database: Database,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -48,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Err(BadInput(format!("--before {before} is in the future")).into());
     }
     let dropped = runtime::block_on(async {
-        let store = args.postgres.connect(&args.cluster.name).await?;
+        let store = args.database.connect().await?;
         let file = args.file.as_deref().map(create).transpose()?;
         let dropped = store.archive(before, file.as_ref()).await;
         // What was not dropped goes into the next archive too, and would then be replayed twice.
@@ -62,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })?;
     let (mut out, before) = (io::stdout(), before.whole_seconds());
     match (&dropped, &args.file) {
-        _ if args.json => writeln!(out, "{:#}", serde_json::json!(dropped))?,
+        _ if args.database.json => writeln!(out, "{:#}", serde_json::json!(dropped))?,
         (Dropped { samples: 0, .. }, _) => writeln!(out, "no sample arrived before {before}")?,
         (Dropped { samples, .. }, Some(path)) => {
             writeln!(out, "moved {samples} samples from before {before} to {}", path.display())?;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::flags::{Past, Reading};
+use super::flags::{Database, Past};
 use super::output::{self, BOLD, cell, printable};
 use super::{BadInput, runtime};
 use crate::core::name::Name;
@@ -33,12 +33,12 @@ pub struct Args {
     #[arg(long, value_name = "ID", conflicts_with_all = ["target", "at"])]
     decision: Option<i64>,
     #[command(flatten)]
-    reading: Reading,
+    database: Database,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let explained = runtime::block_on(async {
-        let store = args.reading.connect().await?;
+        let store = args.database.connect().await?;
         let mut view = View::of(&store).await?;
         let at = args.at.map(|at| at.resolve(view.now));
         if let Some(at) = at.filter(|at| *at > view.now + SKEW) {
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
             None => query::explain_decision(&mut view, args.decision.unwrap_or_default()).await,
         }
     })?;
-    if args.reading.json {
+    if args.database.json {
         output::json(&explained)
     } else {
         show(&explained, &mut anstream::stdout().lock())

@@ -8,9 +8,9 @@ use crate::bus::ClusterArg;
 use crate::core::time::{Span, Timestamp};
 use crate::store::{self, Store};
 
-/// For the commands that only read.
+/// For the commands that need only Postgres.
 #[derive(Debug, clap::Args)]
-pub struct Reading {
+pub struct Database {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -20,7 +20,7 @@ pub struct Reading {
     cluster: ClusterArg,
 }
 
-impl Reading {
+impl Database {
     pub async fn connect(&self) -> anyhow::Result<Store> {
         self.postgres.connect(&self.cluster.name).await
     }

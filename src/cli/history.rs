@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::flags::{Past, Reading};
+use super::flags::{Database, Past};
 use super::output::{self, cell, coloured};
 use super::runtime;
 use crate::core::name::Name;
@@ -38,12 +38,12 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     limit: u32,
     #[command(flatten)]
-    reading: Reading,
+    database: Database,
 }
 
 pub fn run(args: Args) -> Result<()> {
     runtime::block_on(async {
-        let mut view = View::of(&args.reading.connect().await?).await?;
+        let mut view = View::of(&args.database.connect().await?).await?;
         let mut filter = DecisionFilter {
             targets: Vec::from_iter(args.target.clone()),
             only_commands: args.commands,
@@ -72,7 +72,7 @@ fn show<T: serde::Serialize>(
     cells: fn(&T) -> Vec<comfy_table::Cell>,
 ) -> Result<()> {
     rows.reverse();
-    if args.reading.json {
+    if args.database.json {
         return output::json(&rows);
     }
     let mut out = anstream::stdout().lock();

@@ -52,6 +52,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::BadInput;
 use crate::files::BadFile;
 
 const AFTER_HELP: &str = "Examples:
@@ -116,11 +117,6 @@ enum Command {
     Demo(demo::Args),
     Completions(completions::Args),
 }
-
-/// The user's input is at fault, so the exit code is 2, as for a bad file or a bad flag.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
 
 /// Every command and flag.
 pub fn command() -> clap::Command {

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use super::flags::Database;
 use super::runtime;
-use crate::bus::ClusterArg;
-use crate::store::{self, Rebuilt};
+use crate::store::Rebuilt;
 
 /// Remake the projections and the snapshot from the log
 #[derive(Debug, clap::Args)]
@@ -12,20 +12,14 @@ use crate::store::{self, Rebuilt};
 
 Example:\n  evenkeel rebuild --cluster eu-west")]
 pub struct Args {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    cluster: ClusterArg,
-    #[command(flatten)]
-    postgres: store::Settings,
+    database: Database,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let rebuilt =
-        runtime::block_on(async { args.postgres.connect(&args.cluster.name).await?.rebuild().await })?;
+    let rebuilt = runtime::block_on(async { args.database.connect().await?.rebuild().await })?;
     let Rebuilt { events, projected_rows } = rebuilt;
-    match args.json {
+    match args.database.json {
         true => writeln!(io::stdout(), "{:#}", serde_json::json!(rebuilt))?,
         false => writeln!(io::stdout(), "rebuilt {projected_rows} projected rows from {events} events")?,
     }

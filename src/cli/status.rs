@@ -9,14 +9,14 @@ use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::flags::Reading;
+use super::flags::Database;
 use super::output::{self, BOLD, cell, coloured, printable};
 use super::runtime;
 use crate::core::name::Name;
 use crate::core::number::counted;
 use crate::core::pool::ClassDemand;
 use crate::query::{
-    Growth, Health, Kind, Listing, RejectionRow, Tally, TargetFilter, View, amounts, count, rough, when,
+    Growth, Health, Kind, Listing, RejectionRow, Tally, TargetFilter, View, count, rough, when,
 };
 use crate::store::Store;
 
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, short)]
     watch: bool,
     #[command(flatten)]
-    reading: Reading,
+    database: Database,
 }
 
 #[derive(Serialize)]
@@ -61,11 +61,11 @@ struct Status {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (json, on_screen) = (args.reading.json, !args.reading.json && std::io::stdout().is_terminal());
+    let (json, on_screen) = (args.database.json, !args.database.json && std::io::stdout().is_terminal());
     let limit = args.limit.or((on_screen && !args.all).then_some(ROWS_ON_A_TERMINAL));
     let filter = TargetFilter { search: args.search.unwrap_or_default(), limit, ..TargetFilter::default() };
     runtime::block_on(async {
-        let store = args.reading.connect().await?;
+        let store = args.database.connect().await?;
         if !args.watch {
             let status = read(&store, &filter).await?;
             return if json { output::json(&status) } else { show(&status, &mut anstream::stdout().lock()) };
@@ -162,7 +162,7 @@ fn show_demand(status: &Status, out: &mut impl Write) -> Result<()> {
         status.demand.iter().flat_map(|(pool, classes)| classes.iter().map(move |class| (pool, class)));
     let rows = classes.filter(|(_, class)| class.tasks > 0).map(|(pool, class)| {
         let counts = [class.tasks, class.waiting, class.unplaceable].map(cell);
-        [&[cell(pool), cell(class.class.as_str())], &counts[..], &[cell(amounts(&class.resources))]].concat()
+        [&[cell(pool), cell(class.class.as_str())], &counts[..], &[cell(&class.resources)]].concat()
     });
     let rows: Vec<_> = rows.collect();
     if !rows.is_empty() {

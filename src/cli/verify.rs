@@ -5,9 +5,9 @@ use std::io::Write;
 use anyhow::ensure;
 use serde_json::Value;
 
+use super::flags::Database;
 use super::runtime;
-use crate::bus::ClusterArg;
-use crate::store::{self, Difference, Verdict};
+use crate::store::{Difference, Verdict};
 
 /// Decide again over the stored log, and report each decision or projection that differs
 #[derive(Debug, clap::Args)]
@@ -15,21 +15,15 @@ use crate::store::{self, Difference, Verdict};
 
 Example:\n  evenkeel verify --cluster eu-west")]
 pub struct Args {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    cluster: ClusterArg,
-    #[command(flatten)]
-    postgres: store::Settings,
+    database: Database,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let verdict =
-        runtime::block_on(async { args.postgres.connect(&args.cluster.name).await?.verify().await })?;
+    let verdict = runtime::block_on(async { args.database.connect().await?.verify().await })?;
     let Verdict { events, horizon, lacks_base, decisions, projected_rows, differences } = &verdict;
     let mut out = anstream::stdout().lock();
-    if args.json {
+    if args.database.json {
         writeln!(out, "{:#}", serde_json::json!(verdict))?;
     } else {
         for Difference { relation, position, target, stored, expected } in differences {

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::limits;
 use super::name::Text;
-use super::number::Measure;
+use super::number::{Figure, Measure};
 use super::scalar::{self, FromScalar, scalar_type};
 
 /// Amounts in order of name: `cpu` in thousandths of a core, `memory` in MiB. Cheap to clone.
@@ -40,6 +42,17 @@ impl Resources {
 impl FromIterator<(Text, f64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Text, f64)>>(amounts: I) -> Self {
         Self(BTreeMap::from_iter(amounts).into_iter().collect())
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str("nothing");
+        }
+        self.iter()
+            .format_with(", ", |(name, amount), f| f(&format_args!("{name} {}", Figure(amount))))
+            .fmt(f)
     }
 }
 

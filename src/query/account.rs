@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{DecisionRow, Explained, amounts, count, describe, moment, rough};
+use super::{DecisionRow, Explained, count, describe, moment, rough};
 use crate::core::number::{Figure, counted};
 use crate::core::pool::{Cause, LISTED, PoolReport, TaskReport};
 use crate::core::record::{CheckReport, Explanation};
@@ -145,12 +145,12 @@ fn check_line(report: &CheckReport, time: Timestamp) -> CheckLine {
 
 fn pool_sections(report: &PoolReport) -> Vec<Section> {
     let demand = report.demand.iter().filter(|class| class.tasks > 0).map(|class| {
-        let (name, resources) = (class.class.as_str(), amounts(&class.resources));
+        let (name, resources) = (class.class.as_str(), &class.resources);
         format!("{name}: {}, {} without a node; {resources}", counted(class.tasks, "task"), class.waiting)
     });
     let anticipated =
-        (!report.anticipated.is_empty()).then(|| format!("anticipated: {}", amounts(&report.anticipated)));
-    let capacity = format!("the nodes that are ready or coming hold {}", amounts(&report.capacity));
+        (!report.anticipated.is_empty()).then(|| format!("anticipated: {}", report.anticipated));
+    let capacity = format!("the nodes that are ready or coming hold {}", report.capacity);
     let groups = report.groups.iter().map(|group| {
         format!(
             "{}: desired {}, wanted {}; {} ready, {} coming, {} draining{}",

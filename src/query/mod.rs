@@ -26,7 +26,7 @@ pub use self::pools::{NodeListing, NodeRow};
 pub use self::preview::{Effect, preview};
 pub use self::targets::{Concern, Growth, Health, Kind, Listing, Tally, TargetFilter, TargetRow, Unknown};
 pub use self::timeline::{Pin, Point, Reading, Signal, Stretch, Timeline, timeline};
-pub use self::words::{amounts, count, describe, moment, rough, when};
+pub use self::words::{count, describe, moment, rough, when};
 use crate::core::time::Timestamp;
 use crate::store::Store;
 

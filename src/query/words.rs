@@ -1,9 +1,7 @@
-//! Times and amounts as people read them.
+//! Times and counts as people read them.
 
 use itertools::Itertools;
 
-use crate::core::number::Figure;
-use crate::core::resources::Resources;
 use crate::core::state::Order;
 use crate::core::time::{Span, Timestamp};
 
@@ -33,11 +31,6 @@ pub fn moment(time: Timestamp, now: Timestamp) -> String {
 /// A count that may not be known.
 pub fn count(count: Option<u32>) -> String {
     count.map_or("-".into(), |count| count.to_string())
-}
-
-pub fn amounts(resources: &Resources) -> String {
-    let each = resources.iter().map(|(name, amount)| format!("{name} {}", Figure(amount))).join(", ");
-    if each.is_empty() { "nothing".into() } else { each }
 }
 
 /// "min 20, set by ana until … (launch)".

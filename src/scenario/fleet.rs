@@ -13,6 +13,9 @@ use crate::core::number::Count;
 use crate::core::record::{Command, Direction};
 use crate::core::time::{Span, Timestamp};
 
+/// A message, and the target and task whose removal would cancel it.
+type Outgoing = (Message, Option<(Name, Text)>);
+
 /// The most tasks or nodes that it starts for one target, whatever it is told.
 pub(super) const LARGEST_FLEET: u32 = 400_000;
 /// How long the first tasks have been running when the fleet is added.
@@ -55,7 +58,7 @@ struct Member {
 pub struct Fleet {
     members: BTreeMap<Name, Member>,
     /// By time, then in order of sending. A unit's message is dropped if the unit has gone.
-    outbox: BTreeMap<(Timestamp, u64), (Message, Option<(Name, Text)>)>,
+    outbox: BTreeMap<(Timestamp, u64), Outgoing>,
     sent: u64,
 }
 

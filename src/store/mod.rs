@@ -30,8 +30,8 @@ pub use self::reader::{Reader, Selection};
 pub use self::redecide::{Difference, Redecider};
 pub use self::rows::{Entry, Position, Rows};
 pub use self::snapshots::Snapshot;
+use crate::BadInput;
 use crate::bus::Cluster;
-use crate::cli::BadInput;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -11,9 +11,7 @@ use crate::core::name::Name;
 use crate::core::number::Figure;
 use crate::core::pool::ClassDemand;
 use crate::core::time::Timestamp;
-use crate::query::{
-    self, Account, NodeListing, NodeRow, TargetFilter, TargetRow, Timeline, Topic, View, amounts,
-};
+use crate::query::{self, Account, NodeListing, NodeRow, TargetFilter, TargetRow, Timeline, Topic, View};
 use crate::store::Store;
 
 const NODES_A_PAGE: u32 = 120;
@@ -68,7 +66,7 @@ impl Pool {
                     td.number data-label="tasks" { (class.tasks) }
                     td.number data-label="without a node" { (class.waiting) }
                     td.number data-label="fit nowhere" { (class.unplaceable) }
-                    td.words { (amounts(&class.resources)) }
+                    td.words { (&class.resources) }
                 } } }
             }
             h2 { "Groups now" }

@@ -1,4 +1,4 @@
-//! Logs that earlier versions wrote must open in this one. Each `logs/*.sql` is a `pg_dump` of a
+//! Logs that earlier versions wrote must open in this one. Each `logs/*.zst` is a `pg_dump` of a
 //! run with every kind of event, whole or with its samples dropped. Never change one: when the format
 //! changes, add a pair with `EVENKEEL_DUMP_TO=tests/live/logs/NAME cargo test --test live a_run_with_every_kind`.
 
@@ -138,7 +138,8 @@ fn dump_if_asked(stack: &Stack, kind: &str) {
     // What is left is plain SQL, with none of psql's own commands.
     let lines =
         dump.lines().filter(|line| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\'));
-    fs::write(format!("{name}-{kind}.sql"), lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
+    let sql: String = lines.flat_map(|line| [line, "\n"]).collect();
+    fs::write(format!("{name}-{kind}.sql.zst"), zstd::encode_all(sql.as_bytes(), 19).unwrap()).unwrap();
 }
 
 #[tokio::test]
@@ -148,7 +149,8 @@ async fn every_stored_log_still_opens() {
     assert!(!logs.is_empty());
     for log in logs {
         let stack = Stack::start().await;
-        stack.execute(&(fs::read_to_string(log.unwrap().path()).unwrap() + "RESET ALL")).await;
+        let sql = zstd::decode_all(fs::File::open(log.unwrap().path()).unwrap()).unwrap();
+        stack.execute(&(String::from_utf8(sql).unwrap() + "RESET ALL")).await;
         let settings = evenkeel::store::Settings::new(stack.postgres.url());
         settings.connect_and_migrate(&"default".parse().unwrap()).await.unwrap();
 

@@ -169,8 +169,8 @@ fn engine(shortfall: &Shortfall) -> Engine {
         .register_fn("sleep", move |_: rhai::FLOAT| no_sleep());
 
     let (shortfall, calls) = (Arc::new(shortfall.clone()), Arc::new(AtomicU32::new(0)));
-    let built_ins: [(&str, fn(&Shortfall, &[Need]) -> NodeCounts); 2] =
-        [("pack", Shortfall::pack), ("lifetime", Shortfall::lifetime)];
+    type BuiltIn = fn(&Shortfall, &[Need]) -> NodeCounts;
+    let built_ins: [(&str, BuiltIn); 2] = [("pack", Shortfall::pack), ("lifetime", Shortfall::lifetime)];
     for (name, evaluate) in built_ins {
         let (shortfall, calls) = (shortfall.clone(), calls.clone());
         engine.register_fn(name, move |tasks: Array| -> Result<Dynamic, Failure> {

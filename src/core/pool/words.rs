@@ -10,15 +10,10 @@ use super::rules::{Case, Verdict};
 use crate::core::number::{Figure, counted};
 use crate::core::pacing::{self, Hold, Move};
 use crate::core::record::{Code, Reason};
-use crate::core::resources::Resources;
 use crate::core::state::State;
 
 /// Lots of tasks, and nodes, that a sentence names.
 const NAMED: usize = 3;
-
-fn amounts(resources: &Resources) -> String {
-    resources.iter().map(|(name, amount)| format!("{name} {}", Figure(amount))).join(", ")
-}
 
 fn some_tasks(tasks: &[TaskReport]) -> String {
     let others: u64 = tasks.iter().skip(NAMED).map(|lot| u64::from(lot.count)).sum();
@@ -37,8 +32,11 @@ impl fmt::Display for TaskReport {
             (false, false) => write!(f, "{tasks} like {task} of {target}")?,
         }
         let labels = self.requires.iter().map(|(key, value)| format!("{key}={value}"));
-        let needs =
-            [amounts(&self.resources)].into_iter().filter(|text| !text.is_empty()).chain(labels).join(", ");
+        let needs = (!self.resources.is_empty())
+            .then(|| self.resources.to_string())
+            .into_iter()
+            .chain(labels)
+            .join(", ");
         if needs.is_empty() { Ok(()) } else { write!(f, " ({needs})") }
     }
 }
@@ -69,11 +67,7 @@ impl Plan {
             (Code::Unplaceable, None) => {
                 let smaller = self.layout.offers.iter().filter(|offer| !offer.lacks.is_empty()).take(NAMED);
                 let smaller = smaller.map(|offer| {
-                    format!(
-                        "; new nodes of {} have less than the policy says ({})",
-                        offer.name,
-                        amounts(&offer.lacks)
-                    )
+                    format!("; new nodes of {} have less than the policy says ({})", offer.name, offer.lacks)
                 });
                 format!("no group can hold {}{}", some_tasks(&self.report.unplaceable), smaller.format(""))
             }
