@@ -77,7 +77,9 @@ impl Contest {
         stream::iter(&names).for_each_concurrent(8, create).await;
 
         let history = History::default();
-        let reply = api.request(Method::GET, &format!("{DEPLOYMENTS}?watch=1")).send().await.unwrap();
+        // Without a version, the server may time out waiting for its cache to catch up with etcd.
+        let watch = format!("{DEPLOYMENTS}?watch=1&resourceVersion=0");
+        let reply = api.request(Method::GET, &watch).send().await.unwrap();
         let _watch = JoinSet::from_iter([record(reply, history.clone())]);
         let scaler = match side {
             Side::Hpa => Scaler::Hpa(Adapter::start(api, stack.folder()).await),
@@ -185,7 +187,7 @@ async fn record(watch: reqwest::Response, history: History) {
     while let Some(Ok(line)) = lines.next().await {
         let (now, event) = (Instant::now(), serde_json::from_str::<Value>(&line).unwrap());
         let (name, count) = (&event["object"]["metadata"]["name"], &event["object"]["spec"]["replicas"]);
-        let (mut all, count) = (history.lock(), count.as_u64().unwrap() as u32);
+        let (mut all, count) = (history.lock(), count.as_u64().expect(&line) as u32);
         let own = all.entry(name.as_str().unwrap().into()).or_default();
         if own.last().is_none_or(|(_, last)| *last != count) {
             own.push((now, count));
