@@ -11,7 +11,7 @@ mod workload;
 
 use anyhow::{Result, bail};
 
-/// `growth` takes a quarter of an hour and 10 GB of disk, so it runs only when it is named.
+/// `growth` takes ten minutes and 10 GB of disk, so it runs only when it is named.
 const USUAL: [&str; 6] = ["throughput", "latency", "loaded", "steady", "failover", "scaling"];
 
 #[global_allocator]

@@ -34,6 +34,7 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         Code::NoData => {
             "Check the metric's producer, and look for its subject in `evenkeel history --rejected`.".into()
         }
+        Code::NoCount => "If a connector should report it, check that it runs and names this target.".into(),
         Code::AtMax => format!(
             "Raise max in the policy, or for a while: evenkeel override {target} --max N --for 2h --reason WHY"
         ),
