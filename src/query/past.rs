@@ -70,7 +70,7 @@ pub async fn explain(
     };
     if let Some(last) = last.filter(|_| lacks_samples) {
         let warning =
-            format!("The samples of {time} are archived. This is the last decision logged before then.");
+            format!("The samples of {time} have been archived or dropped. This is the last decision logged before then.");
         return Ok(Explained { warnings: vec![warning], ..Explained::from(last) });
     }
 
