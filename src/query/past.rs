@@ -69,8 +69,9 @@ pub async fn explain(
         return Err(Unknown(cause).into());
     };
     if let Some(last) = last.filter(|_| lacks_samples) {
-        let warning =
-            format!("The samples of {time} have been archived or dropped. This is the last decision logged before then.");
+        let warning = format!(
+            "The samples of {time} have been archived or dropped. This is the last decision logged before then."
+        );
         return Ok(Explained { warnings: vec![warning], ..Explained::from(last) });
     }
 

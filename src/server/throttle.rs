@@ -58,7 +58,10 @@ impl Throttle {
     pub fn summary(&mut self) -> Option<Rejection> {
         let LeftOut { count, last, .. } = self.left_out.take()?;
         let Rejection { message, cause } = shortened(last);
-        Some(Rejection::new(message, format!("the last of {count} rejections, of any subject, that were not logged: {cause}")))
+        Some(Rejection::new(
+            message,
+            format!("the last of {count} rejections, of any subject, that were not logged: {cause}"),
+        ))
     }
 }
 
