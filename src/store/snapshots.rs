@@ -91,7 +91,8 @@ impl Reader {
 
 impl Store {
     /// Stores a writer's snapshot, unless a restore has undone what it rests on. Of the earlier ones,
-    /// one an hour is kept for a day and one a day for two weeks, for explaining the past.
+    /// one a minute is kept for an hour, one an hour for a day and one a day for two weeks, for
+    /// explaining the past.
     pub async fn save_snapshot(&self, term: Uuid, position: Position, bytes: &[u8]) -> anyhow::Result<()> {
         let mut transaction = self.begin_write().await?;
         let stands = "SELECT FROM evenkeel.clusters WHERE cluster = $1
@@ -103,7 +104,8 @@ impl Store {
                 AND position <> (SELECT horizon FROM evenkeel.clusters WHERE cluster = $1)
                 AND position NOT IN (
                     SELECT min(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at > now() - interval '14 days'
-                    GROUP BY date_trunc(CASE WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at))";
+                    GROUP BY date_trunc(CASE WHEN taken_at > now() - interval '1 hour' THEN 'minute'
+                                             WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at))";
             sqlx::query(prune).bind(self.cluster.as_str()).bind(position).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
