@@ -60,7 +60,8 @@ pub fn play(
                     // Two statements about one thing at one time conflict, and the later must win.
                     timed.insert((subject.clone(), time), data.to_string());
                 } else {
-                    timed.remove(&(subject.clone(), now));
+                    let is_inventory = subject.starts_with("inventory.");
+                    timed.retain(|(other, time), _| *time != now || other != subject && !is_inventory);
                 }
                 engine.ingest(Message::new(subject.as_str(), data.to_string(), now), &mut log);
             }

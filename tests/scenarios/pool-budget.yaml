@@ -97,3 +97,15 @@ steps:
   - {at: 0s, expect: {a: {desired: 8}}}
   - {at: 1m, publish: policy.work, data: null}
   - {at: 1m, expect: {a: {desired: 20}, work/std: {commands: 0}}}
+---
+name: the budget follows a pool's own scale-in at once
+policies:
+  - {pool: main, groups: [{name: std, resources: {cpu: 4000}, max: 2}]}
+  - {service: web, max: 30, pool: main, resources: {cpu: 1000}, up: {cooldown: 0s}, checks: [{queue: {metric: backlog, per_task: 1}}]}
+fleet: {web: {count: 0}}
+steps:
+  - {at: 0s, publish: inventory.main, data: {tasks: [], nodes: [{node: undersized, group: std, state: ready, resources: {cpu: 2000}}, {node: usual, group: std, state: ready}]}}
+  - {at: 0s, publish: task.web, data: {task: a, state: running, node: usual}}
+  - {at: 0s, publish: override.main/std, data: {max: 1}}
+  - {at: 0s, publish: metric.web.backlog, data: 9}
+  - {at: 0s, expect: {main/std: {removed: [undersized]}, web: {desired: 4}}}

@@ -321,3 +321,12 @@ fleet: {web: {count: 1, refuse_until: 80s}}
 steps:
   - {at: 81s, publish: override.web, data: {count: 20}}
   - {at: 81s, expect: {web: {desired: 20}}}
+---
+name: a revision that came too late does not win when it is sent again
+policies: [{service: web, max: 9}]
+steps:
+  - {at: 10s, publish: task.web, data: {task: a, state: running}}
+  - {at: 11s, publish: task.web, data: {task: a, state: stopping, revision: 3, time: "2027-01-04T09:00:05Z"}}
+  - {at: 12s, publish: task.web, data: {task: a, state: running, revision: 1}}
+  - {at: 13s, publish: task.web, data: {task: a, state: stopping, revision: 3, time: "2027-01-04T09:00:05Z"}}
+  - {at: 13s, expect: {web: {running: 1}}}

@@ -26,6 +26,16 @@ impl Engine {
     }
 
     pub(super) fn decide_pools(&mut self, now: Timestamp, log: &mut Vec<Record>) {
+        for _ in 0..ROUNDS {
+            self.take_round(now, log);
+            if self.pooled.is_empty() {
+                break;
+            }
+        }
+    }
+
+    /// Leaves queued the services whose budgets were changed by their pool's own commands.
+    fn take_round(&mut self, now: Timestamp, log: &mut Vec<Record>) {
         let (mut pools, mut services) = (Vec::new(), Vec::new());
         self.pools.drain_into(&mut pools);
         let mut sharing = pools.clone();
@@ -54,8 +64,11 @@ impl Engine {
         pools.dedup();
         for pool in pools {
             self.take_pool_turn(pool, now, log);
-            // A pool's own commands have been seen to.
-            self.effects.touched.clear();
+            // The nodes that it removed may have been unlike those that could take their place.
+            if !std::mem::take(&mut self.effects.touched).is_empty() {
+                self.share(pool, now, log);
+                self.effects.touched.clear();
+            }
         }
     }
 

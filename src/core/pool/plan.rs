@@ -297,8 +297,14 @@ fn largest(needs: &[Need]) -> Vec<TaskReport> {
         (Reverse((space::size(&needs[*at].amounts) * f64::from(needs[*at].count)).to_bits()), *at)
     };
     let shown = if needs.len() > LISTED { LISTED - 1 } else { LISTED };
-    let mut reports: Vec<TaskReport> =
-        (0..needs.len()).k_smallest_by_key(shown, rank).map(|at| needs[at].report()).collect();
+    let mut reports: Vec<TaskReport> = Vec::new();
+    for lot in (0..needs.len()).k_smallest_by_key(shown, rank).map(|at| needs[at].report()) {
+        // Packing may have cut one lot into several.
+        match reports.iter_mut().find(|known| **known == TaskReport { count: known.count, ..lot.clone() }) {
+            Some(known) => known.count = known.count.saturating_add(lot.count),
+            None => reports.push(lot),
+        }
+    }
     let all = needs.iter().fold(0_u32, |all, need| all.saturating_add(need.count));
     let others = reports.iter().fold(all, |others, report| others.saturating_sub(report.count));
     reports.extend((others > 0).then(|| TaskReport { count: others, ..TaskReport::default() }));

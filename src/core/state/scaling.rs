@@ -81,6 +81,9 @@ pub struct Scaling {
     /// What `desired` goes back to if every remembered command fails.
     base: Option<u32>,
     observed_at: Option<Timestamp>,
+    /// When `desired` last gave way to the live tasks. A count from before then is out of date.
+    #[serde(default)]
+    followed_at: Timestamp,
     generation: u64,
     hold: Option<Code>,
     shadowed: Option<u32>,
@@ -135,7 +138,10 @@ impl Scaling {
     pub(super) fn apply(&mut self, decision: &Decision, time: Timestamp, pacing: impl FnOnce() -> Pacing) {
         match decision {
             Decision::Wanted(wanted) => self.debounce.record(*wanted, time, &pacing()),
-            Decision::Followed { count } => self.start_from(Some(*count)),
+            Decision::Followed { count } => {
+                self.followed_at = time;
+                self.start_from(Some(*count));
+            }
             Decision::CooldownStarted(cooldown) => self.cooldowns.push(*cooldown),
             Decision::CooldownEnded(ended) => {
                 self.cooldowns
@@ -236,7 +242,7 @@ impl Scaling {
             |sent: &Sent| !sent.superseded && sent.answered_at.is_none_or(|answered| answered >= time);
         let is_behind =
             |handled: u64| self.sent.iter().any(|sent| sent.generation > handled && was_open(sent));
-        if Some(time) < self.observed_at || handled.is_some_and(is_behind) {
+        if Some(time) < self.observed_at || time < self.followed_at || handled.is_some_and(is_behind) {
             return Vec::new();
         }
         (self.base, self.observed_at) = (Some(count), Some(time));

@@ -72,9 +72,10 @@ impl Task {
         // A stop is final, so it wins in whichever order it arrives.
         if let Some(state) = news.state.filter(|state| is_newest || *state == TaskState::Stopped) {
             self.time = self.time.max(time);
-            self.revision = news.revision.or(self.revision);
             self.enter(Some(state), time);
         }
+        // Even from news that lost by its time, or it would win by its revision if it came again.
+        self.revision = self.revision.max(news.state.and(news.revision));
         keep(&mut self.version, &news.version, is_newest);
         keep(&mut self.pool, &news.pool, is_newest);
         keep(&mut self.node, &news.node, is_newest);
