@@ -102,7 +102,6 @@ name: the budget follows a pool's own scale-in at once
 policies:
   - {pool: main, groups: [{name: std, resources: {cpu: 4000}, max: 2}]}
   - {service: web, max: 30, pool: main, resources: {cpu: 1000}, up: {cooldown: 0s}, checks: [{queue: {metric: backlog, per_task: 1}}]}
-fleet: {web: {count: 0}}
 steps:
   - {at: 0s, publish: inventory.main, data: {tasks: [], nodes: [{node: undersized, group: std, state: ready, resources: {cpu: 2000}}, {node: usual, group: std, state: ready}]}}
   - {at: 0s, publish: task.web, data: {task: a, state: running, node: usual}}
