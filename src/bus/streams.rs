@@ -186,9 +186,13 @@ impl Bus {
 
     /// The command that the stream holds for a target.
     pub async fn last_command(&self, target: &str) -> anyhow::Result<Option<Command>> {
-        let subject = self.cluster.subject(&format!("command.{target}"));
-        let stored = self.stored(self.cluster.command_stream(), json!({ "last_by_subj": subject })).await?;
+        let stored = self.last_on(self.cluster.command_stream(), &format!("command.{target}")).await?;
         Ok(stored.and_then(|stored| serde_json::from_slice(&stored.payload).ok()))
+    }
+
+    /// The last message that a stream holds on a subject such as `scaling.web`.
+    pub async fn last_on(&self, stream: String, subject: &str) -> anyhow::Result<Option<Stored>> {
+        self.stored(stream, json!({ "last_by_subj": self.cluster.subject(subject) })).await
     }
 
     async fn stored(&self, stream: String, which: Value) -> anyhow::Result<Option<Stored>> {

@@ -154,12 +154,13 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
         let mut lines = vec![format!("Published to {}", bus.cluster.subject(&format!("override.{target}")))];
         if let Some(store) = store.filter(|_| logged) {
             let mut view = View::of(&store).await?;
-            lines = vec![match (view.order(&target).await?, &replaced) {
-                (Some(order), _) => format!("{whom}: {}", describe(&order)),
+            let order = view.order(&target).await?;
+            lines = vec![match (&order, &replaced) {
+                (Some(order), _) => format!("{whom}: {}", describe(order)),
                 (None, Some(_)) => format!("{whom}: resumed"),
                 (None, None) => format!("{whom} had no pause or override"),
             }];
-            lines.extend(consequence(&mut view, &target, before).await?);
+            lines.extend(consequence(&mut view, &target, order.is_some(), before).await?);
             lines
                 .extend(view.health().await?.warnings().into_iter().filter(|_| target.as_str() != Name::ALL));
         }
@@ -169,7 +170,7 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
 }
 
 /// The command that it led to, or why nothing follows from it.
-async fn consequence(view: &mut View, target: &Name, after: i64) -> Result<Option<String>> {
+async fn consequence(view: &mut View, target: &Name, has_order: bool, after: i64) -> Result<Option<String>> {
     let filter = DecisionFilter {
         targets: vec![target.clone()],
         only_commands: true,
@@ -180,8 +181,7 @@ async fn consequence(view: &mut View, target: &Name, after: i64) -> Result<Optio
     if let Some(command) = view.decisions(&filter).await?.pop() {
         return Ok(Some(format!("{}: {}", command.change(), command.explanation)));
     }
-    let (row, has_order) = (view.target(target).await?, view.order(target).await?.is_some());
-    Ok(row.and_then(|row| match (row.kind, row.hold) {
+    Ok(view.target(target).await?.and_then(|row| match (row.kind, row.hold) {
         (Kind::Unmanaged, _) if has_order => {
             Some("It has no policy, so this does nothing until it has one.".into())
         }

@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
-use async_nats::jetstream::message::StreamMessage;
-use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -25,7 +23,6 @@ use crate::core::input::{PlatformReport, ReportStatus};
 use crate::core::name::Name;
 use crate::core::number::Count;
 use crate::core::record::{Command, Direction};
-use crate::core::time::Timestamp;
 
 /// Writes tried for one command while others keep changing the same object.
 const ATTEMPTS: usize = 8;
@@ -213,23 +210,16 @@ impl<P: Platform> Commands<P> {
 
     /// The last generation handled, and the last command, which may have come before the opt-in.
     async fn recall(&self, target: &Name) -> Result<(u64, Mail)> {
-        let (_turn, cluster) = (self.recalls.acquire().await?, &self.link.bus.cluster);
+        let (_turn, bus) = (self.recalls.acquire().await?, &self.link.bus);
+        let (reports, commands) = (format!("scaling.{target}"), format!("command.{target}"));
         let (report, stored) = tokio::try_join!(
-            self.last_message(cluster.event_stream(), format!("scaling.{target}")),
-            self.last_message(cluster.command_stream(), format!("command.{target}")),
+            bus.last_on(bus.cluster.event_stream(), &reports),
+            bus.last_on(bus.cluster.command_stream(), &commands),
         )?;
         let report = report.and_then(|message| serde_json::from_slice(&message.payload).ok());
         let command = stored.as_ref().and_then(|message| parse(target, &message.payload));
-        let last = command.as_deref().zip(stored.as_ref().map(stored_at));
+        let last = command.as_deref().zip(stored.map(|message| message.time));
         Ok((rules::handled_before(report.as_ref(), last, now()), command))
-    }
-
-    async fn last_message(&self, stream: String, subject: String) -> Result<Option<StreamMessage>> {
-        let stream = self.link.bus.jetstream.get_stream_no_info(stream).await?;
-        match stream.get_last_raw_message_by_subject(&self.link.bus.cluster.subject(&subject)).await {
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            other => Ok(Some(other?)),
-        }
     }
 
     /// Carries out a command and answers it. Gives the count afterwards, where that is known.
@@ -293,17 +283,13 @@ impl<P: Platform> Commands<P> {
     async fn refuse_if_overruled(&self, command: &Command) -> Result<()> {
         if now() > command.time + rules::FRESH_FOR {
             for subject in rules::overruling_subjects(&command.target) {
-                let last = self.last_message(self.link.bus.cluster.event_stream(), subject.clone()).await?;
-                let is_later = last.is_some_and(|message| stored_at(&message) > command.time);
+                let last = self.link.bus.last_on(self.link.bus.cluster.event_stream(), &subject).await?;
+                let is_later = last.is_some_and(|message| message.time > command.time);
                 ensure!(!is_later, "{subject} changed while the command waited");
             }
         }
         Ok(())
     }
-}
-
-fn stored_at(message: &StreamMessage) -> Timestamp {
-    Timestamp::from_micros((message.time.unix_timestamp_nanos() / 1000) as i64)
 }
 
 fn newer(one: Mail, other: Mail) -> Mail {

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use backon::{ConstantBuilder, Retryable};
 use serde::Serialize;
 
-use super::{Position, Reader, Selection, Snapshot, Store};
+use super::{Position, Reader, Selection, Snapshot, Store, has_code};
 use crate::core::input::Input;
 use crate::core::record::{Mark, Record};
 use crate::core::state::Effects;
@@ -139,11 +139,7 @@ impl Store {
         }
         reader.close().await.context(MayHaveDropped)?;
         // Also finishes what an earlier run left undone.
-        let is_busy = |error: &anyhow::Error| {
-            let code =
-                error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
-            code.is_some_and(|code| code == LOCK_NOT_AVAILABLE)
-        };
+        let is_busy = |error: &anyhow::Error| has_code(error, LOCK_NOT_AVAILABLE);
         let patience = ConstantBuilder::new().with_delay(DROP_RETRY).with_max_times(DROP_ATTEMPTS);
         while (|| self.drop_a_segment()).retry(patience).when(is_busy).await.context(MayHaveDropped)? {}
         Ok(dropped)

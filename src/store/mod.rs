@@ -34,6 +34,7 @@ use crate::BadInput;
 use crate::bus::Cluster;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 #[derive(Clone, clap::Args)]
 #[group(id = "postgres")]
@@ -163,12 +164,17 @@ pub fn said(error: &sqlx::Error) -> String {
     error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().into())
 }
 
+/// Whether Postgres refused with this SQLSTATE.
+fn has_code(error: &anyhow::Error, code: &str) -> bool {
+    let found = error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
+    found.is_some_and(|found| found == code)
+}
+
 /// Puts an error that came from Postgres into its own words.
 pub fn plainly(error: anyhow::Error) -> anyhow::Error {
     let Some(cause) = error.downcast_ref() else { return error };
-    let is_denied =
-        |error: &sqlx::Error| error.as_database_error().and_then(|it| it.code()).as_deref() == Some("42501");
-    let advice = if is_denied(cause) { " (docs/operations.md says which role may do what)" } else { "" };
+    let is_denied = has_code(&error, INSUFFICIENT_PRIVILEGE);
+    let advice = if is_denied { " (docs/operations.md says which role may do what)" } else { "" };
     let context = error.downcast_ref::<MayHaveDropped>().map(|mark| format!("; {mark}")).unwrap_or_default();
     anyhow!("Postgres failed: {}{advice}{context}", said(cause))
 }
