@@ -60,8 +60,12 @@ pub fn play(
                     // Two statements about one thing at one time conflict, and the later must win.
                     timed.insert((subject.clone(), time), data.to_string());
                 } else {
-                    let is_inventory = subject.starts_with("inventory.");
-                    timed.retain(|(other, time), _| *time != now || other != subject && !is_inventory);
+                    // An inventory speaks of the same tasks and nodes as their own events do.
+                    let is_listed = |other: &str| other.starts_with("task.") || other.starts_with("node.");
+                    let conflicts = |other: &str| {
+                        other == subject || subject.starts_with("inventory.") && is_listed(other)
+                    };
+                    timed.retain(|(other, time): &(String, Timestamp), _| *time != now || !conflicts(other));
                 }
                 engine.ingest(Message::new(subject.as_str(), data.to_string(), now), &mut log);
             }
