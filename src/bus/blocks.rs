@@ -1,7 +1,7 @@
 //! Purging by whole blocks of NATS's files.
 //!
 //! Before 2.9.16 a purge that ends inside a block searches that block once for each message, under
-//! the stream's lock. With 10,000 subjects that stops the stream for up to a minute, whereas whole
+//! the stream's lock. With 10,000 subjects that stops the stream for many seconds, whereas whole
 //! blocks go at once. NATS does not say where they end, so that is worked out from the messages' sizes.
 
 use std::time::Duration;
