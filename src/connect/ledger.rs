@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::event::Event;
-use crate::core::input::{NodeNews, TaskNews, TaskState};
+use crate::core::input::{NodeEvent, TaskEvent, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::time::Timestamp;
 
@@ -19,8 +19,8 @@ pub struct Ledger {
     targets: BTreeSet<Name>,
     pools: BTreeSet<Name>,
     /// Tasks with their targets, by the pod or job that they come from.
-    tasks: BTreeMap<String, Vec<(Name, TaskNews)>>,
-    nodes: BTreeMap<Text, (Name, NodeNews)>,
+    tasks: BTreeMap<String, Vec<(Name, TaskEvent)>>,
+    nodes: BTreeMap<Text, (Name, NodeEvent)>,
 }
 
 impl Ledger {
@@ -29,7 +29,7 @@ impl Ledger {
     }
 
     /// The pool that a node is in, and the node as it was published.
-    pub fn node(&self, name: &str) -> Option<&(Name, NodeNews)> {
+    pub fn node(&self, name: &str) -> Option<&(Name, NodeEvent)> {
         self.nodes.get(name)
     }
 
@@ -43,12 +43,16 @@ impl Ledger {
         self.nodes.keys().filter_map(|node| self.group_of(node)).collect()
     }
 
-    fn tasks_of(&self, origin: &str) -> &[(Name, TaskNews)] {
+    fn tasks_of(&self, origin: &str) -> &[(Name, TaskEvent)] {
         self.tasks.get(origin).map_or(&[], Vec::as_slice)
     }
 
     /// Records the tasks of one pod or job with no event, for a ledger that is being built.
-    pub fn insert_tasks(&mut self, origin: &str, mut tasks: Vec<(Name, TaskNews)>) -> Vec<(Name, TaskNews)> {
+    pub fn insert_tasks(
+        &mut self,
+        origin: &str,
+        mut tasks: Vec<(Name, TaskEvent)>,
+    ) -> Vec<(Name, TaskEvent)> {
         tasks.retain(|(_, task)| task.state != Some(TaskState::Stopped));
         let before = if tasks.is_empty() {
             self.tasks.remove(origin)
@@ -59,7 +63,7 @@ impl Ledger {
     }
 
     /// Takes all the tasks of one pod or job. Those that it had and no longer has are stopped.
-    pub fn set_tasks(&mut self, origin: &str, tasks: Vec<(Name, TaskNews)>, now: Timestamp) -> Vec<Event> {
+    pub fn set_tasks(&mut self, origin: &str, tasks: Vec<(Name, TaskEvent)>, now: Timestamp) -> Vec<Event> {
         let before = self.insert_tasks(origin, tasks);
         let mut known: HashMap<_, _> =
             before.iter().map(|(target, task)| ((target, &task.task), task)).collect();
@@ -70,21 +74,21 @@ impl Ledger {
             }
         }
         let ended = before.iter().filter(|(target, task)| known.contains_key(&(target, &task.task)));
-        events.extend(ended.map(|(target, TaskNews { task, .. })| {
+        events.extend(ended.map(|(target, TaskEvent { task, .. })| {
             Event::new("task", target, json!({"task": task, "state": TaskState::Stopped}), now)
         }));
         events
     }
 
     /// Records a node with no event, and gives what was known of it.
-    pub fn insert_node(&mut self, pool: &Name, node: NodeNews) -> Option<NodeNews> {
+    pub fn insert_node(&mut self, pool: &Name, node: NodeEvent) -> Option<NodeEvent> {
         self.nodes.insert(node.node.clone(), (pool.clone(), node)).map(|(_, before)| before)
     }
 
-    pub fn set_node(&mut self, pool: &Name, node: NodeNews, now: Timestamp) -> Option<Event> {
+    pub fn set_node(&mut self, pool: &Name, node: NodeEvent, now: Timestamp) -> Option<Event> {
         let event = Event::new("node", pool, &node, now);
         let before = self.insert_node(pool, node.clone());
-        (before.map(|before| NodeNews { revision: node.revision, ..before }) != Some(node)).then_some(event)
+        (before.map(|before| NodeEvent { revision: node.revision, ..before }) != Some(node)).then_some(event)
     }
 
     /// The whole truth. Targets come first, so that a pool's inventory omits no task of theirs.
@@ -97,7 +101,7 @@ impl Ledger {
         for pool in &self.pools {
             let inside = self.tasks.values().flatten().filter(|(_, task)| task.pool.as_ref() == Some(pool));
             let tasks: Vec<_> = inside
-                .map(|(target, task)| TaskNews { target: Some(target.clone()), ..task.clone() })
+                .map(|(target, task)| TaskEvent { target: Some(target.clone()), ..task.clone() })
                 .collect();
             events.extend(inventory(
                 pool,
@@ -116,7 +120,7 @@ impl Ledger {
             new.entry(target).or_default();
         }
         for (target, tasks) in new {
-            let is_unchanged = |old: &Vec<&TaskNews>| {
+            let is_unchanged = |old: &Vec<&TaskEvent>| {
                 old.len() == tasks.len() && old.iter().zip(&tasks).all(|(old, new)| is_same(old, new))
             };
             if !old.get(target).is_some_and(is_unchanged) {
@@ -129,7 +133,7 @@ impl Ledger {
         events
     }
 
-    fn by_target(&self) -> BTreeMap<&Name, Vec<&TaskNews>> {
+    fn by_target(&self) -> BTreeMap<&Name, Vec<&TaskEvent>> {
         let mut grouped: BTreeMap<_, Vec<_>> =
             self.targets.iter().map(|target| (target, Vec::new())).collect();
         self.tasks
@@ -139,14 +143,14 @@ impl Ledger {
         grouped
     }
 
-    fn nodes_of(&self, pool: &Name) -> Vec<&NodeNews> {
+    fn nodes_of(&self, pool: &Name) -> Vec<&NodeEvent> {
         self.nodes.values().filter(|(own, _)| own == pool).map(|(_, node)| node).collect()
     }
 }
 
 /// Platforms raise the revision for much that evenkeel has no use for.
-fn is_same(before: &TaskNews, after: &TaskNews) -> bool {
-    TaskNews { revision: after.revision, ..before.clone() } == *after
+fn is_same(before: &TaskEvent, after: &TaskEvent) -> bool {
+    TaskEvent { revision: after.revision, ..before.clone() } == *after
 }
 
 type Item = (&'static str, Option<serde_json::Value>);
@@ -188,7 +192,7 @@ mod tests {
         text.parse().unwrap()
     }
 
-    fn task(target: &str, task: &str, state: &str, revision: u64) -> (Name, TaskNews) {
+    fn task(target: &str, task: &str, state: &str, revision: u64) -> (Name, TaskEvent) {
         let news = json!({"task": task, "state": state, "revision": revision, "pool": "batch"});
         (name(target), serde_json::from_value(news).unwrap())
     }

@@ -16,7 +16,7 @@ use super::commands::{Order, Setting, Written};
 use super::hook::{Exec, Hook, Webhook};
 use super::ledger::Ledger;
 use super::{legal_name, one_line};
-use crate::core::input::TaskNews;
+use crate::core::input::TaskEvent;
 use crate::core::limits;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::time::{Span, Timestamp};
@@ -104,14 +104,14 @@ impl Pools {
     }
 
     /// The pool that a task's node is in, or that it is waiting for.
-    pub fn of_task(&self, task: &TaskNews, nodes: &Ledger) -> Option<Name> {
+    pub fn of_task(&self, task: &TaskEvent, nodes: &Ledger) -> Option<Name> {
         match &task.node {
             Some(node) => nodes.node(node).map(|(pool, _)| pool.clone()),
             None => self.awaited_by(task),
         }
     }
 
-    fn awaited_by(&self, task: &TaskNews) -> Option<Name> {
+    fn awaited_by(&self, task: &TaskEvent) -> Option<Name> {
         let requires = task.requires.clone().unwrap_or_default();
         let allows = |nodes: &Labels| {
             nodes.iter().all(|(key, value)| requires.get(key).is_none_or(|wanted| wanted == value))

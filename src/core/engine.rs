@@ -12,7 +12,7 @@ use super::input::Message;
 use super::input::{Accepted, Rejection};
 use super::name::Name;
 use super::pool::Plugins;
-use super::record::{Decision, Explanation, Mark, Record};
+use super::record::{ClusterEvent, Decision, Explanation, Record};
 use super::service::{self, Context};
 use super::state::{Changes, Effects, LOOKAHEAD, State, TargetId};
 use super::time::{Span, Timestamp};
@@ -29,7 +29,7 @@ pub struct Engine {
     /// Due a decision.
     undecided: Queue,
     deadlines: Deadlines,
-    /// Records have come since the last [`Mark::Decided`].
+    /// Records have come since the last [`ClusterEvent::Decided`].
     batch_is_open: bool,
     brief_holds: bool,
     /// Due a decision, and set aside until the services that are in no pool have had theirs.
@@ -81,7 +81,7 @@ impl Engine {
         self.state.apply(record, &mut self.effects);
         self.queue_touched();
         match record {
-            Record::Mark { mark, .. } => self.batch_is_open = *mark != Mark::Decided,
+            Record::Cluster { event, .. } => self.batch_is_open = *event != ClusterEvent::Decided,
             Record::Input(_) => self.batch_is_open = true,
             Record::Rejected(_) | Record::Decision { .. } => {}
         }
@@ -109,19 +109,19 @@ impl Engine {
         self.append(record, log);
     }
 
-    /// Notes that a writer [`Started`](Mark::Started), or that there is a [`Gap`](Mark::Gap).
-    pub fn mark(&mut self, mark: Mark, time: Timestamp, log: &mut Vec<Record>) {
-        self.append(Record::Mark { time, mark }, log);
+    /// Notes that a writer [`Started`](ClusterEvent::Started), or that there is a [`Gap`](ClusterEvent::Gap).
+    pub fn mark(&mut self, event: ClusterEvent, time: Timestamp, log: &mut Vec<Record>) {
+        self.append(Record::Cluster { time, event }, log);
     }
 
-    /// Ends a batch: decides for every target that changed or is due. A [`Mark::Decided`] comes
+    /// Ends a batch: decides for every target that changed or is due. A [`ClusterEvent::Decided`] comes
     /// before the decisions. Where nothing came in and nothing is decided, nothing is logged.
     pub fn decide(&mut self, now: Timestamp, log: &mut Vec<Record>) {
         let now = now.max(self.state.clock());
         while let Some((_, id)) = self.deadlines.pop_due(now) {
             self.undecided.push(id);
         }
-        log.push(Record::Mark { time: now, mark: Mark::Decided });
+        log.push(Record::Cluster { time: now, event: ClusterEvent::Decided });
         let start = log.len();
 
         let mut turns = std::mem::take(&mut self.turns);
@@ -141,7 +141,7 @@ impl Engine {
         }
 
         if self.batch_is_open || log.len() > start {
-            self.apply(&Record::Mark { time: now, mark: Mark::Decided });
+            self.apply(&Record::Cluster { time: now, event: ClusterEvent::Decided });
         } else {
             log.pop();
         }

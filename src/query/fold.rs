@@ -26,8 +26,11 @@ pub(super) enum Samples {
 impl Samples {
     /// What a policy's checks can still see.
     pub fn seen_by(policy: Option<&ServicePolicy>) -> Self {
-        let lenses = policy.iter().flat_map(|policy| &policy.checks).filter_map(Check::signal);
-        lenses.map(|(_, lens)| lens.window + lens.forget_after).max().map_or(Self::None, Self::Within)
+        let aggregations = policy.iter().flat_map(|policy| &policy.checks).filter_map(Check::signal);
+        aggregations
+            .map(|(_, aggregation)| aggregation.window + aggregation.forget_after)
+            .max()
+            .map_or(Self::None, Self::Within)
     }
 }
 

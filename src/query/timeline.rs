@@ -127,7 +127,7 @@ impl Follower<'_> {
         let time = match &entry.record {
             Record::Input(accepted) => accepted.message.received,
             Record::Decision { time, .. } => *time,
-            Record::Mark { .. } | Record::Rejected(_) => return,
+            Record::Cluster { .. } | Record::Rejected(_) => return,
         };
         if time >= self.timeline.from {
             self.catch_up(engine, time);

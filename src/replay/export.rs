@@ -29,8 +29,8 @@ impl<W: Write> Exporter<W> {
         match record {
             Record::Input(accepted) => self.message(&accepted.message),
             Record::Rejected(rejection) => self.message(&rejection.message),
-            Record::Mark { time, mark } => {
-                self.line(*time, Line { mark: Some(mark.clone()), ..Line::default() })
+            Record::Cluster { time, event } => {
+                self.line(*time, Line { mark: Some(event.clone()), ..Line::default() })
             }
             Record::Decision { .. } => Ok(()),
         }

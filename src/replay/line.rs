@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::core::record::Mark;
+use crate::core::record::ClusterEvent;
 use crate::core::scalar::present;
 use crate::core::time::Timestamp;
 
@@ -25,7 +25,7 @@ pub(super) struct Line<'a, At> {
     pub base64: Option<String>,
     /// When NATS stored the message, where that is before `at`.
     pub received: Option<Timestamp>,
-    pub mark: Option<Mark>,
+    pub mark: Option<ClusterEvent>,
     pub clock: Option<Clock>,
 }
 

@@ -13,7 +13,7 @@ pub use self::export::Exporter;
 use self::line::{Clock, Line};
 use crate::core::Engine;
 use crate::core::input::{Accepted, Message, Rejection};
-use crate::core::record::{Mark, Record};
+use crate::core::record::{ClusterEvent, Record};
 use crate::core::state::LOOKAHEAD;
 use crate::core::time::Timestamp;
 
@@ -140,7 +140,7 @@ impl<W: Write, R: FnMut(u64, &Rejection)> Replay<W, R> {
             }
             (Some(_), None, _) => return Err(self.bad("`subject` has no `data`")),
             (None, Some(_), _) => return Err(self.bad("`data` has no `subject`")),
-            (None, None, Some(Mark::Decided)) => self.decide(time)?,
+            (None, None, Some(ClusterEvent::Decided)) => self.decide(time)?,
             (None, None, Some(mark)) => {
                 self.ingest_queued()?;
                 self.engine.mark(mark, time, &mut self.log);

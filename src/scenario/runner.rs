@@ -7,7 +7,7 @@ use super::fleet::Fleet;
 use super::script::{Action, Script};
 use crate::core::Engine;
 use crate::core::input::{Accepted, Message, Rejection};
-use crate::core::record::{Mark, Record};
+use crate::core::record::{ClusterEvent, Record};
 use crate::core::time::{Span, Timestamp};
 
 /// The expectations that fail at the first instant at which any does. Later ones would only echo them.
@@ -124,7 +124,7 @@ impl<'a> Stage<'a> {
         if self.down_until.take_if(|until| *until <= now).is_some() {
             self.engine = Engine::new();
             self.log.iter().flatten().for_each(|record| self.engine.apply(record));
-            self.engine.mark(Mark::Started, now, &mut records);
+            self.engine.mark(ClusterEvent::Started, now, &mut records);
         }
         while self.down_until.is_none() {
             for parsed in self.inbox.drain(..) {

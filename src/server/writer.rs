@@ -8,7 +8,7 @@
 use super::throttle::Throttle;
 use crate::core::Engine;
 use crate::core::input::{Accepted, Input, Rejection};
-use crate::core::record::{Command, Decision, Mark, Record};
+use crate::core::record::{ClusterEvent, Command, Decision, Record};
 use crate::core::state::{LOOKAHEAD, State};
 use crate::core::time::{Span, Timestamp};
 use crate::store::projections::Projector;
@@ -106,7 +106,7 @@ impl Writer {
             publishing: 0,
         };
         writer.engine.take_changes();
-        writer.engine.mark(Mark::Started, now, &mut writer.log);
+        writer.engine.mark(ClusterEvent::Started, now, &mut writer.log);
         writer.stage(now);
         writer
     }
@@ -131,7 +131,7 @@ impl Writer {
                 checkpoint
             }
             Delivery::Gap { cause, checkpoint } => {
-                self.engine.mark(Mark::Gap { cause }, now, &mut self.log);
+                self.engine.mark(ClusterEvent::Gap { cause }, now, &mut self.log);
                 checkpoint
             }
             Delivery::Messages { parsed, checkpoint, more } => {
@@ -301,7 +301,7 @@ impl Writer {
             _ if command.is_some() => Span::ZERO,
             Record::Input(Accepted { input: Input::Metric(_), .. })
             | Record::Decision { decision: Decision::Wanted(_), .. }
-            | Record::Mark { mark: Mark::Decided, .. } => SAMPLE_LINGER,
+            | Record::Cluster { event: ClusterEvent::Decided, .. } => SAMPLE_LINGER,
             _ => LINGER,
         };
         self.commit_within(linger, now);

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Position, Reader, Selection, Snapshot, Store, has_code};
 use crate::core::input::Input;
-use crate::core::record::{Mark, Record};
+use crate::core::record::{ClusterEvent, Record};
 use crate::core::state::Effects;
 use crate::core::time::{Span, Timestamp};
 use crate::replay::Exporter;
@@ -53,7 +53,7 @@ impl Reader {
             let last_mark: Option<chrono::DateTime<chrono::Utc>> =
                 last_mark.fetch_one(&mut self.connection).await?;
             let time = base.state.clock().max(last_mark.map(Timestamp::from).unwrap_or_default());
-            exporter.write(&Record::Mark { time, mark: Mark::Started })?;
+            exporter.write(&Record::Cluster { time, event: ClusterEvent::Started })?;
         }
         Ok(exporter)
     }

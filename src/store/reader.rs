@@ -137,7 +137,7 @@ impl Reader {
             let Some(message) = next else { return Ok(()) };
             let Some(row) = Decoder::of(message?)? else { continue };
             // A row that had arrived in time may have ended a batch that was decided too late.
-            let is_late = |entry: &Entry| matches!((&entry.record, selection.until), (Record::Mark { time, .. }, Some(until)) if *time > until);
+            let is_late = |entry: &Entry| matches!((&entry.record, selection.until), (Record::Cluster { time, .. }, Some(until)) if *time > until);
             rows::decode(row)?.filter(|entry| !is_late(entry)).try_for_each(&mut each)?;
         }
     }

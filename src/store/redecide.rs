@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Entry, Position, Snapshot};
 use crate::core::Engine;
 use crate::core::name::Name;
-use crate::core::record::{Decision, Mark, Record};
+use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::state::State;
 use crate::core::time::Timestamp;
 
@@ -50,8 +50,8 @@ impl Redecider {
         if self.differences.len() >= MOST_DIFFERENCES {
             return;
         }
-        let shares_row =
-            matches!(record, Record::Mark { mark: Mark::Decided, .. }) && position == self.position;
+        let shares_row = matches!(record, Record::Cluster { event: ClusterEvent::Decided, .. })
+            && position == self.position;
         if !shares_row {
             self.reach(position - 1);
         }
@@ -70,11 +70,11 @@ impl Redecider {
                 }
                 self.compare(folded);
             }
-            Record::Mark { time, mark } => {
+            Record::Cluster { time, event } => {
                 self.compare(folded);
-                match mark {
-                    Mark::Decided => self.engine.decide(time, &mut self.remade),
-                    mark => self.engine.mark(mark, time, &mut self.remade),
+                match event {
+                    ClusterEvent::Decided => self.engine.decide(time, &mut self.remade),
+                    event => self.engine.mark(event, time, &mut self.remade),
                 }
             }
         }

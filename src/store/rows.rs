@@ -1,7 +1,7 @@
 //! Records as rows of the log, and back. This is a stored format: what it once wrote, it must
 //! always read.
 //!
-//! A [`Mark::Decided`] is a column of the row before it where there is one, so a batch of one
+//! A [`ClusterEvent::Decided`] is a column of the row before it where there is one, so a batch of one
 //! sample costs one row.
 
 use anyhow::{Context, anyhow};
@@ -14,13 +14,13 @@ use serde_json::value::RawValue;
 use super::binary::{Decoder, Encoder};
 use crate::core::input::{Accepted, Input, KINDS, Message, Rejection, Sample};
 use crate::core::name::{Name, Text};
-use crate::core::record::{Decision, Mark, Record};
+use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::time::Timestamp;
 
 /// A row's place in its cluster's log, counted from 1.
 pub type Position = i64;
 
-/// A record with its place. A [`Mark::Decided`] may share that of the record before it.
+/// A record with its place. A [`ClusterEvent::Decided`] may share that of the record before it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub position: Position,
@@ -110,11 +110,13 @@ impl Rows {
         };
         let position = self.through + 1;
         let row = match record {
-            Record::Mark { time, mark: Mark::Decided } if self.end_batch(time) => return self.through,
-            Record::Mark { time, mark: Mark::Gap { cause } } => {
+            Record::Cluster { time, event: ClusterEvent::Decided } if self.end_batch(time) => {
+                return self.through;
+            }
+            Record::Cluster { time, event: ClusterEvent::Gap { cause } } => {
                 row(position, time, Some(json!({ "cause": cause }).to_string()))
             }
-            Record::Mark { time, .. } => row(position, time, Some("{}".into())),
+            Record::Cluster { time, .. } => row(position, time, Some("{}".into())),
             Record::Decision { time, target, decision } => {
                 RecordRow { target: Some(target), ..row(position, time, Some(content(&decision))) }
             }
@@ -126,8 +128,8 @@ impl Rows {
             Record::Input(accepted) => {
                 let time = accepted.time();
                 let Accepted { message: Message { payload, received, .. }, target, input, .. } = accepted;
-                if let Input::Metric(Sample { metric, source, value, says_it_all }) = input {
-                    let is_whole = says_it_all && accepted.stated_time.is_none_or(|stated| stated == time);
+                if let Input::Metric(Sample { metric, source, value, is_lossless }) = input {
+                    let is_whole = is_lossless && accepted.stated_time.is_none_or(|stated| stated == time);
                     let payload = if is_whole { Bytes::new() } else { payload };
                     self.bytes += payload.len();
                     let decided_after = NOT_DECIDED;
@@ -222,7 +224,7 @@ pub(super) fn decode(mut row: Decoder) -> anyhow::Result<impl Iterator<Item = En
     let position = row.fixed()?.map_or(0, i64::from_be_bytes);
     let (record, decided) =
         decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
-    let end = decided.map(|time| Record::Mark { time, mark: Mark::Decided });
+    let end = decided.map(|time| Record::Cluster { time, event: ClusterEvent::Decided });
     Ok(std::iter::once(record).chain(end).map(move |record| Entry { position, record }))
 }
 
@@ -251,7 +253,7 @@ fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)
             let subject = format_compact!("metric.{target}.{metric}");
             if payload.is_empty() {
                 let sample =
-                    Sample { metric: parsed(metric)?, source: parsed(source)?, value, says_it_all: true };
+                    Sample { metric: parsed(metric)?, source: parsed(source)?, value, is_lossless: true };
                 let stated_time = (time != received).then_some(time);
                 let message = Message::new(subject, sample_payload(&sample, stated_time), received);
                 let input = Input::Metric(sample);
@@ -261,11 +263,12 @@ fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)
             }
         }
         _ if KINDS.contains(&kind) => input(format_compact!("{kind}.{target}"), payload),
-        "batch" => Record::Mark { time, mark: Mark::Decided },
-        "started" => Record::Mark { time, mark: Mark::Started },
-        "gap" => {
-            Record::Mark { time, mark: Mark::Gap { cause: serde_json::from_slice::<Note>(data)?.cause } }
-        }
+        "batch" => Record::Cluster { time, event: ClusterEvent::Decided },
+        "started" => Record::Cluster { time, event: ClusterEvent::Started },
+        "gap" => Record::Cluster {
+            time,
+            event: ClusterEvent::Gap { cause: serde_json::from_slice::<Note>(data)?.cause },
+        },
         "rejected" => {
             let Note { subject, cause } = serde_json::from_slice(data)?;
             Record::Rejected(Rejection { message: Message::new(subject, payload, received), cause })

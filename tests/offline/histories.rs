@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evenkeel::core::Engine;
 use evenkeel::core::input::Message;
-use evenkeel::core::record::{Command, Mark, Record};
+use evenkeel::core::record::{ClusterEvent, Command, Record};
 use evenkeel::core::time::{Span, Timestamp};
 use evenkeel::replay::{Exporter, Replay};
 use serde_json::{Value, json};
@@ -95,7 +95,7 @@ pub fn play(
                     while disturbance == Disturbance::DecideEverySecond && now + Span::seconds(1) < next {
                         now = now + Span::seconds(1);
                         let start = log.len();
-                        engine.mark(Mark::Started, now, &mut log);
+                        engine.mark(ClusterEvent::Started, now, &mut log);
                         engine.decide(now, &mut log);
                         assert_eq!(log[start + 2..], [], "the deadline of {next} was late");
                         next = next.min(engine.next_deadline().unwrap_or(end));
@@ -117,17 +117,17 @@ fn disturb(
 ) {
     match how {
         Disturbance::None | Disturbance::DecideEverySecond => return,
-        Disturbance::DecideAgain => engine.mark(Mark::Started, now, log),
+        Disturbance::DecideAgain => engine.mark(ClusterEvent::Started, now, log),
         Disturbance::RestartFromLog => {
             *engine = Engine::new();
             log.iter().for_each(|record| engine.apply(record));
-            engine.mark(Mark::Started, now, log);
+            engine.mark(ClusterEvent::Started, now, log);
         }
         Disturbance::RestartFromSnapshot => {
             *engine = Engine::from_state(
                 rmp_serde::from_slice(&rmp_serde::to_vec(engine.state()).unwrap()).unwrap(),
             );
-            engine.mark(Mark::Started, now, log);
+            engine.mark(ClusterEvent::Started, now, log);
         }
         Disturbance::ResendTimed => resent.for_each(|message| engine.ingest(message, log)),
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use evenkeel::core::Engine;
 use evenkeel::core::input::Message;
 use evenkeel::core::pool::{Class, LISTED, Need, Nodes, Order, Plugins, PoolReport, Shortfall, Stay};
-use evenkeel::core::record::{Decision, Direction, Mark, Record};
+use evenkeel::core::record::{ClusterEvent, Decision, Direction, Record};
 use evenkeel::core::state::State;
 use evenkeel::core::time::Timestamp;
 use serde_json::{Value, json};
@@ -114,7 +114,7 @@ fn changes_name_the_nodes_whose_rows_are_stale() {
 fn after_a_gap_a_pool_needs_a_new_inventory() {
     let mut pool = Pool::new(&json!({}), 1);
     pool.run_to(60);
-    pool.engine.mark(Mark::Gap { cause: "lost".into() }, pool.now, &mut pool.log);
+    pool.engine.mark(ClusterEvent::Gap { cause: "lost".into() }, pool.now, &mut pool.log);
     pool.publish("scaling.p/std", &json!({"status": "observed", "count": 1}));
     assert_eq!(pool.run_to(3600), 1);
     pool.publish("inventory.p", &json!({"tasks": []}));
@@ -264,7 +264,7 @@ fn a_large_pool_is_surveyed_seldom_and_afresh_before_nodes_go() {
         }
     }
     let (start, now) = (pool.log.len(), pool.now);
-    pool.engine.mark(Mark::Started, now, &mut pool.log);
+    pool.engine.mark(ClusterEvent::Started, now, &mut pool.log);
     pool.engine.decide(now, &mut pool.log);
     assert_eq!(pool.log[start + 2..], []);
 }

@@ -128,10 +128,10 @@ proptest! {
             }
         });
         for (now, policy) in scale_ins {
-            policy.checks.iter().for_each(|check| check.each_signal(|metric, lens| {
+            policy.checks.iter().for_each(|check| check.each_signal(|metric, aggregation| {
                 let fresh = |record: &Record| matches!(record, Record::Input(input)
                     if input.message.subject == format!("metric.web.{metric}")
-                        && input.message.received <= now && now < input.time() + lens.stale_after);
+                        && input.message.received <= now && now < input.time() + aggregation.stale_after);
                 assert!(log.iter().any(fresh), "scaled in at {now} with no fresh {metric}");
             }));
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::connect::legal_text;
 use crate::connect::pools::few_labels;
 use crate::connect::quantity::amount_of;
-use crate::core::input::{NodeNews, NodeState, TaskNews, TaskState};
+use crate::core::input::{NodeEvent, NodeState, TaskEvent, TaskState};
 use crate::core::name::{Labels, Text};
 use crate::core::resources::Resources;
 
@@ -144,7 +144,7 @@ impl Workload {
 
 #[derive(Clone, Debug)]
 pub struct Pod {
-    pub news: TaskNews,
+    pub news: TaskEvent,
     /// What controls it: a Deployment, in place of that Deployment's ReplicaSet.
     pub owner: Option<Id>,
     pub labels: Labels,
@@ -181,7 +181,7 @@ impl Pod {
             matches!(kind, None | Some("Job")) || PINS.iter().any(|(key, value)| annotations[key] == *value);
         let rivals = &spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
         let requires = requires(spec);
-        let news = TaskNews {
+        let news = TaskEvent {
             // A StatefulSet reuses names, and `stopped` is final.
             task: legal_text(&format!("{}/{}", text(&metadata["name"]), text(&metadata["uid"]))),
             state: Some(state),
@@ -193,7 +193,7 @@ impl Pod {
             spread: each(rivals).any(|term| term["topologyKey"] == "kubernetes.io/hostname").then_some(true),
             duration: text(&annotations[DURATION]).parse().ok(),
             movable: Some(!is_pinned),
-            ..TaskNews::default()
+            ..TaskEvent::default()
         };
         let lasting =
             each(&spec["containers"]).chain(each(&spec["initContainers"]).filter(|init| is_sidecar(init)));
@@ -243,7 +243,7 @@ fn requires(spec: &Value) -> Labels {
 pub struct Node {
     pub labels: Arc<Labels>,
     /// With no group yet.
-    pub news: NodeNews,
+    pub news: NodeEvent,
 }
 
 impl Node {
@@ -256,7 +256,7 @@ impl Node {
             _ => NodeState::Starting,
         };
         let (labels, free) = (labels(&node["metadata"]["labels"]), amounts(&node["status"]["allocatable"]));
-        let news = NodeNews {
+        let news = NodeEvent {
             node: legal_text(text(&node["metadata"]["name"])),
             group: None,
             state,

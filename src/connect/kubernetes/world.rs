@@ -8,7 +8,7 @@ use super::settings::Target;
 use crate::connect::event::Event;
 use crate::connect::ledger::Ledger;
 use crate::connect::pools::{Pools, unmanaged};
-use crate::core::input::{NodeNews, TaskNews};
+use crate::core::input::{NodeEvent, TaskEvent};
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
@@ -190,9 +190,9 @@ impl World {
         }
     }
 
-    fn place(&self, node: &Node) -> Option<(Name, NodeNews)> {
+    fn place(&self, node: &Node) -> Option<(Name, NodeEvent)> {
         let (pool, group) = self.pools.place(&node.labels)?;
-        Some((pool, NodeNews { group: Some(group), ..node.news.clone() }))
+        Some((pool, NodeEvent { group: Some(group), ..node.news.clone() }))
     }
 
     fn target_of(&self, id: &Id, pod: &Pod) -> Option<&Name> {
@@ -202,17 +202,17 @@ impl World {
         })
     }
 
-    fn task(&self, id: &Id, pod: &Pod) -> Option<(Name, TaskNews)> {
+    fn task(&self, id: &Id, pod: &Pod) -> Option<(Name, TaskEvent)> {
         let pool = self.pools.of_task(&pod.news, &self.ledger);
         if let Some(target) = self.target_of(id, pod) {
-            return Some((target.clone(), TaskNews { pool, ..pod.news.clone() }));
+            return Some((target.clone(), TaskEvent { pool, ..pod.news.clone() }));
         }
         // Jobs come and go, so pods share a target by namespace unless `spread` needs their own.
         let owner = pod.owner.as_ref().filter(|_| pod.news.spread.is_some());
         let name =
             owner.map_or_else(|| id.namespace.clone(), |owner| format!("{}/{}", id.namespace, owner.name));
         let target = unmanaged(pool.as_ref().filter(|_| !pod.is_fixture)?, &name);
-        Some((target, TaskNews { pool, version: None, ..pod.news.clone() }))
+        Some((target, TaskEvent { pool, version: None, ..pod.news.clone() }))
     }
 }
 

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connect::legal_text;
 use crate::connect::pools::few_labels;
-use crate::core::input::{NodeNews, NodeState, TaskNews, TaskState};
+use crate::core::input::{NodeEvent, NodeState, TaskEvent, TaskState};
 use crate::core::name::{Labels, Name, Text};
 use crate::core::resources::Resources;
 
@@ -69,7 +69,7 @@ pub struct Job {
 pub struct Group {
     pub count: u32,
     /// What all of its tasks have in common.
-    pub task: TaskNews,
+    pub task: TaskEvent,
 }
 
 fn each(list: &Value) -> impl Iterator<Item = &Value> + Clone {
@@ -100,7 +100,7 @@ impl Job {
     }
 }
 
-fn common_to_tasks(job: &Value, group: &Value) -> TaskNews {
+fn common_to_tasks(job: &Value, group: &Value) -> TaskEvent {
     let tasks = each(&group["Tasks"]);
     let total = |key: &str| tasks.clone().filter_map(|task| task["Resources"][key].as_f64()).sum();
     let constraints =
@@ -122,14 +122,14 @@ fn common_to_tasks(job: &Value, group: &Value) -> TaskNews {
         |constraint: &Value| constraint["Operand"] == "distinct_hosts" && constraint["RTarget"] != "false";
     let duration =
         [group, job].iter().find_map(|holder| holder["Meta"]["evenkeel_duration"].as_str()?.parse().ok());
-    TaskNews {
+    TaskEvent {
         version: Some(version(job, group)),
         resources: Some(resources(total("CPU"), total("MemoryMB"))),
         requires: (!requires.is_empty()).then(|| Arc::new(requires)),
         spread: constraints.into_iter().any(is_spread).then_some(true),
         movable: (job["Type"] == "batch").then_some(false),
         duration,
-        ..TaskNews::default()
+        ..TaskEvent::default()
     }
 }
 
@@ -180,13 +180,13 @@ impl JobState {
     }
 
     /// Each task with its group. One that has no node is waiting for one.
-    pub fn tasks(&self) -> impl Iterator<Item = (&str, TaskNews)> {
+    pub fn tasks(&self) -> impl Iterator<Item = (&str, TaskEvent)> {
         let common = |job: &Job, group: &str| {
             job.groups.get(group).map(|group| group.task.clone()).unwrap_or_default()
         };
         let placed = self.allocations.iter().map(move |allocation| {
             let job = self.earlier.get(&allocation.job_version).unwrap_or(&self.job);
-            let news = TaskNews {
+            let news = TaskEvent {
                 task: allocation.id.clone(),
                 state: Some(allocation.state()),
                 revision: Some(allocation.modify_index),
@@ -200,7 +200,7 @@ impl JobState {
         placed.chain(waiting.map(move |(group, name)| {
             (
                 group.as_str(),
-                TaskNews { task: name.clone(), state: Some(TaskState::Pending), ..common(&self.job, group) },
+                TaskEvent { task: name.clone(), state: Some(TaskState::Pending), ..common(&self.job, group) },
             )
         }))
     }
@@ -213,7 +213,7 @@ const NODE_LABELS: [(&str, &str); 3] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub labels: Labels,
-    news: NodeNews,
+    news: NodeEvent,
 }
 
 impl Node {
@@ -236,7 +236,7 @@ impl Node {
             .flatten()
             .map(|(key, value)| (format!("meta.{key}"), text(value)));
         let labels = labels(meta.chain(NODE_LABELS.map(|(label, key)| (label.to_owned(), text(&node[key])))));
-        let news = NodeNews {
+        let news = NodeEvent {
             node: legal_text(text(&node["ID"])),
             group: None,
             state,
@@ -247,8 +247,8 @@ impl Node {
         Some(Self { labels, news })
     }
 
-    pub fn news(&self, group: Name) -> NodeNews {
-        NodeNews { group: Some(group), ..self.news.clone() }
+    pub fn news(&self, group: Name) -> NodeEvent {
+        NodeEvent { group: Some(group), ..self.news.clone() }
     }
 }
 
@@ -349,7 +349,7 @@ mod tests {
             });
         }
         let tasks: Vec<_> =
-            state.tasks().map(|(_, task)| json!(TaskNews { version: None, ..task })).collect();
+            state.tasks().map(|(_, task)| json!(TaskEvent { version: None, ..task })).collect();
         let expected = |name| {
             json!({"task": name, "state": "pending", "resources": {"cpu": 250.0, "memory": 80.0}, "spread": true,
                    "requires": {"meta.disk": "ssd", "node.datacenter": "east"}})

@@ -12,7 +12,7 @@ use super::Nomad;
 use crate::connect::event::Event;
 use crate::connect::poll::Source;
 use crate::connect::quantity::MIB;
-use crate::core::input::{TaskNews, TaskState};
+use crate::core::input::{TaskEvent, TaskState};
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
@@ -31,7 +31,7 @@ pub enum Metric {
 
 impl Metric {
     /// Its name, and its value where the allocation reports one.
-    fn read(self, usage: &Value, task: &TaskNews) -> (&'static str, Option<f64>) {
+    fn read(self, usage: &Value, task: &TaskEvent) -> (&'static str, Option<f64>) {
         let (cpu, memory) = (usage["CpuStats"]["TotalTicks"].as_f64(), &usage["MemoryStats"]);
         // Which of the two is measured depends on the driver and the version of cgroups.
         let memory =

@@ -7,7 +7,7 @@ use super::mapping::{JobId, JobState, Node};
 use crate::connect::event::Event;
 use crate::connect::ledger::Ledger;
 use crate::connect::pools::{Pools, unmanaged};
-use crate::core::input::TaskNews;
+use crate::core::input::TaskEvent;
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
@@ -81,14 +81,14 @@ impl World {
         before
     }
 
-    fn tasks(&self, id: &JobId, state: &JobState) -> Vec<(Name, TaskNews)> {
+    fn tasks(&self, id: &JobId, state: &JobState) -> Vec<(Name, TaskEvent)> {
         let tasks = state.tasks().filter(|_| !state.job.is_system).filter_map(|(group, task)| {
             let pool = self.pools.of_task(&task, &self.ledger);
             let target = match self.targets.get(id).and_then(|groups| groups.get(group)) {
                 Some(target) => target.clone(),
                 None => unmanaged(pool.as_ref()?, &format!("{}/{}/{group}", id.namespace, state.job.family)),
             };
-            Some((target, TaskNews { pool, ..task }))
+            Some((target, TaskEvent { pool, ..task }))
         });
         tasks.collect()
     }

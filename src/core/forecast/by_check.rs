@@ -69,8 +69,9 @@ impl Forecasts {
             self.0.iter_mut().filter(|entry| entry.check.metric == sample.metric)
         {
             // A lone source's past is history worth having, though too old to scale on.
-            let past =
-                sample.value.filter(|_| series.sources() == 1 && now >= time + check.lens().stale_after);
+            let past = sample
+                .value
+                .filter(|_| series.sources() == 1 && now >= time + check.aggregation().stale_after);
             if let Some((time, load)) =
                 load(check, policy, series, tasks, now).or(past.map(|load| (time, load)))
             {
@@ -81,8 +82,9 @@ impl Forecasts {
     }
 
     fn of_same_load(&self, check: &Forecast) -> Option<&Forecaster> {
-        let is_same =
-            |other: &Forecast| other.metric == check.metric && other.lens().combine == check.lens().combine;
+        let is_same = |other: &Forecast| {
+            other.metric == check.metric && other.aggregation().combine == check.aggregation().combine
+        };
         self.0.iter().find(|entry| is_same(&entry.check)).map(|entry| &entry.forecaster)
     }
 }
@@ -100,8 +102,9 @@ fn load(
     tasks: &Tasks,
     now: Timestamp,
 ) -> Option<(Timestamp, f64)> {
-    let lens = check.lens();
-    series.refresh(lens, tasks, policy.warmup.unwrap_or_default(), now);
-    let reading = series.reading(&lens);
-    (!reading.is_blind()).then(|| (reading.newest, reading.value(lens.combine, tasks.counts().running, 0.0)))
+    let aggregation = check.aggregation();
+    series.refresh(aggregation, tasks, policy.warmup.unwrap_or_default(), now);
+    let reading = series.reading(&aggregation);
+    (!reading.is_blind())
+        .then(|| (reading.newest, reading.value(aggregation.combine, tasks.counts().running, 0.0)))
 }

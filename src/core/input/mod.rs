@@ -1,17 +1,28 @@
 //! Messages in, and what they mean. Everything is validated here, once; the rest of the core
 //! may assume finite numbers, safe names and JSON that Postgres will store.
+//! Producers written in Rust can serialise the payloads' types.
 
 mod cloud_event;
+mod inventory;
 mod json;
-mod news;
+mod node;
+mod overrides;
+mod report;
+mod sample;
+mod task;
 
 use bytes::Bytes;
 use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::inventory::Inventory;
 use self::json::Shape;
-pub use self::news::*;
+pub use self::node::{NodeEvent, NodeState};
+pub use self::overrides::Override;
+pub use self::report::{PlatformReport, ReportStatus};
+pub use self::sample::Sample;
+pub use self::task::{TaskEvent, TaskState};
 use super::limits;
 use super::name::{Name, Text};
 use super::number::Measure;
@@ -36,8 +47,8 @@ pub const KINDS: [&str; 7] = ["metric", "task", "node", "inventory", "scaling", 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Metric(Sample),
-    Task(Box<TaskNews>),
-    Node(Box<NodeNews>),
+    Task(Box<TaskEvent>),
+    Node(Box<NodeEvent>),
     Inventory(Box<Inventory>),
     Scaling(Box<PlatformReport>),
     /// `None` removes the policy.
@@ -125,7 +136,7 @@ fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> 
     let subject = Subject::parse(subject).map_err(|cause| Problem::at("subject", cause))?;
     if let Some(value) = json::plain_number(payload).filter(|_| subject.kind == "metric") {
         let sample =
-            Sample { metric: subject.metric, source: Text::default(), value: Some(value), says_it_all: true };
+            Sample { metric: subject.metric, source: Text::default(), value: Some(value), is_lossless: true };
         return Ok((subject.target, Input::Metric(sample), Stamp::default()));
     }
     let limit = match subject.kind {
@@ -144,7 +155,7 @@ fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> 
         let (data, envelope) = cloud_event::open(shape.text)?;
         let (mut input, own) = subject.read(&Shape::of(&data)?)?;
         if let Input::Metric(sample) = &mut input {
-            sample.says_it_all = false;
+            sample.is_lossless = false;
         }
         (input, Stamp { id: own.id.or(envelope.id), time: own.time.or(envelope.time) })
     } else {
@@ -195,13 +206,13 @@ impl<'a> Subject<'a> {
                 Ok((Input::Override(asked.validated(&self.target)?.map(Box::new)), shape.object()?))
             }
             "task" => {
-                let mut news: Box<TaskNews> = shape.object()?;
+                let mut news: Box<TaskEvent> = shape.object()?;
                 news.validate()?;
                 let stamp = Stamp { id: news.id.take(), time: news.time };
                 Ok((Input::Task(news), stamp))
             }
             "node" => {
-                let news: Box<NodeNews> = shape.object()?;
+                let news: Box<NodeEvent> = shape.object()?;
                 news.validate()?;
                 Ok((Input::Node(news), shape.object()?))
             }
@@ -240,7 +251,7 @@ impl<'a> Subject<'a> {
             metric: self.metric.clone(),
             source: source.unwrap_or_default(),
             value: value.filter(|_| !gone).map(|value| value.0),
-            says_it_all: shape.fields <= kept && !gone,
+            is_lossless: shape.fields <= kept && !gone,
         };
         Ok((Input::Metric(sample), Stamp { id, time }))
     }

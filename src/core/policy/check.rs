@@ -45,7 +45,7 @@ pub enum Combine {
 
 /// How a check reads a metric, with the defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lens {
+pub struct Aggregation {
     /// Zero when only the last sample counts.
     pub window: Span,
     pub over: Over,
@@ -77,10 +77,10 @@ macro_rules! metric_check {
         }
 
         impl $check {
-            pub fn lens(&self) -> Lens {
+            pub fn aggregation(&self) -> Aggregation {
                 let over = self.over.unwrap_or_default();
                 let stale_after = self.stale_after.unwrap_or(Span::minutes(2));
-                Lens {
+                Aggregation {
                     window: self.window.filter(|_| over != Over::Last).unwrap_or_default(),
                     over,
                     combine: self.combine.unwrap_or(Combine::$combine),
@@ -242,31 +242,35 @@ impl Check {
     }
 
     /// The check's main metric and how it is read. `None` for a schedule.
-    pub fn signal(&self) -> Option<(&Name, Lens)> {
+    pub fn signal(&self) -> Option<(&Name, Aggregation)> {
         match self {
-            Self::Total(check) => Some((&check.metric, check.lens())),
-            Self::Average(check) => Some((&check.metric, check.lens())),
-            Self::Exact(check) => Some((&check.metric, check.lens())),
-            Self::Queue(check) => Some((&check.metric, check.lens())),
-            Self::Steps(check) => Some((&check.metric, check.lens())),
-            Self::Forecast(check) => Some((&check.metric, check.lens())),
+            Self::Total(check) => Some((&check.metric, check.aggregation())),
+            Self::Average(check) => Some((&check.metric, check.aggregation())),
+            Self::Exact(check) => Some((&check.metric, check.aggregation())),
+            Self::Queue(check) => Some((&check.metric, check.aggregation())),
+            Self::Steps(check) => Some((&check.metric, check.aggregation())),
+            Self::Forecast(check) => Some((&check.metric, check.aggregation())),
             Self::Schedule(_) => None,
         }
     }
 
     /// Calls `visit` with every metric that the check reads.
-    pub fn each_signal(&self, mut visit: impl FnMut(&Name, Lens)) {
-        let Some((metric, lens)) = self.signal() else { return };
-        visit(metric, lens);
+    pub fn each_signal(&self, mut visit: impl FnMut(&Name, Aggregation)) {
+        let Some((metric, aggregation)) = self.signal() else { return };
+        visit(metric, aggregation);
         if let Self::Queue(queue) = self {
-            queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, lens));
+            queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, aggregation));
         }
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        if let Some((_, lens)) = self.signal() {
-            positive(lens.stale_after.secs_f64(), "stale_after")?;
-            Problem::unless(lens.over == Over::Last || lens.window > Span::ZERO, "over", "needs a `window`")?;
+        if let Some((_, aggregation)) = self.signal() {
+            positive(aggregation.stale_after.secs_f64(), "stale_after")?;
+            Problem::unless(
+                aggregation.over == Over::Last || aggregation.window > Span::ZERO,
+                "over",
+                "needs a `window`",
+            )?;
         }
         match self {
             Self::Total(total) => positive(total.per_task.0, "per_task"),

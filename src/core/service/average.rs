@@ -8,20 +8,20 @@ use crate::core::state::Reading;
 
 impl Probe<'_, '_> {
     pub(super) fn average(&mut self, check: &Average) -> Opinion {
-        let (mut opinion, lens, goal) = (Opinion::NONE, check.lens(), check.target.0);
-        let Some(reading) = self.read(&check.metric, &lens, &mut opinion) else { return opinion };
+        let (mut opinion, aggregation, goal) = (Opinion::NONE, check.aggregation(), check.target.0);
+        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
 
         if reading.is_from_tasks() {
             // Any other source here is most likely a task whose own event has yet to come.
             let (sum, silent) = (reading.tasks.sum, reading.silent(self.running()));
-            self.show(&check.metric, &lens, reading, sum);
+            self.show(&check.metric, &aggregation, reading, sum);
             note!(self, " summed over {} tasks ÷ target {}", reading.tasks.count, Figure(goal));
             let least = tasks_for(sum, goal);
             return Opinion { count: Some(self.settle_silent(least, silent, || least + silent)), ..opinion };
         }
 
-        let value = reading.value(lens.combine, 0, 0.0);
-        self.show(&check.metric, &lens, reading, value);
+        let value = reading.value(aggregation.combine, 0, 0.0);
+        self.show(&check.metric, &aggregation, reading, value);
         let Some((fewest, most)) = self.target.running.range(reading.oldest - check.lag(), reading.newest)
         else {
             note!(
@@ -48,7 +48,7 @@ impl Probe<'_, '_> {
         let pin = pins.find(|pin| pin.metric == check.metric && (pin.value - value).abs() <= value * DUST)?;
         let series = self.target.series(&check.metric)?;
         let moved_and_came_back =
-            series.sources() == 1 && check.lens().over == Over::Last && series.changed_at() > pin.time;
+            series.sources() == 1 && check.aggregation().over == Over::Last && series.changed_at() > pin.time;
         let in_time = reading.newest < pin.time + check.lag() + self.policy.timeout();
         (in_time && !moved_and_came_back).then_some(pin.multiplier)
     }

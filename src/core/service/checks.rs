@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use crate::core::name::Name;
 use crate::core::number::{Figure, tasks_for};
-use crate::core::policy::{Check, Lens, Over, Schedule, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Over, Schedule, ServicePolicy};
 use crate::core::record::{CheckReport, SampleReport};
 use crate::core::state::{Reading, Series, Target};
 use crate::core::time::Timestamp;
@@ -55,8 +55,8 @@ pub(super) use note;
 impl<'a> Probe<'a, '_> {
     pub fn check(mut self, index: usize, check: &Check) -> Opinion {
         let opinion = match check {
-            Check::Total(total) => self.divide(&total.metric, total.lens(), Some(total.per_task.0)),
-            Check::Exact(exact) => self.divide(&exact.metric, exact.lens(), None),
+            Check::Total(total) => self.divide(&total.metric, total.aggregation(), Some(total.per_task.0)),
+            Check::Exact(exact) => self.divide(&exact.metric, exact.aggregation(), None),
             Check::Average(average) => self.average(average),
             Check::Queue(queue) => self.queue(queue),
             Check::Steps(steps) => self.steps(steps),
@@ -84,12 +84,14 @@ impl<'a> Probe<'a, '_> {
         if self.report.is_none() {
             return;
         }
-        check.each_signal(|metric, lens| {
+        check.each_signal(|metric, aggregation| {
             let mut sources = target.series(metric).into_iter().flat_map(Series::newest);
-            let is_quiet =
-                |time: Timestamp| (time + lens.stale_after..time + lens.forget_after).contains(&now);
+            let is_quiet = |time: Timestamp| {
+                (time + aggregation.stale_after..time + aggregation.forget_after).contains(&now)
+            };
             let found = sources.find(|(name, time, _)| is_quiet(*time) && target.tasks.get(name).is_none());
-            quiet = quiet.or(found.map(|(name, time, _)| (name, (time + lens.forget_after).whole_seconds())));
+            quiet = quiet
+                .or(found.map(|(name, time, _)| (name, (time + aggregation.forget_after).whole_seconds())));
         });
         match quiet {
             Some((name, until)) => {
@@ -107,13 +109,18 @@ impl<'a> Probe<'a, '_> {
     }
 
     /// Reads a metric, and notes in `opinion` what it lacks and when it expires. `None` if blind.
-    pub fn read(&mut self, metric: &Name, lens: &Lens, opinion: &mut Opinion) -> Option<&'a Reading> {
-        let reading = self.target.reading(metric, lens);
+    pub fn read(
+        &mut self,
+        metric: &Name,
+        aggregation: &Aggregation,
+        opinion: &mut Opinion,
+    ) -> Option<&'a Reading> {
+        let reading = self.target.reading(metric, aggregation);
         opinion.valid_until = opinion.valid_until.min(reading.valid_until);
         if reading.is_blind() {
             opinion.blind = true;
             let (seen, stale_after) =
-                (self.target.series(metric).and_then(Series::last_seen), lens.stale_after);
+                (self.target.series(metric).and_then(Series::last_seen), aggregation.stale_after);
             match seen.map(|seen| (seen.whole_seconds(), self.now >= seen + stale_after)) {
                 Some((seen, true)) => {
                     note!(self, "{metric} has had no sample for over {stale_after}, since {seen}")
@@ -131,15 +138,15 @@ impl<'a> Probe<'a, '_> {
     }
 
     /// Names a value in the arithmetic, and keeps it as an input.
-    pub fn show(&mut self, metric: &Name, lens: &Lens, reading: &Reading, value: f64) {
+    pub fn show(&mut self, metric: &Name, aggregation: &Aggregation, reading: &Reading, value: f64) {
         let Some(report) = &mut self.report else { return };
         let (time, sources) = (reading.newest, reading.fresh_sources());
         report.samples.push(SampleReport { metric: metric.clone(), value, time, sources });
         note!(self, "{metric} {}", Figure(value));
-        match lens.over {
+        match aggregation.over {
             Over::Last => {}
-            Over::Mean => note!(self, " ({} mean)", lens.window),
-            Over::Max => note!(self, " ({} max)", lens.window),
+            Over::Mean => note!(self, " ({} mean)", aggregation.window),
+            Over::Max => note!(self, " ({} max)", aggregation.window),
         }
     }
 
@@ -162,17 +169,17 @@ impl<'a> Probe<'a, '_> {
     }
 
     /// `total`, or `exact` where there is no `per_task`.
-    fn divide(&mut self, metric: &Name, lens: Lens, per_task: Option<f64>) -> Opinion {
+    fn divide(&mut self, metric: &Name, aggregation: Aggregation, per_task: Option<f64>) -> Opinion {
         let mut opinion = Opinion::NONE;
-        let Some(reading) = self.read(metric, &lens, &mut opinion) else { return opinion };
+        let Some(reading) = self.read(metric, &aggregation, &mut opinion) else { return opinion };
         let (running, share) = (self.running(), per_task.unwrap_or(1.0));
-        let value = reading.value(lens.combine, running, 0.0);
-        self.show(metric, &lens, reading, value);
+        let value = reading.value(aggregation.combine, running, 0.0);
+        self.show(metric, &aggregation, reading, value);
         if per_task.is_some() {
             note!(self, " ÷ {} per task", Figure(share));
         }
         let count = self.settle_silent(tasks_for(value, share), reading.silent(running), || {
-            tasks_for(reading.value(lens.combine, running, share), share)
+            tasks_for(reading.value(aggregation.combine, running, share), share)
         });
         Opinion { count: Some(count), ..opinion }
     }

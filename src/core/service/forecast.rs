@@ -7,11 +7,11 @@ use crate::core::policy::Forecast;
 
 impl Probe<'_, '_> {
     pub(super) fn forecast(&mut self, check: &Forecast) -> Opinion {
-        let (mut opinion, lens, per_task) = (Opinion::NONE, check.lens(), check.per_task.0);
-        let Some(reading) = self.read(&check.metric, &lens, &mut opinion) else { return opinion };
+        let (mut opinion, aggregation, per_task) = (Opinion::NONE, check.aggregation(), check.per_task.0);
+        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
         let running = self.running();
-        let load = reading.value(lens.combine, running, 0.0);
-        self.show(&check.metric, &lens, reading, load);
+        let load = reading.value(aggregation.combine, running, 0.0);
+        self.show(&check.metric, &aggregation, reading, load);
 
         let forecaster = self.target.forecasts.get(check);
         let mut outlook = forecaster.and_then(|forecaster| forecaster.outlook()).unwrap_or_default();
@@ -26,7 +26,7 @@ impl Probe<'_, '_> {
         });
         self.show_outlook(&outlook, lowest, check);
 
-        let unseen = reading.value(lens.combine, running, per_task) - load;
+        let unseen = reading.value(aggregation.combine, running, per_task) - load;
         let (least, most) = (tasks_for(lowest, per_task), tasks_for(highest + unseen, per_task));
         let silent = reading.silent(running);
         let count = if forecaster.is_none_or(|forecaster| forecaster.is_settling()) {

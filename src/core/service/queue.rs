@@ -3,7 +3,7 @@
 use super::checks::{Opinion, Probe, note};
 use crate::core::name::Name;
 use crate::core::number::{Figure, tasks_for};
-use crate::core::policy::{Lens, Queue};
+use crate::core::policy::{Aggregation, Queue};
 use crate::core::time::{Span, Timestamp};
 
 /// How long workers must have been idle beside a backlog before more are called futile.
@@ -21,7 +21,7 @@ struct Need {
 
 impl Probe<'_, '_> {
     pub(super) fn queue(&mut self, check: &Queue) -> Opinion {
-        let (mut opinion, mut need, lens) = (Opinion::NONE, Need::default(), check.lens());
+        let (mut opinion, mut need, aggregation) = (Opinion::NONE, Need::default(), check.aggregation());
         let (item_time, drain_within) =
             (check.item_time.unwrap_or_default(), check.drain_within.unwrap_or_default());
         let per_task =
@@ -29,10 +29,10 @@ impl Probe<'_, '_> {
 
         let (open, close) = if check.in_flight.is_some() { ("(", ")") } else { ("", "") };
         note!(self, "{open}");
-        self.add_need(&check.metric, &lens, per_task, &mut need, &mut opinion);
+        self.add_need(&check.metric, &aggregation, per_task, &mut need, &mut opinion);
         if let Some(in_flight) = &check.in_flight {
             note!(self, " + ");
-            self.add_need(in_flight, &lens, per_task, &mut need, &mut opinion);
+            self.add_need(in_flight, &aggregation, per_task, &mut need, &mut opinion);
         }
         match check.per_task {
             _ if need.least.is_none() => note!(self, "{close}"),
@@ -41,7 +41,7 @@ impl Probe<'_, '_> {
         }
         if let Some(arrivals) = &check.arrivals {
             note!(self, " + ");
-            if self.add_need(arrivals, &lens, 1.0 / item_time.secs_f64(), &mut need, &mut opinion) {
+            if self.add_need(arrivals, &aggregation, 1.0 / item_time.secs_f64(), &mut need, &mut opinion) {
                 note!(self, " a second × {item_time} each");
             }
         }
@@ -61,18 +61,18 @@ impl Probe<'_, '_> {
     fn add_need(
         &mut self,
         metric: &Name,
-        lens: &Lens,
+        aggregation: &Aggregation,
         per_task: f64,
         need: &mut Need,
         opinion: &mut Opinion,
     ) -> bool {
-        let Some(reading) = self.read(metric, lens, opinion) else { return false };
-        let value = reading.value(lens.combine, self.running(), 0.0);
-        self.show(metric, lens, reading, value);
+        let Some(reading) = self.read(metric, aggregation, opinion) else { return false };
+        let value = reading.value(aggregation.combine, self.running(), 0.0);
+        self.show(metric, aggregation, reading, value);
         // Any backlog needs a worker, even one so small that dividing it gives zero.
         let workers = (value / per_task).max(value.min(f64::MIN_POSITIVE));
         need.least = Some(need.least.unwrap_or(0.0) + workers);
-        need.most += reading.value(lens.combine, self.running(), per_task) / per_task;
+        need.most += reading.value(aggregation.combine, self.running(), per_task) / per_task;
         need.silent = need.silent.max(reading.silent(self.running()));
         true
     }

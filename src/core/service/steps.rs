@@ -6,10 +6,10 @@ use crate::core::policy::Steps;
 
 impl Probe<'_, '_> {
     pub(super) fn steps(&mut self, check: &Steps) -> Opinion {
-        let (mut opinion, lens, desired) = (Opinion::NONE, check.lens(), self.desired);
-        let Some(reading) = self.read(&check.metric, &lens, &mut opinion) else { return opinion };
-        let value = reading.value(lens.combine, self.running(), 0.0);
-        self.show(&check.metric, &lens, reading, value);
+        let (mut opinion, aggregation, desired) = (Opinion::NONE, check.aggregation(), self.desired);
+        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
+        let value = reading.value(aggregation.combine, self.running(), 0.0);
+        self.show(&check.metric, &aggregation, reading, value);
         // There is no share to give a silent task here, so it blocks scale-in outright.
         opinion.partial |= reading.silent(self.running()) > 0;
 
@@ -24,7 +24,7 @@ impl Probe<'_, '_> {
             let timed_out = change.time + self.policy.timeout();
             change.reached_at.map_or(timed_out, |reached| reached.min(timed_out))
         });
-        if Some(reading.measured_from(lens.combine)) <= took_effect {
+        if Some(reading.measured_from(aggregation.combine)) <= took_effect {
             note!(self, " was measured before the last change took effect, so {desired}");
             return Opinion { count: Some(desired), ..opinion };
         }

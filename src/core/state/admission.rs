@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{State, Target};
-use crate::core::input::{Accepted, Input, NodeNews, Sample, TaskNews, TaskState};
+use crate::core::input::{Accepted, Input, NodeEvent, Sample, TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
 use crate::core::policy::{Policy, PoolPolicy};
@@ -74,7 +74,7 @@ impl State {
         within(self.targets.managed() + new, limits::MANAGED_TARGETS, "targets with a policy")
     }
 
-    fn room_for_nodes(&self, name: &Name, nodes: &[NodeNews]) -> Result<(), String> {
+    fn room_for_nodes(&self, name: &Name, nodes: &[NodeEvent]) -> Result<(), String> {
         let pool = self.pool(name);
         let named = nodes.iter().filter_map(|news| news.group.as_ref());
         let groups: BTreeSet<&Name> =
@@ -113,7 +113,9 @@ impl State {
             Some((_, Some(series))) => {
                 within(series.sources() + 1, limits::SOURCES_PER_METRIC, "sources of a metric")?
             }
-            Some((target, None)) if target.longest(&sample.metric, |lens| lens.window).is_none() => {
+            Some((target, None))
+                if target.longest(&sample.metric, |aggregation| aggregation.window).is_none() =>
+            {
                 within(target.all_series().len() + 1, limits::METRICS_PER_TARGET, "metrics of a target")?;
             }
             _ => {}
@@ -121,7 +123,7 @@ impl State {
         self.room_in_cluster(target, 1)
     }
 
-    fn room_for_tasks(&self, subject: Option<&Target>, tasks: &[TaskNews]) -> Result<(), String> {
+    fn room_for_tasks(&self, subject: Option<&Target>, tasks: &[TaskEvent]) -> Result<(), String> {
         let named = tasks.iter().flat_map(|news| news.target.iter().chain(&news.pool));
         let targets: BTreeSet<&Name> = named.filter(|name| self.targets.id(name).is_none()).collect();
         if !targets.is_empty() {

@@ -6,7 +6,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::core::policy::{Combine, Lens};
+use crate::core::policy::{Aggregation, Combine};
 use crate::core::time::Timestamp;
 
 /// Some sources' fresh values.
@@ -120,15 +120,15 @@ impl Reading {
 
 #[derive(Clone, Debug)]
 pub(super) struct Gauge {
-    pub lens: Lens,
+    pub aggregation: Aggregation,
     refreshed_at: Timestamp,
     /// A full binary tree in heap order, with a leaf for each source.
     tree: SmallVec<[Reading; 1]>,
 }
 
 impl Gauge {
-    pub fn new(lens: Lens) -> Self {
-        Self { lens, refreshed_at: Timestamp::EPOCH, tree: smallvec![Reading::OUTDATED] }
+    pub fn new(aggregation: Aggregation) -> Self {
+        Self { aggregation, refreshed_at: Timestamp::EPOCH, tree: smallvec![Reading::OUTDATED] }
     }
 
     pub fn reading(&self) -> &Reading {

@@ -34,7 +34,7 @@ use super::input::{Accepted, Input, ReportStatus};
 use super::limits;
 use super::name::{Name, Text};
 use super::pool::Moved;
-use super::record::{Decision, Mark, Record};
+use super::record::{ClusterEvent, Decision, Record};
 use super::time::Timestamp;
 
 /// One quiet target is tidied for this many inputs, so that none is ever a scan of them all.
@@ -105,10 +105,10 @@ impl State {
                 let id = self.targets.id_or_add(target);
                 self.apply_decision(id, decision, *time, effects);
             }
-            Record::Mark { time, mark: Mark::Decided } => self.clock = self.clock.max(*time),
+            Record::Cluster { time, event: ClusterEvent::Decided } => self.clock = self.clock.max(*time),
             // These two leave the clock alone: a backlog that is older may follow them.
-            Record::Mark { mark: Mark::Started, .. } => self.touch_all(effects),
-            Record::Mark { mark: Mark::Gap { .. }, .. } => {
+            Record::Cluster { event: ClusterEvent::Started, .. } => self.touch_all(effects),
+            Record::Cluster { event: ClusterEvent::Gap { .. }, .. } => {
                 for id in self.targets.iter().map(|(id, _)| id).collect::<Vec<_>>() {
                     self.targets.edit(id, |target| {
                         target.lose_input();

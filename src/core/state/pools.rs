@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::inventories::Whole;
 use super::{Effects, State, Target, TargetId, TaskChange};
-use crate::core::input::{Accepted, Inventory, NodeNews, NodeState, TaskNews, TaskState};
+use crate::core::input::{Accepted, Inventory, NodeEvent, NodeState, TaskEvent, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::policy::{Policy, PoolPolicy};
 use crate::core::pool::{Class, Entry, GroupFacts, Moved, Node, Pool, TaskKey};
@@ -177,7 +177,7 @@ impl State {
     pub(super) fn apply_task(
         &mut self,
         owner: TargetId,
-        news: &TaskNews,
+        news: &TaskEvent,
         time: Timestamp,
         effects: &mut Effects,
     ) {
@@ -221,7 +221,7 @@ impl State {
     }
 
     /// The group of the node that `news` is about, and the one that has it so far.
-    fn groups_of(&self, pool: &Name, news: &NodeNews) -> (Name, Option<Name>) {
+    fn groups_of(&self, pool: &Name, news: &NodeEvent) -> (Name, Option<Name>) {
         let facts = self.pool(pool);
         let is_known = |group: &&Name| {
             let tasks = self.targets.named(&Name::of_group(pool, group)).map(|target| &target.tasks);
@@ -242,7 +242,7 @@ impl State {
     pub(super) fn apply_node(
         &mut self,
         pool: &Name,
-        news: &NodeNews,
+        news: &NodeEvent,
         time: Timestamp,
         effects: &mut Effects,
     ) {
@@ -254,7 +254,7 @@ impl State {
             }
             self.omit_node((pool, &known), &news.node, time + Span::from_micros(1), effects);
         }
-        let as_task = TaskNews {
+        let as_task = TaskEvent {
             task: news.node.clone(),
             state: Some(match news.state {
                 NodeState::Starting => TaskState::Starting,
@@ -265,7 +265,7 @@ impl State {
             revision: news.revision,
             resources: news.resources.clone(),
             requires: news.labels.clone(),
-            ..TaskNews::default()
+            ..TaskEvent::default()
         };
         let omitted_at = self.pool(pool).and_then(|pool| pool.nodes_at);
         let change = self.edit_group((pool, &group), effects, |target| {
@@ -328,7 +328,7 @@ impl State {
         for news in tasks {
             let owner = news.target.as_ref().filter(|_| is_pool).unwrap_or(name);
             let in_pool = (is_pool && news.pool.is_none())
-                .then(|| TaskNews { pool: Some(name.clone()), ..news.clone() });
+                .then(|| TaskEvent { pool: Some(name.clone()), ..news.clone() });
             let id = self.targets.id_or_add(owner);
             self.apply_task(id, in_pool.as_ref().unwrap_or(news), time, effects);
             effects.changed(owner);

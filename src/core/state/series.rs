@@ -9,7 +9,7 @@ use super::gauge::{Gauge, Reading, Values};
 use super::tasks::Tasks;
 use super::window::Window;
 use crate::core::name::{Name, Text};
-use crate::core::policy::Lens;
+use crate::core::policy::Aggregation;
 use crate::core::time::{Span, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,9 +64,12 @@ impl Series {
         self.sources.iter().filter_map(|source| Some((&source.name, source.time, source.value?)))
     }
 
-    /// What the last refresh found through `lens`.
-    pub fn reading(&self, lens: &Lens) -> &Reading {
-        self.gauges.iter().find(|gauge| gauge.lens == *lens).map_or(&Reading::EMPTY, Gauge::reading)
+    /// What the last refresh found through `aggregation`.
+    pub fn reading(&self, aggregation: &Aggregation) -> &Reading {
+        self.gauges
+            .iter()
+            .find(|gauge| gauge.aggregation == *aggregation)
+            .map_or(&Reading::EMPTY, Gauge::reading)
     }
 
     pub(super) fn slot(&self, source: &Text) -> Option<usize> {
@@ -152,23 +155,25 @@ impl Series {
         slot
     }
 
-    pub(crate) fn refresh(&mut self, lens: Lens, tasks: &Tasks, warmup: Span, now: Timestamp) {
-        let at = self.gauges.iter().position(|gauge| gauge.lens == lens).unwrap_or_else(|| {
-            self.gauges.push(Gauge::new(lens));
+    pub(crate) fn refresh(&mut self, aggregation: Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) {
+        let at = self.gauges.iter().position(|gauge| gauge.aggregation == aggregation).unwrap_or_else(|| {
+            self.gauges.push(Gauge::new(aggregation));
             self.gauges.len() - 1
         });
         let sources = &self.sources;
-        self.gauges[at].refresh(sources.len(), now, &|slot| sources[slot].read(&lens, tasks, warmup, now));
+        self.gauges[at]
+            .refresh(sources.len(), now, &|slot| sources[slot].read(&aggregation, tasks, warmup, now));
     }
 }
 
 impl Source {
-    fn read(&self, lens: &Lens, tasks: &Tasks, warmup: Span, now: Timestamp) -> Reading {
+    fn read(&self, aggregation: &Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) -> Reading {
         let task = if self.name.is_empty() { None } else { tasks.get(&self.name) };
         let Some(last) = self.value.filter(|_| task.is_none_or(|task| task.is_running())) else {
             return Reading::EMPTY;
         };
-        let (stale_at, forgotten_at) = (self.time + lens.stale_after, self.time + lens.forget_after);
+        let (stale_at, forgotten_at) =
+            (self.time + aggregation.stale_after, self.time + aggregation.forget_after);
         if now >= stale_at {
             let is_quiet = task.is_none() && now < forgotten_at;
             return if is_quiet {
@@ -185,10 +190,13 @@ impl Source {
         if self.time < warm_at {
             return Reading { warming: 1, ..reading };
         }
-        let from = (now - lens.window).max(warm_at - Span::from_micros(1));
+        let from = (now - aggregation.window).max(warm_at - Span::from_micros(1));
         let mut value = last;
-        if let Some((oldest, over)) = self.window.as_ref().and_then(|window| window.over(lens.over, from)) {
-            (value, reading.oldest, reading.valid_until) = (over, oldest, stale_at.min(oldest + lens.window));
+        if let Some((oldest, over)) =
+            self.window.as_ref().and_then(|window| window.over(aggregation.over, from))
+        {
+            (value, reading.oldest, reading.valid_until) =
+                (over, oldest, stale_at.min(oldest + aggregation.window));
         }
         *(if task.is_some() { &mut reading.tasks } else { &mut reading.shared }) =
             Values::of(value, reading.oldest);

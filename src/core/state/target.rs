@@ -14,10 +14,10 @@ use super::series::Series;
 use super::task::Task;
 use super::tasks::{TaskChange, Tasks};
 use crate::core::forecast::Forecasts;
-use crate::core::input::{PlatformReport, ReportStatus, Sample, TaskNews, TaskState};
+use crate::core::input::{PlatformReport, ReportStatus, Sample, TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::{Name, Text};
-use crate::core::policy::{Check, Lens, Pacing, Phase, PoolPolicy, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Pacing, Phase, PoolPolicy, ServicePolicy};
 use crate::core::pool::{Claim, Entry, GroupFacts, Pool, TaskKey};
 use crate::core::record::{Commanded, Decision, Direction};
 use crate::core::time::{Span, Timestamp};
@@ -156,8 +156,8 @@ impl Target {
     }
 
     /// A metric as of the last [`refresh`](Self::refresh).
-    pub fn reading(&self, metric: &Name, lens: &Lens) -> &Reading {
-        self.series(metric).map_or(&Reading::EMPTY, |series| series.reading(lens))
+    pub fn reading(&self, metric: &Name, aggregation: &Aggregation) -> &Reading {
+        self.series(metric).map_or(&Reading::EMPTY, |series| series.reading(aggregation))
     }
 
     /// The phase of the schedule that is check number `index`, as of the last refresh.
@@ -170,9 +170,9 @@ impl Target {
         let Some(policy) = &self.policy else { return };
         let warmup = policy.warmup.unwrap_or_default();
         for (index, check) in policy.checks.iter().enumerate() {
-            check.each_signal(|metric, lens| {
+            check.each_signal(|metric, aggregation| {
                 if let Some(series) = self.series.iter_mut().find(|series| series.name() == metric) {
-                    series.refresh(lens, &self.tasks, warmup, now);
+                    series.refresh(aggregation, &self.tasks, warmup, now);
                 }
             });
             if let Check::Schedule(schedule) = check {
@@ -190,10 +190,12 @@ impl Target {
     }
 
     /// The longest that `measure` gives for any check that reads `metric`, if one does.
-    pub(super) fn longest(&self, metric: &Name, measure: impl Fn(Lens) -> Span) -> Option<Span> {
+    pub(super) fn longest(&self, metric: &Name, measure: impl Fn(Aggregation) -> Span) -> Option<Span> {
         let mut longest = None;
         for check in self.policy.iter().flat_map(|policy| &policy.checks) {
-            check.each_signal(|read, lens| longest = longest.max((read == metric).then(|| measure(lens))));
+            check.each_signal(|read, aggregation| {
+                longest = longest.max((read == metric).then(|| measure(aggregation)))
+            });
         }
         longest
     }
@@ -207,7 +209,7 @@ impl Target {
         self.scaling.repace(before, self.pacing(), now);
         self.phases.clear();
         for at in 0..self.series.len() {
-            let keep = self.longest(self.series[at].name(), |lens| lens.window);
+            let keep = self.longest(self.series[at].name(), |aggregation| aggregation.window);
             self.series[at].keep(keep.unwrap_or_default());
         }
         self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
@@ -225,7 +227,7 @@ impl Target {
             return;
         }
         let at = self.series.iter().position(|series| *series.name() == sample.metric).unwrap_or_else(|| {
-            let keep = self.longest(&sample.metric, |lens| lens.window).unwrap_or_default();
+            let keep = self.longest(&sample.metric, |aggregation| aggregation.window).unwrap_or_default();
             self.series.reserve_exact(1);
             self.series.push(Series::new(sample.metric.clone(), keep));
             self.series.len() - 1
@@ -241,7 +243,7 @@ impl Target {
     /// `listed_at` is the time of the newest inventory of a pool that would have listed the task.
     pub(super) fn task(
         &mut self,
-        news: &TaskNews,
+        news: &TaskEvent,
         time: Timestamp,
         listed_at: Option<Timestamp>,
         now: Timestamp,
@@ -393,7 +395,7 @@ impl Target {
         self.tidied_at = now;
         self.tasks.tidy(now);
         for at in (0..self.series.len()).rev() {
-            let needed = self.longest(self.series[at].name(), |lens| lens.forget_after);
+            let needed = self.longest(self.series[at].name(), |aggregation| aggregation.forget_after);
             self.series[at].forget_before(now - needed.unwrap_or_default().max(limits::MEMORY));
             // One that a check reads stays, to say when it was last seen.
             if self.series[at].sources() == 0 && needed.is_none() {
@@ -401,7 +403,9 @@ impl Target {
             }
         }
         let looks_back = self.policy.iter().flat_map(|policy| &policy.checks).map(|check| match check {
-            Check::Average(average) => average.lag() + average.lens().window + average.lens().stale_after,
+            Check::Average(average) => {
+                average.lag() + average.aggregation().window + average.aggregation().stale_after
+            }
             _ => Span::ZERO,
         });
         // Some is kept in any case, for a policy that is yet to come.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::input::{TaskNews, TaskState};
+use crate::core::input::{TaskEvent, TaskState};
 use crate::core::name::{Labels, Name, Text};
 use crate::core::resources::Resources;
 use crate::core::time::{Span, Timestamp};
@@ -57,7 +57,7 @@ impl Task {
 
     /// Takes in `news` that was true at `time`. An inventory at `omitted_at` would have listed the
     /// task if it existed, so older news does not bring it back.
-    pub(super) fn hear(&mut self, news: &TaskNews, time: Timestamp, omitted_at: Timestamp) {
+    pub(super) fn hear(&mut self, news: &TaskEvent, time: Timestamp, omitted_at: Timestamp) {
         self.heard = self.heard.max(time);
         if news.busy.is_some() && time >= self.busy_time {
             self.busy_time = time;

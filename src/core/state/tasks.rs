@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::recent::Recent;
 use super::task::Task;
-use crate::core::input::{TaskNews, TaskState};
+use crate::core::input::{TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::Text;
 use crate::core::time::{Span, Timestamp};
@@ -116,7 +116,7 @@ impl Tasks {
     /// `None` where the news changes nothing.
     pub(super) fn hear(
         &mut self,
-        news: &TaskNews,
+        news: &TaskEvent,
         time: Timestamp,
         omitted_at: Timestamp,
         now: Timestamp,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{TARGETS, UP_COOLDOWN, World};
-use crate::core::record::{Command, Direction, Mark, Record};
+use crate::core::record::{ClusterEvent, Command, Direction, Record};
 use crate::core::state::{Effects, State};
 use crate::store::{Redecider, Snapshot};
 
@@ -42,10 +42,12 @@ impl World {
         for entry in &self.database.log {
             match &entry.record {
                 Record::Input(_) => inputs += 1,
-                Record::Mark { time, mark: Mark::Started } => {
+                Record::Cluster { time, event: ClusterEvent::Started } => {
                     backlog = self.events[..self.backlogs[time]].iter().dedup().count();
                 }
-                Record::Mark { .. } => require(inputs >= backlog, "it decided before the end of a backlog")?,
+                Record::Cluster { .. } => {
+                    require(inputs >= backlog, "it decided before the end of a backlog")?
+                }
                 _ => {}
             }
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::cluster::{Cluster, Happening};
 use super::workload::{Role, Task, Workload};
 use super::{Controller, Order};
-use crate::core::input::{Input, Inventory, NodeNews, TaskNews, TaskState};
+use crate::core::input::{Input, Inventory, NodeEvent, TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::{Name, Text};
 use crate::core::policy::{Mode, Policy, PoolPolicy};
@@ -56,7 +56,7 @@ impl Core {
             Happening::Node { node, state } => {
                 let (resources, labels, revision) = Default::default();
                 let group = Some(cluster.workload.groups[cluster.nodes[node].group].name.clone());
-                let news = NodeNews { node: numbered('n', node), group, state, resources, labels, revision };
+                let news = NodeEvent { node: numbered('n', node), group, state, resources, labels, revision };
                 return self.driver.tell(&self.pool, Input::Node(news.into()), now);
             }
         };
@@ -69,7 +69,7 @@ impl Core {
         if task.role == (Role::Service { declared: true }) && change != 0 {
             self.declare(task, change, now);
         }
-        let news = TaskNews {
+        let news = TaskEvent {
             task: name,
             state: Some(state),
             pool: Some(self.pool.clone()),
@@ -78,7 +78,7 @@ impl Core {
             requires: task.requires.clone(),
             duration: if let Role::Batch { stated } = task.role { stated } else { None },
             movable: Some(cluster.workload.jobs[index].is_movable()),
-            ..TaskNews::default()
+            ..TaskEvent::default()
         };
         self.driver.tell(&task.target, Input::Task(news.into()), now);
     }

@@ -136,7 +136,7 @@ fn totals(
 /// The first feed's samples, as far as the log goes on and they stay fresh.
 fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<LoadTrace, Mismatch> {
     let History { since, until, .. } = *history;
-    let Some((metric, lens)) = &history.feeds[0].source else {
+    let Some((metric, aggregation)) = &history.feeds[0].source else {
         let start = past.0.first().map_or(since, |first| first.time.max(since));
         let middle = start + Span::from_micros((until - start).micros() / 2);
         let trace = LoadTrace::new(vec![(start, 0.0), (middle, 0.0)], true).filter(|_| middle > start);
@@ -153,7 +153,7 @@ fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<Load
         )));
     };
     let (last, value) = samples[samples.len() - 1];
-    let end = history.heard_at.min(last + lens.stale_after).min(until);
+    let end = history.heard_at.min(last + aggregation.stale_after).min(until);
     load.samples.extend((end > load.end()).then(|| (end - load.step, value)));
     Ok(load)
 }

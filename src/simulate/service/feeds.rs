@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::core::name::Name;
-use crate::core::policy::{Check, Lens, Queue, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Queue, ServicePolicy};
 use crate::core::time::Span;
 use crate::simulate::Settings;
 
@@ -24,7 +24,7 @@ pub enum Shape {
 #[derive(Clone, Debug)]
 pub struct Feed {
     /// `None` for the load of a policy that reads no metric, which only the peers hear.
-    pub source: Option<(Name, Lens)>,
+    pub source: Option<(Name, Aggregation)>,
     pub shape: Shape,
     /// The value that calls for one task.
     pub per_task: f64,
@@ -37,7 +37,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    fn new(source: Option<(Name, Lens)>, shape: Shape, per_task: f64) -> Self {
+    fn new(source: Option<(Name, Aggregation)>, shape: Shape, per_task: f64) -> Self {
         Self { source, shape, per_task, peer_target: per_task, lag: Span::minutes(1), sums_tasks: false }
     }
 }
@@ -58,8 +58,9 @@ pub fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
 }
 
 fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<Feed> {
-    let Some((metric, lens)) = check.signal() else { return Vec::new() };
-    let feed = |metric: &Name, shape, per_task| Feed::new(Some((metric.clone(), lens)), shape, per_task);
+    let Some((metric, aggregation)) = check.signal() else { return Vec::new() };
+    let feed =
+        |metric: &Name, shape, per_task| Feed::new(Some((metric.clone(), aggregation)), shape, per_task);
     match check {
         Check::Total(total) => vec![feed(metric, Shape::Total, total.per_task.0)],
         Check::Exact(_) => vec![feed(metric, Shape::Total, 1.0)],

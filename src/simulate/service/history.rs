@@ -6,7 +6,7 @@ use super::feeds::{self, Feed};
 use crate::core::Engine;
 use crate::core::input::{Accepted, Input, Sample};
 use crate::core::name::Name;
-use crate::core::policy::{Check, Lens, Over, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Over, ServicePolicy};
 use crate::core::record::{Decision, Record};
 use crate::core::state::Target;
 use crate::core::time::{Span, Timestamp};
@@ -134,7 +134,7 @@ impl History {
             return;
         }
         let reads_it = |feed: &Feed| feed.source.clone().filter(|(metric, _)| *metric == sample.metric);
-        let Some((index, (_, lens))) =
+        let Some((index, (_, aggregation))) =
             self.feeds.iter().enumerate().find_map(|(index, feed)| Some((index, reads_it(feed)?)))
         else {
             *self.other_metrics.entry(sample.metric.clone()).or_default() += 1;
@@ -151,17 +151,18 @@ impl History {
         }
         // Sources stamp their own times, so the newest of them says when the whole was true.
         let newest = series.last_seen().unwrap_or(time);
-        if time + lens.stale_after < newest || (series.sources() == 1 && time < newest) {
+        if time + aggregation.stale_after < newest || (series.sources() == 1 && time < newest) {
             recorded.late += 1;
             return;
         }
         // The run applies the check's window again, to what the changed policy would have seen.
-        let (mut series, lens) = (series.clone(), Lens { window: Span::ZERO, over: Over::Last, ..lens });
-        series.refresh(lens, &state.tasks, Span::ZERO, newest);
-        let reading = series.reading(&lens);
+        let (mut series, aggregation) =
+            (series.clone(), Aggregation { window: Span::ZERO, over: Over::Last, ..aggregation });
+        series.refresh(aggregation, &state.tasks, Span::ZERO, newest);
+        let reading = series.reading(&aggregation);
         if !reading.is_blind() {
             let summed = self.feeds[index].sums_tasks && reading.is_from_tasks();
-            let value = if summed { reading.tasks.sum } else { reading.value(lens.combine, 0, 0.0) };
+            let value = if summed { reading.tasks.sum } else { reading.value(aggregation.combine, 0, 0.0) };
             // Samples that came before their tasks' own events were not yet known to be theirs.
             if summed && !recorded.summed {
                 recorded.samples.clear();

@@ -2,7 +2,7 @@
 
 use super::fleet::Fleet;
 use super::run::{Controller, Sample, World};
-use crate::core::input::{self, Accepted, Input, TaskNews, TaskState};
+use crate::core::input::{self, Accepted, Input, TaskEvent, TaskState};
 use crate::core::name::Text;
 use crate::core::policy::{Check, Mode, Policy, ServicePolicy};
 use crate::core::time::{Span, Timestamp};
@@ -68,7 +68,7 @@ impl<'a> Core<'a> {
         }
         let (desired, running) = (fleet.desired as usize, fleet.running as usize);
         let mut tell = |task: &Text, state| {
-            let news = TaskNews { task: task.clone(), state: Some(state), ..TaskNews::default() };
+            let news = TaskEvent { task: task.clone(), state: Some(state), ..TaskEvent::default() };
             self.driver.tell(&self.world.target, Input::Task(news.into()), now);
         };
         self.tasks.drain(desired.min(self.tasks.len())..).for_each(|task| tell(&task, TaskState::Stopped));
@@ -91,7 +91,7 @@ impl Controller for Core<'_> {
                 metric: metric.clone(),
                 source: Text::default(),
                 value: sample.value,
-                says_it_all: true,
+                is_lossless: true,
             };
             self.driver.tell(&self.world.target, Input::Metric(sample), now);
         }

@@ -94,7 +94,8 @@ impl Sampling {
 
 /// Often enough that no check goes blind between samples.
 fn usual_interval(load: &LoadTrace, feeds: &[Feed]) -> Span {
-    let lenses = feeds.iter().filter_map(|feed| feed.source.as_ref());
-    let longest = lenses.map(|(_, lens)| Span::from_micros(lens.stale_after.micros() / 2)).min();
+    let aggregations = feeds.iter().filter_map(|feed| feed.source.as_ref());
+    let longest =
+        aggregations.map(|(_, aggregation)| Span::from_micros(aggregation.stale_after.micros() / 2)).min();
     load.step.min(longest.unwrap_or(Span::minutes(1))).max(Span::seconds(1))
 }

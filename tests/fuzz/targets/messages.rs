@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
                 let stored = serde_json::to_string(&decision).expect("a decision serialises");
                 assert_eq!(serde_json::from_str(&stored).ok(), Some(decision), "{stored} does not read back");
             }
-            Record::Mark { .. } => {}
+            Record::Cluster { .. } => {}
         }
     }
 });

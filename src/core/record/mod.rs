@@ -1,13 +1,15 @@
-//! What the log holds. The serialised form of [`Decision`] and [`Mark`] is a stored format:
+//! What the log holds. The serialised form of [`Decision`] and [`ClusterEvent`] is a stored format:
 //! add fields with defaults, and never rename or remove one.
 
+mod code;
+
 use std::collections::BTreeMap;
-use std::fmt;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use self::code::Code;
 use super::input::{Accepted, Rejection};
 use super::name::{Name, Text};
 use super::pool::PoolReport;
@@ -25,9 +27,9 @@ pub enum Record {
         target: Name,
         decision: Decision,
     },
-    Mark {
+    Cluster {
         time: Timestamp,
-        mark: Mark,
+        event: ClusterEvent,
     },
 }
 
@@ -38,9 +40,9 @@ impl Record {
             Self::Input(accepted) => accepted.input.kind(),
             Self::Rejected(_) => "rejected",
             Self::Decision { decision, .. } => decision.kind(),
-            Self::Mark { mark: Mark::Decided, .. } => "batch",
-            Self::Mark { mark: Mark::Started, .. } => "started",
-            Self::Mark { mark: Mark::Gap { .. }, .. } => "gap",
+            Self::Cluster { event: ClusterEvent::Decided, .. } => "batch",
+            Self::Cluster { event: ClusterEvent::Started, .. } => "started",
+            Self::Cluster { event: ClusterEvent::Gap { .. }, .. } => "gap",
         }
     }
 
@@ -56,7 +58,7 @@ impl Record {
 /// Something that happened to the cluster as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum ClusterEvent {
     /// The clock was read and the core decided. The decisions follow this record.
     Decided,
     /// A writer took over, and will look at every target.
@@ -263,63 +265,6 @@ pub struct SampleReport {
     /// The time of the newest sample in it.
     pub time: Timestamp,
     pub sources: u32,
-}
-
-macro_rules! codes {
-    ($($(#[$doc:meta])* $code:ident = $text:literal,)*) => {
-        /// Why a command went out, or why none did.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum Code {
-            $($(#[$doc])* #[serde(rename = $text)] $code,)*
-        }
-
-        impl Code {
-            pub const ALL: &[Self] = &[$(Self::$code),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$code => $text,)*
-                }
-            }
-        }
-    };
-}
-
-codes! {
-    /// The checks asked for it.
-    Demand = "demand",
-    /// The count was outside the policy's bounds.
-    Bounds = "bounds",
-    /// An operator set the count or a bound.
-    Override = "override",
-    /// A pool's demand has no room.
-    Shortfall = "shortfall",
-    /// A pool has nodes that it does not need.
-    Spare = "spare",
-    Steady = "steady",
-    Debounce = "debounce",
-    Cooldown = "cooldown",
-    NoData = "no_data",
-    NoCount = "no_count",
-    NoInventory = "no_inventory",
-    Rollout = "rollout",
-    AtMax = "at_max",
-    AtMin = "at_min",
-    Paused = "paused",
-    Busy = "busy",
-    Budget = "budget",
-    Backoff = "backoff",
-    Unplaceable = "unplaceable",
-    Futile = "futile",
-    UpOnly = "up_only",
-    /// The command that it would send is already logged.
-    Shadow = "shadow",
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
 }
 
 /// Where a target stands at one time, and why. It is worked out on request, and not logged.
