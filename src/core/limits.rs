@@ -20,6 +20,10 @@ pub const INVENTORY_PARTS: u32 = 10_000;
 pub const COUNT: u32 = 1_000_000_000;
 /// Checks in a policy, rules in a `steps` check, and resources or labels on anything.
 pub const LIST: usize = 100;
+/// Values of one requirement, which may list nodes by name, and namespaces of one affinity term.
+pub const VALUES: usize = 1000;
+/// Bytes in a compiled regular expression, which bound the time that a match takes.
+pub const REGEXP_BYTES: usize = 64 << 10;
 
 /// Targets with a policy. Those without one have a cap of their own, so that a flood of new
 /// names cannot keep a policy out.

@@ -2,6 +2,7 @@
 //! deciding takes that state and a time. [`Engine`] drives both for every caller.
 
 mod agenda;
+pub mod constraints;
 mod engine;
 pub mod forecast;
 pub mod input;

@@ -257,12 +257,10 @@ impl Node {
         };
         let (labels, free) = (labels(&node["metadata"]["labels"]), amounts(&node["status"]["allocatable"]));
         let news = NodeEvent {
-            node: legal_text(text(&node["metadata"]["name"])),
-            group: None,
-            state,
             resources: (!free.is_empty()).then(|| free.into_iter().collect()),
             labels: Some(few_labels(&labels)),
             revision: revision(node),
+            ..NodeEvent::new(legal_text(text(&node["metadata"]["name"])), state)
         };
         Self { labels: labels.into(), news }
     }

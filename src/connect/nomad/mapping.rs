@@ -237,12 +237,10 @@ impl Node {
             .map(|(key, value)| (format!("meta.{key}"), text(value)));
         let labels = labels(meta.chain(NODE_LABELS.map(|(label, key)| (label.to_owned(), text(&node[key])))));
         let news = NodeEvent {
-            node: legal_text(text(&node["ID"])),
-            group: None,
-            state,
             resources: Some(resources(free("Cpu", "CpuShares"), free("Memory", "MemoryMB"))),
             labels: Some(few_labels(&labels)),
             revision: node["ModifyIndex"].as_u64(),
+            ..NodeEvent::new(legal_text(text(&node["ID"])), state)
         };
         Some(Self { labels, news })
     }

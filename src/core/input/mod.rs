@@ -22,7 +22,7 @@ pub use self::node::{NodeEvent, NodeState};
 pub use self::overrides::Override;
 pub use self::report::{PlatformReport, ReportStatus};
 pub use self::sample::Sample;
-pub use self::task::{TaskEvent, TaskState};
+pub use self::task::{DisruptionBudget, TaskEvent, TaskState};
 use super::limits;
 use super::name::{Name, Text};
 use super::number::Measure;

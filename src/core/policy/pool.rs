@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Mode, Pace, PaceSettings, Pacing, or_default, validate_bounds, validate_name};
+use crate::core::constraints::{Taint, within_limit};
 use crate::core::limits;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::number::{Amount, Count, Measure};
@@ -52,6 +53,9 @@ pub struct Group {
     pub reserved: Resources,
     #[serde(default)]
     pub labels: Labels,
+    /// In kubectl's spelling, such as `gpu=true:NoSchedule`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
     /// The price of one node, in any unit. Default: 1.
     pub cost: Option<Measure>,
     #[serde(default)]
@@ -121,6 +125,7 @@ impl Group {
             "labels",
             format_args!("more than the limit of {}", limits::LIST),
         )?;
+        within_limit(self.taints.len(), "taints")?;
         for (resource, reserved) in self.reserved.iter() {
             let has = self.resources.get(resource);
             Problem::unless(

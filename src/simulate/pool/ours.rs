@@ -54,9 +54,8 @@ impl Core {
             Happening::Runs { task, node } => (task, TaskState::Running, Some(numbered('n', node))),
             Happening::Ends { task } => (task, TaskState::Stopped, None),
             Happening::Node { node, state } => {
-                let (resources, labels, revision) = Default::default();
                 let group = Some(cluster.workload.groups[cluster.nodes[node].group].name.clone());
-                let news = NodeEvent { node: numbered('n', node), group, state, resources, labels, revision };
+                let news = NodeEvent { group, ..NodeEvent::new(numbered('n', node), state) };
                 return self.driver.tell(&self.pool, Input::Node(news.into()), now);
             }
         };
