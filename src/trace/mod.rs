@@ -1,6 +1,7 @@
 //! Recorded workloads, read as people really save them. Where a file could mean two things, the
 //! reader names the flag that settles it and never picks one.
 
+mod cloudwatch;
 mod load;
 mod numbers;
 mod prometheus;
@@ -28,7 +29,7 @@ const UNDATED_START_SECONDS: f64 = 1_799_020_800.0;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the trace")]
 pub struct Options {
-    /// The column, or Prometheus series, that holds the load: its name or a part of it
+    /// The column, or series, that holds the load: its name or a part of it
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
     /// Add up all columns or series (with --column, those that match)
@@ -84,7 +85,7 @@ pub enum Trace {
     Tasks(TaskTrace),
 }
 
-/// Reads a CSV of time and load, a Prometheus range-query reply, or a CSV of tasks.
+/// Reads a CSV of time and load, a reply of Prometheus or CloudWatch, or a CSV of tasks.
 pub fn read(path: &Path, options: &Options) -> Result<Trace, BadFile> {
     let text = files::read_text(path, TRACE_BYTES)?;
     parse(&text, options).map_err(|fault| BadFile::new(path, fault.line, fault.message))
@@ -105,7 +106,8 @@ fn parse(text: &str, options: &Options) -> Result<Trace, Fault> {
         return Err(Fault::new("is not text: save a workbook as CSV, and unpack an archive first"));
     }
     if text.trim_start().starts_with('{') {
-        return prometheus::read(text, options).map(Trace::Load);
+        let read = if cloudwatch::is_reply(text) { cloudwatch::read } else { prometheus::read };
+        return read(text, options).map(Trace::Load);
     }
     let table = Table::parse(text)?;
     if tasks::describes_tasks(&table) {

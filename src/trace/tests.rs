@@ -98,3 +98,29 @@ fn reads_tasks_in_order_of_arrival() {
     );
     assert_eq!(trace.tasks[1].arrival - trace.tasks[0].arrival, Span::seconds(20));
 }
+
+#[test]
+fn cloudwatch_replies_are_read_with_their_points_in_any_order() {
+    let statistics = r#"{"Label": "RequestCount", "Datapoints": [
+        {"Timestamp": "2027-01-04T10:01:00+01:00", "Sum": 2.0, "Maximum": 9, "Unit": "Count"},
+        {"Timestamp": "2027-01-04T09:02:00Z", "Sum": 3.0, "Maximum": 9, "Unit": "Count"},
+        {"Timestamp": 1799053200.0, "Sum": 1.0, "Maximum": 9, "Unit": "Count"}]}"#;
+    let pages = r#"{"MetricDataResults": [
+        {"Id": "m1", "Label": "Sum", "StatusCode": "PartialData", "Values": [3.0, 2.0],
+         "Timestamps": ["2027-01-04T09:02:00+00:00", "2027-01-04T09:01:00+00:00"]},
+        {"Id": "m2", "Label": "Errors", "StatusCode": "Complete", "Values": [7], "Timestamps": ["2027-01-04T09:00:00Z"]},
+        {"Id": "m1", "Label": "Sum", "StatusCode": "Complete", "Values": [1.0], "Timestamps": ["2027-01-04T09:00:00Z"]}],
+        "Messages": []}"#;
+    for (file, column) in [(statistics, "sum"), (pages, "m1"), (pages, "Sum")] {
+        assert!(parse(file, &Options::default()).unwrap_err().message.contains("--column"));
+        let options = Options { column: Some(column.into()), ..Options::default() };
+        assert_eq!(samples(file, &options), [(0, 1.0), (60, 2.0), (120, 3.0)], "{file}");
+    }
+    for (file, cause) in [
+        (r#"{"Label": "x", "Datapoints": []}"#.to_owned(), "found no points"),
+        (pages.replace("PartialData", "Forbidden"), "failed: Forbidden"),
+        (pages.replace("[7]", "[]"), "1 times and 0 values"),
+    ] {
+        assert!(parse(&file, &Options::default()).unwrap_err().message.contains(cause), "{cause}");
+    }
+}
