@@ -59,17 +59,21 @@ impl Scale {
         Self { kind: Kind::Linear, from: 0.0, to: (highest * 1.05 / step).ceil() * step, step }
     }
 
-    /// At most six powers of ten.
+    /// At most six powers of ten, and below them one step that stands for zero.
     pub fn logarithmic(values: impl Iterator<Item = f64> + Clone) -> Self {
         let exponents = values.filter(|&value| value > 0.0).map(f64::log10);
         let to = exponents.clone().reduce(f64::max).unwrap_or(0.0).ceil().clamp(-12.0, 300.0);
-        let from = exponents.fold(to - 1.0, f64::min).floor().max(to - 6.0);
+        let from = exponents.fold(to - 1.0, f64::min).floor().max(to - 6.0) - 1.0;
         Self { kind: Kind::Logarithmic, from, to, step: 1.0 }
     }
 
     /// From 0 at `from` to 1 at `to`.
     pub fn share(&self, value: f64) -> f64 {
-        let value = if self.kind == Kind::Logarithmic { value.log10().max(self.from) } else { value };
+        let value = match self.kind {
+            Kind::Logarithmic if value > 0.0 => value.log10().max(self.from + 1.0),
+            Kind::Logarithmic => self.from,
+            Kind::Clock | Kind::Elapsed | Kind::Linear => value,
+        };
         ((value - self.from) / (self.to - self.from)).clamp(0.0, 1.0)
     }
 
@@ -86,6 +90,7 @@ impl Scale {
             let label = match self.kind {
                 Kind::Clock if place % DAY == 0.0 => clock(place, "%b %-d"),
                 Kind::Clock => clock(place, if self.step < 60.0 { "%H:%M:%S" } else { "%H:%M" }),
+                Kind::Logarithmic if place == self.from => "0".into(),
                 Kind::Logarithmic => short(10_f64.powf(place)),
                 Kind::Elapsed | Kind::Linear => self.describe(place),
             };

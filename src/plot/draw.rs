@@ -23,8 +23,12 @@ fn percent(share: f64) -> String {
 impl Render for Plot {
     fn render(&self) -> Markup {
         let shown: Vec<_> = self.lines.iter().map(|line| (line, line.visible(&self.x))).collect();
-        let values =
-            shown.iter().flat_map(|(_, points)| points).map(|point| point.1).filter(|y| y.is_finite());
+        let values = shown
+            .iter()
+            .flat_map(|(_, points)| points)
+            .map(|point| point.1)
+            .chain(self.top)
+            .filter(|y| y.is_finite());
         let y = if self.logarithmic { Scale::logarithmic(values) } else { Scale::from_zero(values) };
         let marks = || self.marks.iter().filter(|mark| mark.overlaps(&self.x));
         html! {

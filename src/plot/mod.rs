@@ -159,6 +159,8 @@ pub struct Plot {
     x: Scale,
     x_label: Option<String>,
     logarithmic: bool,
+    /// The vertical axis reaches at least this far.
+    top: Option<f64>,
     lines: Vec<Line>,
     marks: Vec<Mark>,
 }
@@ -180,7 +182,7 @@ impl Plot {
     }
 
     fn new(title: String, x: Scale, x_label: Option<String>) -> Self {
-        Self { title, x, x_label, logarithmic: false, lines: Vec::new(), marks: Vec::new() }
+        Self { title, x, x_label, logarithmic: false, top: None, lines: Vec::new(), marks: Vec::new() }
     }
 
     /// Later lines are drawn over earlier ones.
@@ -194,7 +196,12 @@ impl Plot {
         self
     }
 
-    /// Values by powers of ten. Zero lies on the bottom edge.
+    /// Makes room for values up to `top`, so that several plots can have one scale.
+    pub fn up_to(self, top: f64) -> Self {
+        Self { top: Some(top), ..self }
+    }
+
+    /// Values by powers of ten. Zero has a line of its own, at the bottom.
     pub fn logarithmic(self) -> Self {
         Self { logarithmic: true, ..self }
     }
