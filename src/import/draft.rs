@@ -20,6 +20,8 @@ pub struct Imported {
     /// The file, and the place in it.
     pub origin: String,
     pub policy: Value,
+    /// The Kubernetes object, or Nomad's `scaling` block, that it was made from.
+    pub source: Value,
     /// Its part of the connectors' settings file.
     pub settings: Value,
     /// What was not carried over, or means something else now.
@@ -39,6 +41,7 @@ pub enum Platform {
 pub struct Draft {
     pub name: String,
     pub namespace: Option<String>,
+    pub source: Value,
     pub min: Option<u32>,
     pub max: Option<u32>,
     pub fallback: Option<u32>,
@@ -177,7 +180,14 @@ impl Draft {
             super::render::merge(&mut settings, json!({connector: {list: [entry]}}));
         }
         let notes = self.notes.into_iter().collect();
-        Ok(Imported { name: name.into(), origin, policy, settings: tidy(settings), notes })
+        Ok(Imported {
+            name: name.into(),
+            origin,
+            policy,
+            source: self.source,
+            settings: tidy(settings),
+            notes,
+        })
     }
 }
 

@@ -39,9 +39,24 @@ pub struct Report {
 type Found = (String, Result<Draft, String>);
 
 pub fn import(paths: &[PathBuf], options: &Options) -> Report {
+    let read = |path| files::read_text(path, YAML_BYTES).and_then(|text| find(path, text));
+    gather(paths.iter().map(PathBuf::as_path).map(|path| (path, read(path))), options)
+}
+
+/// [`import`], for objects that a platform's API gave. `origin` stands for the file's name.
+pub fn import_objects(origin: &str, objects: Vec<Value>, options: &Options) -> Report {
+    let mut found = Vec::new();
+    objects.into_iter().for_each(|object| search(object, &mut found));
+    gather([(Path::new(origin), Ok(found))].into_iter(), options)
+}
+
+fn gather<'a>(
+    files: impl Iterator<Item = (&'a Path, Result<Vec<Found>, BadFile>)>,
+    options: &Options,
+) -> Report {
     let (mut report, mut drafts) = (Report::default(), Vec::new());
-    for path in paths {
-        match files::read_text(path, YAML_BYTES).and_then(|text| find(path, text)) {
+    for (path, found) in files {
+        match found {
             Err(error) => report.refused.push(error),
             Ok(found) if found.is_empty() => {
                 let cause = "holds no HorizontalPodAutoscaler, ScaledObject or Nomad scaling policy";

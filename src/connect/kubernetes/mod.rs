@@ -1,6 +1,6 @@
 //! `connect kubernetes`: what it watches, and scaling a workload.
 
-mod api;
+pub(crate) mod api;
 mod drain;
 mod objects;
 mod settings;

@@ -1,6 +1,6 @@
 //! `connect nomad`: its settings, and scaling a task group.
 
-mod api;
+pub(crate) mod api;
 mod drain;
 mod mapping;
 mod usage;

@@ -26,9 +26,10 @@ pub fn read(mut object: Value) -> Option<Found> {
         "VerticalPodAutoscaler" => |_, _, _| Err("it sizes pods, and evenkeel only sets counts".into()),
         _ => return None,
     };
-    let metadata = object["metadata"].take();
+    let (source, metadata) = (object.clone(), object["metadata"].take());
     let draft = Fields::new("spec", object["spec"].take()).and_then(|mut spec| {
         let mut draft = Draft::default();
+        draft.source = source;
         draft.namespace = metadata["namespace"].as_str().map(String::from);
         read(&mut spec, &metadata["annotations"], &mut draft)?;
         spec.close(&mut draft);

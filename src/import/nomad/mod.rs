@@ -132,7 +132,11 @@ fn read(scaling: Value, around: Around) -> Found {
         (_, Some(job), Some(group)) => format!("job {job}, group {group}"),
         _ => "a Nomad scaling policy".into(),
     };
-    (place, Fields::new("", scaling).and_then(|scaling| draft(scaling, around)))
+    let mut drafted = Fields::new("", scaling.clone()).and_then(|scaling| draft(scaling, around));
+    if let Ok(draft) = &mut drafted {
+        draft.source = scaling;
+    }
+    (place, drafted)
 }
 
 fn draft(mut scaling: Fields, mut around: Around) -> Result<Draft, String> {
