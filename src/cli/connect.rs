@@ -13,7 +13,8 @@ use super::runtime::{Logging, block_on, shutdown_on_signal};
 use crate::bus;
 use crate::connect::health::Health;
 use crate::connect::hook::{Exec, Hooks, Pattern, Webhook};
-use crate::connect::link::{Link, RETRY};
+use crate::connect::link::Link;
+use crate::connect::retry::Backoff;
 use crate::connect::settings::Settings;
 use crate::connect::{kubernetes, nomad, poll, prometheus, queues};
 use crate::core::name::Name;
@@ -279,6 +280,7 @@ impl Connector {
 
 /// Waits for NATS for as long as it takes, unless its settings are at fault.
 async fn reach(settings: &bus::Settings, topic: &str, health: &Health) -> Result<bus::Bus> {
+    let mut backoff = Backoff::new();
     loop {
         let outcome = settings.connect().await;
         if outcome.as_ref().is_err_and(anyhow::Error::is::<BadInput>) {
@@ -286,7 +288,7 @@ async fn reach(settings: &bus::Settings, topic: &str, health: &Health) -> Result
         }
         match health.vital(topic, outcome) {
             Some(bus) => return Ok(bus),
-            None => tokio::time::sleep(RETRY).await,
+            None => backoff.wait().await,
         }
     }
 }

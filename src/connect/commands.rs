@@ -16,7 +16,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 
 use super::event::Event;
-use super::link::{Link, RETRY, Resync};
+use super::link::{Link, Resync};
+use super::retry::Backoff;
 use super::rules::{self, Verdict};
 use super::{now, one_line};
 use crate::core::input::{PlatformReport, ReportStatus};
@@ -28,6 +29,8 @@ use crate::core::record::{Command, Direction};
 const ATTEMPTS: usize = 8;
 /// Targets whose history is looked up at once, as all are at a start.
 const RECALLS: usize = 32;
+/// Every target reads its own count, so those retries come more slowly than others.
+const READ_BACKOFF_FACTOR: u32 = 3;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// The count that a platform is set to.
@@ -114,19 +117,19 @@ impl<P: Platform> Commands<P> {
         }
         let mailbox = mailboxes.entry(target.clone()).or_insert_with(|| {
             let (mailbox, mail) = watch::channel(None);
-            tokio::spawn(self.clone().tend(target.clone(), mail));
+            tokio::spawn(self.clone().serve_target(target.clone(), mail));
             mailbox
         });
         mailbox.send_modify(|mail| *mail = newer(mail.take(), command));
     }
 
     async fn listen(self: Arc<Self>) {
-        let mut resync = self.link.resync.clone();
+        let (mut resync, mut backoff) = (self.link.resync.clone(), Backoff::new());
         loop {
             tokio::select! {
-                outcome = self.read_commands() => {
+                outcome = self.read_commands(&mut backoff) => {
                     self.link.health.vital("commands", outcome);
-                    sleep(RETRY).await;
+                    backoff.wait().await;
                 }
                 _ = resync.changed() => {}
             }
@@ -134,7 +137,7 @@ impl<P: Platform> Commands<P> {
     }
 
     /// Reads each target's last command and all that follow, through a throwaway consumer.
-    async fn read_commands(self: &Arc<Self>) -> Result<()> {
+    async fn read_commands(self: &Arc<Self>, backoff: &mut Backoff) -> Result<()> {
         let prefix = self.link.bus.cluster.subject("command.");
         let config = pull::Config {
             deliver_policy: DeliverPolicy::LastPerSubject,
@@ -151,6 +154,7 @@ impl<P: Platform> Commands<P> {
         let mut messages =
             consumer.stream().max_messages_per_batch(1000).heartbeat(HEARTBEAT).messages().await?;
         self.link.health.vital("commands", Ok(()));
+        backoff.reset();
         for expected in 1.. {
             let message = messages.next().await.context("the stream ended")??;
             let sequence = message.info().map_err(|error| anyhow!(error))?.consumer_sequence;
@@ -166,16 +170,12 @@ impl<P: Platform> Commands<P> {
         Ok(())
     }
 
-    async fn tend(self: Arc<Self>, target: Name, mut mail: watch::Receiver<Mail>) {
-        let (mut handled, mut found) = loop {
-            match self.link.health.vital("looking up earlier commands", self.recall(&target).await) {
-                Some(recalled) => break recalled,
-                None => sleep(RETRY).await,
-            }
-        };
+    async fn serve_target(self: Arc<Self>, target: Name, mut mail: watch::Receiver<Mail>) {
+        let (mut handled, mut found) =
+            self.link.health.insist("looking up earlier commands", || self.recall(&target)).await;
         let (mut resync, topic) = (self.link.resync.clone(), format!("the count of {target}"));
         resync.mark_unchanged();
-        let (mut reported, mut is_routine) = (None, false);
+        let (mut reported, mut is_routine, mut backoff) = (None, false, Backoff::new());
         loop {
             let newest = newer(mail.borrow_and_update().clone(), found.take());
             let mut count = None;
@@ -187,8 +187,11 @@ impl<P: Platform> Commands<P> {
             let remembered = self.platform.remembered(&target).map(|setting| setting.count);
             if count.is_none() && (reported.is_none() || reported != remembered) {
                 match self.link.health.note(&topic, self.platform.read(&target).await) {
-                    Some(setting) => count = setting.map(|setting| setting.count),
-                    None => pause = Some(RETRY * 5),
+                    Some(setting) => {
+                        count = setting.map(|setting| setting.count);
+                        backoff.reset();
+                    }
+                    None => pause = Some(backoff.next_delay() * READ_BACKOFF_FACTOR),
                 }
             }
             if let Some(count) = count.filter(|count| reported != Some(*count)) {

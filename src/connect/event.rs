@@ -16,16 +16,32 @@ pub struct Event {
 
 impl Event {
     /// Every event says when it was true, so it may be sent late, twice or out of order.
-    pub fn new(kind: &str, target: &str, news: impl Serialize, time: Timestamp) -> Self {
-        let mut payload = json!(news);
+    pub fn new(kind: &str, target: &str, payload: impl Serialize, time: Timestamp) -> Self {
+        let mut payload = json!(payload);
         payload["time"] = json!(time);
         Self { subject: format!("{kind}.{target}"), payload: payload.to_string().into() }
     }
 
     pub fn sample(target: &Name, metric: &str, source: Option<&Text>, value: f64, time: Timestamp) -> Self {
-        let news = source
+        let payload = source
             .map_or_else(|| json!({"value": value}), |source| json!({"value": value, "source": source}));
-        Self::new("metric", &format!("{target}.{metric}"), news, time)
+        Self::new("metric", &format!("{target}.{metric}"), payload, time)
+    }
+
+    /// A task's own sample, with the most that it could be where the task has a limit.
+    pub(crate) fn task_sample(
+        target: &Name,
+        metric: &str,
+        task: &Text,
+        value: f64,
+        ceiling: Option<f64>,
+        time: Timestamp,
+    ) -> Self {
+        let mut payload = json!({"value": value, "source": task});
+        if let Some(ceiling) = ceiling {
+            payload["ceiling"] = json!(ceiling);
+        }
+        Self::new("metric", &format!("{target}.{metric}"), payload, time)
     }
 
     /// The subject and the payload, provided that evenkeel would accept them.

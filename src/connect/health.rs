@@ -8,6 +8,8 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use parking_lot::Mutex;
 
+use super::retry::Backoff;
+
 #[derive(Clone, Debug, Default)]
 pub struct Health(Arc<Mutex<BTreeMap<String, Trouble>>>);
 
@@ -26,6 +28,20 @@ impl Health {
     /// Records how something went that concerns one target or one query.
     pub fn note<T>(&self, what: &str, outcome: anyhow::Result<T>) -> Option<T> {
         self.record(what, outcome, false)
+    }
+
+    /// Tries something vital until it succeeds.
+    pub(crate) async fn insist<T, F>(&self, what: &str, mut attempt: impl FnMut() -> F) -> T
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
+        let mut backoff = Backoff::new();
+        loop {
+            match self.vital(what, attempt().await) {
+                Some(value) => return value,
+                None => backoff.wait().await,
+            }
+        }
     }
 
     /// Not ready until `what` has gone well once.

@@ -193,8 +193,8 @@ mod tests {
     }
 
     fn task(target: &str, task: &str, state: &str, revision: u64) -> (Name, TaskEvent) {
-        let news = json!({"task": task, "state": state, "revision": revision, "pool": "batch"});
-        (name(target), serde_json::from_value(news).unwrap())
+        let event = json!({"task": task, "state": state, "revision": revision, "pool": "batch"});
+        (name(target), serde_json::from_value(event).unwrap())
     }
 
     #[test]
@@ -205,7 +205,7 @@ mod tests {
             events
                 .iter()
                 .map(|event| event.accepted().1)
-                .map(|news| json!([news["task"], news["state"]]))
+                .map(|event| json!([event["task"], event["state"]]))
                 .collect::<Vec<_>>()
         };
         assert_eq!(
@@ -245,7 +245,7 @@ mod tests {
         let sizes: Vec<_> = events
             .iter()
             .map(Event::accepted)
-            .map(|(subject, news)| (subject, news["tasks"].as_array().unwrap().len()))
+            .map(|(subject, event)| (subject, event["tasks"].as_array().unwrap().len()))
             .collect();
         assert_eq!(sizes, [("inventory.new", 1), ("inventory.old", 0)]);
     }

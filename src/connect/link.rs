@@ -22,8 +22,10 @@ const BACKLOG_BYTES: usize = 16 << 20;
 const OVERHEAD_BYTES: usize = 256;
 /// Events published before their acknowledgements are awaited.
 const IN_FLIGHT: usize = 256;
-/// The pause before anything that failed is tried again.
-pub const RETRY: Duration = Duration::from_secs(1);
+/// How long NATS may take to acknowledge a batch.
+const ACK_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often the connection's state, and requests for a resync, are looked at.
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 /// Why all that is known should be published again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,9 +79,7 @@ impl Link {
             {
                 tracing::error!("{} was dropped: it is larger than NATS's max_payload", event.subject);
             }
-            while self.health.vital("publishing", self.send(&batch).await).is_none() {
-                sleep(RETRY).await;
-            }
+            self.health.insist("publishing", || self.send(&batch)).await;
             batch.clear();
         }
     }
@@ -89,7 +89,7 @@ impl Link {
         is_connected(&self.bus.client)?;
         let messages: Vec<_> =
             batch.iter().map(|(event, _)| (event.subject.clone(), event.payload.clone())).collect();
-        timeout(RETRY * 30, self.bus.publish_all(messages)).await?
+        timeout(ACK_TIMEOUT, self.bus.publish_all(messages)).await?
     }
 }
 
@@ -109,6 +109,6 @@ async fn announce_resyncs(bus: Bus, health: Health, announce: watch::Sender<Resy
             announce.send_replace(if follows_loss { Resync::AfterLoss } else { Resync::Routine });
             (connects, last) = (so_far, Instant::now());
         }
-        sleep(RETRY / 2).await;
+        sleep(CHECK_EVERY).await;
     }
 }

@@ -15,8 +15,9 @@ pub mod nomad;
 pub mod poll;
 pub mod pools;
 pub mod prometheus;
-pub mod quantity;
+pub(crate) mod quantity;
 pub mod queues;
+pub(crate) mod retry;
 pub mod rules;
 pub mod settings;
 

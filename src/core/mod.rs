@@ -13,6 +13,7 @@ pub mod pacing;
 pub mod policy;
 pub mod pool;
 pub mod problem;
+pub(crate) mod quantity;
 pub mod record;
 pub mod resources;
 pub mod scalar;

@@ -2,7 +2,11 @@
 
 pub(crate) mod api;
 mod drain;
+mod metrics;
+mod node;
 mod objects;
+pub(crate) mod pod;
+mod requests;
 mod settings;
 mod trust;
 mod usage;
@@ -16,14 +20,18 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use futures::future::join_all;
 use itertools::Itertools;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1 as core;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use self::api::{Api, Kind, is_status};
-use self::objects::{Id, Workload};
+use self::api::{Api, CONFLICT, Kind, is_status};
+use self::metrics::Metric;
+pub use self::node::node_of;
+use self::objects::{Id, Workload, replicas};
+pub use self::pod::task_of;
 use self::settings::Target;
 pub use self::settings::{Settings, TargetSettings};
-use self::usage::Metric;
 use self::watch::Feed;
 use self::world::{Adopt, World};
 use super::commands::{Order, Platform, Setting, Written};
@@ -105,13 +113,15 @@ impl Kubernetes {
             self.world
                 .lock()
                 .pod(&workload.namespace, name)
-                .is_some_and(|(pod, own)| own == target && pod.news.task == *task)
+                .is_some_and(|(pod, own)| own == target && pod.event.task == *task)
         };
         let names = tasks.iter().filter_map(|task| task.split('/').next().filter(|name| is_own(task, name)));
-        let paths: Vec<_> =
-            names.map(|name| format!("/api/v1/namespaces/{}/pods/{name}", workload.namespace)).collect();
+        let (names, pods): (Vec<_>, _) = (names.collect(), Kind::of::<core::Pod>());
         let patch = json!({"metadata": {"annotations": {DELETION_COST: cost}}});
-        let outcomes = join_all(paths.iter().map(|path| self.api.patch(path, patch.clone()))).await;
+        let outcomes = join_all(
+            names.iter().map(|name| self.api.patch(&pods, Some(&workload.namespace), name, patch.clone())),
+        )
+        .await;
         if let Some(error) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
             tracing::warn!(
                 "{target}: Kubernetes may remove other pods than those chosen: {}",
@@ -143,8 +153,8 @@ fn adopter(kinds: BTreeSet<Kind>, namespaces: Vec<String>, usual: Vec<Metric>) -
 
 /// The workloads, with the pods and HPAs of their namespaces. A pool needs every pod and node.
 fn feeds(workloads: BTreeSet<(Kind, Option<String>)>, has_pools: bool) -> BTreeSet<Feed> {
-    let [pods, nodes] = ["Pod", "Node"].map(|kind| Kind::new("v1", kind, None));
-    let autoscalers = Kind::new("autoscaling/v2", "HorizontalPodAutoscaler", None);
+    let [pods, nodes] = [Kind::of::<core::Pod>(), Kind::of::<core::Node>()];
+    let autoscalers = Kind::of::<HorizontalPodAutoscaler>();
     let mut wanted: BTreeSet<_> =
         [(pods.clone(), None), (nodes, None)].into_iter().filter(|_| has_pools).collect();
     for (kind, namespace) in workloads {
@@ -176,7 +186,8 @@ impl Platform for Kubernetes {
 
     async fn read(&self, name: &Name) -> Result<Option<Setting>> {
         let Some(target) = self.target(name) else { return self.pools.observe(name).await };
-        Ok(setting(&Workload::new(&self.api.get(&target.scale_path()).await?)))
+        let scale = self.api.scale(&target.kind, &target.workload.namespace, &target.workload.name).await?;
+        Ok(Some(Setting { count: replicas(&scale), version: scale.metadata.resource_version }))
     }
 
     async fn write(&self, order: Order<'_>) -> Result<Written> {
@@ -191,10 +202,12 @@ impl Platform for Kubernetes {
         // A StatefulSet always removes its highest ordinals.
         let chosen = if target.kind.name == "StatefulSet" { &[] } else { command.remove.as_slice() };
         self.steer(&command.target, &target.workload, chosen, Some(i32::MIN.to_string())).await;
-        let version = order.setting.and_then(|setting| setting.version.as_ref());
-        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": command.to}});
-        let Err(error) = self.api.patch(&target.scale_path(), patch).await else { return Ok(Written::Done) };
+        let version = order.setting.and_then(|setting| setting.version.as_deref());
+        let Id { namespace, name, .. } = &target.workload;
+        let Err(error) = self.api.set_scale(&target.kind, namespace, name, command.to, version).await else {
+            return Ok(Written::Done);
+        };
         self.steer(&command.target, &target.workload, chosen, None).await;
-        if is_status(&error, 409) { Ok(Written::Conflict) } else { Err(error) }
+        if is_status(&error, CONFLICT) { Ok(Written::Conflict) } else { Err(error) }
     }
 }

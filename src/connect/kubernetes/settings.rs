@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::api::Kind;
+use super::metrics::Metric;
 use super::objects::Id;
-use super::usage::Metric;
 use crate::connect::pools::PoolSettings;
 use crate::core::name::Name;
 use crate::core::time::Span;
@@ -60,21 +60,15 @@ pub enum AdapterApi {
 
 /// A workload that was opted in.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub(super) struct Target {
     pub workload: Id,
     pub kind: Kind,
     pub metrics: Vec<Metric>,
     pub adapters: Vec<Adapter>,
 }
 
-impl Target {
-    pub fn scale_path(&self) -> String {
-        self.kind.path(&self.workload.namespace, &self.workload.name) + "/scale"
-    }
-}
-
 impl TargetSettings {
-    pub fn resolve(self, target: &Name, namespace: &str, metrics: &[Metric]) -> Result<Target> {
+    pub(super) fn resolve(self, target: &Name, namespace: &str, metrics: &[Metric]) -> Result<Target> {
         let written = self.kind.as_deref().unwrap_or("Deployment");
         // As kubectl would take them.
         let known = ["Deployment", "StatefulSet", "ReplicaSet"]

@@ -1,5 +1,6 @@
 //! A client for an API server that presents the very certificate that the kubeconfig trusts.
 //! `openssl req -x509` marks such a one as an authority, which kubectl accepts and rustls does not.
+//! kube has no setting for this short of verifying nothing, so the verifier is our own.
 
 use std::sync::Arc;
 
@@ -17,8 +18,10 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tower::{BoxError, ServiceBuilder};
 
-pub fn client(config: Config) -> Result<Client> {
-    let Some((name, own)) = own_certificate(&config) else { return Ok(Client::try_from(config)?) };
+pub(super) fn client(config: Config) -> Result<Client> {
+    let Some((name, own)) = own_certificate(&config) else {
+        return Client::try_from(config).map_err(super::api::without_secrets);
+    };
     let (mut tls, mut roots) = (config.rustls_client_config()?, RootCertStore::empty());
     roots.add_parsable_certificates(config.root_cert.iter().flatten().map(|der| der.as_slice().into()));
     let usual =

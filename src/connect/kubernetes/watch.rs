@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
-use serde_json::Value;
+use kube::api::DynamicObject;
+use kube::runtime::watcher;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::Kubernetes;
-use super::api::{Kind, Seen, is_status};
-use super::objects::{Id, Object, Workload};
+use super::api::{Kind, NOT_FOUND, is_status};
+use super::objects::{Id, Object};
 use super::usage::Usage;
 use crate::connect::commands::Commands;
 use crate::connect::health::Health;
-use crate::connect::link::{Link, RETRY};
+use crate::connect::link::Link;
+use crate::connect::retry::Backoff;
 use crate::connect::{now, poll};
 
 /// Changes that may wait for the world. Beyond this the watches fall behind, and later list again.
@@ -26,7 +28,7 @@ const BETWEEN_REBUILDS: Duration = Duration::from_millis(500);
 
 /// One kind, in one namespace or all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Feed {
+pub(super) struct Feed {
     pub kind: Kind,
     pub namespace: Option<String>,
 }
@@ -36,7 +38,7 @@ enum Update {
     One(Id, Option<Object>),
 }
 
-pub async fn run(cluster: Arc<Kubernetes>, link: Link) {
+pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
     let (sender, mut updates) = mpsc::channel(WAITING);
     for feed in cluster.feeds.clone() {
         tokio::spawn(follow(cluster.clone(), feed, link.health.clone(), sender.clone()));
@@ -98,55 +100,57 @@ async fn follow(cluster: Arc<Kubernetes>, feed: Feed, health: Health, updates: m
         feed.namespace.as_deref().unwrap_or("every namespace")
     );
     let (mut stream, mut listed) = (cluster.api.watch(&feed.kind, feed.namespace.as_deref()), Vec::new());
-    while let Some(seen) = stream.next().await {
-        let read = async |object: &Value| read(&cluster, &feed.kind, object).await;
-        let update = match seen {
-            Ok(Seen::Listing) => {
+    let mut backoff = Backoff::new();
+    while let Some(event) = stream.next().await {
+        let read = async |object| read(&cluster, &feed.kind, object).await;
+        let update = match event {
+            Ok(watcher::Event::Init) => {
                 listed.clear();
                 continue;
             }
-            Ok(Seen::Listed(object)) => match read(&object).await {
+            Ok(watcher::Event::InitApply(object)) => match read(object).await {
                 Ok(object) => {
                     listed.push(object);
                     continue;
                 }
                 Err(error) => Err(error),
             },
-            Ok(Seen::ListEnded) => Ok(Update::All(feed.clone(), std::mem::take(&mut listed))),
-            Ok(Seen::Changed(object)) => {
-                read(&object).await.map(|(id, object)| Update::One(id, Some(object)))
+            Ok(watcher::Event::InitDone) => Ok(Update::All(feed.clone(), std::mem::take(&mut listed))),
+            Ok(watcher::Event::Apply(object)) => {
+                read(object).await.map(|(id, object)| Update::One(id, Some(object)))
             }
-            Ok(Seen::Deleted(object)) => Ok(Update::One(Id::of(&feed.kind.name, &object), None)),
+            Ok(watcher::Event::Delete(object)) => {
+                Ok(Update::One(Id::of(&feed.kind.name, &object.metadata), None))
+            }
             Err(error) => Err(error),
         };
         match health.vital(&topic, update) {
-            Some(update) => drop(updates.send(update).await),
+            Some(update) => {
+                backoff.reset();
+                drop(updates.send(update).await);
+            }
             // A watch that resumes is silent until something changes. A new list proves that it works.
             None => {
-                sleep(RETRY).await;
+                backoff.wait().await;
                 stream = cluster.api.watch(&feed.kind, feed.namespace.as_deref());
             }
         }
     }
 }
 
-async fn read(cluster: &Kubernetes, kind: &Kind, object: &Value) -> Result<(Id, Object)> {
-    let (id, mut slim) = (Id::of(&kind.name, object), Object::new(&kind.name, object));
-    if let Object::Workload(workload) = &mut slim
+async fn read(cluster: &Kubernetes, kind: &Kind, object: DynamicObject) -> Result<(Id, Object)> {
+    let id = Id::of(&kind.name, &object.metadata);
+    let mut object = Object::parse(kind, object).with_context(|| format!("cannot read {id}"))?;
+    // Only its scale subresource says where a custom kind keeps its count and its selector.
+    if let Object::Workload(workload) = &mut object
         && !kind.is_built_in()
+        && (workload.target.is_some() || cluster.listed.contains(&id))
     {
-        // Only its scale subresource says where such a kind keeps its count and its selector.
-        (workload.replicas, workload.selector) = (None, None);
-        if workload.target.is_some() || cluster.listed.contains(&id) {
-            match cluster.api.get(&(kind.path(&id.namespace, &id.name) + "/scale")).await {
-                Ok(scale) => {
-                    let Workload { replicas, version, selector, .. } = Workload::new(&scale);
-                    (workload.replicas, workload.version, workload.selector) = (replicas, version, selector);
-                }
-                Err(error) if is_status(&error, 404) => {}
-                Err(error) => return Err(error),
-            }
+        match cluster.api.scale(kind, &id.namespace, &id.name).await {
+            Ok(scale) => workload.set_scale(scale),
+            Err(error) if is_status(&error, NOT_FOUND) => {}
+            Err(error) => return Err(error),
         }
     }
-    Ok((id, slim))
+    Ok((id, object))
 }

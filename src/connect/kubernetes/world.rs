@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::objects::{Id, Node, Object, Pod, TARGET, Workload, selects};
+use super::node::Node;
+use super::objects::{Id, Object, TARGET, Workload, selects};
+use super::pod::Pod;
 use super::settings::Target;
 use crate::connect::event::Event;
 use crate::connect::ledger::Ledger;
@@ -13,16 +15,16 @@ use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
 /// Makes the target of a workload that opts itself in, from its annotations.
-pub type Adopt = Box<dyn Fn(&Id, &Workload) -> Result<Target, String> + Send>;
+pub(super) type Adopt = Box<dyn Fn(&Id, &Workload) -> Result<Target, String> + Send>;
 
 #[derive(Default)]
-pub struct World {
+pub(super) struct World {
     listed: BTreeMap<Name, Arc<Target>>,
     adopt: Option<Adopt>,
     pools: Arc<Pools>,
 
     pods: HashMap<Id, Box<Pod>>,
-    nodes: HashMap<Id, Node>,
+    nodes: HashMap<Id, Box<Node>>,
     workloads: BTreeMap<Id, Workload>,
     autoscalers: HashMap<Id, Id>,
     /// The other way round: a workload, and an HPA that scales it.
@@ -41,7 +43,7 @@ pub struct World {
 
 /// What one change leads to.
 #[derive(Debug, Default)]
-pub struct Effects {
+pub(super) struct Effects {
     pub events: Vec<Event>,
     /// A target whose count has changed.
     pub recount: Option<Name>,
@@ -92,11 +94,14 @@ impl World {
             }
             ("Node", _) => {
                 let placed = if let Some(Object::Node(node)) = &object { self.place(node) } else { None };
-                let group =
-                    placed.as_ref().and_then(|(pool, news)| Some(Name::of_group(pool, news.group.as_ref()?)));
+                let group = placed
+                    .as_ref()
+                    .and_then(|(pool, event)| Some(Name::of_group(pool, event.group.as_ref()?)));
                 self.is_stale |= group != self.ledger.group_of(&id.name);
                 let stayed = placed.filter(|_| !self.is_stale);
-                effects.events.extend(stayed.and_then(|(pool, news)| self.ledger.set_node(&pool, news, now)));
+                effects
+                    .events
+                    .extend(stayed.and_then(|(pool, event)| self.ledger.set_node(&pool, event, now)));
             }
             ("HorizontalPodAutoscaler", _) => {}
             _ => {
@@ -139,8 +144,8 @@ impl World {
         let fresh = Ledger::new(existing.map(|(name, _)| name.clone()), self.pools.names());
         let before = std::mem::replace(&mut self.ledger, fresh);
         for node in self.nodes.values() {
-            if let Some((pool, news)) = self.place(node) {
-                self.ledger.insert_node(&pool, news);
+            if let Some((pool, event)) = self.place(node) {
+                self.ledger.insert_node(&pool, event);
             }
         }
         for (id, pod) in &self.pods {
@@ -192,7 +197,7 @@ impl World {
 
     fn place(&self, node: &Node) -> Option<(Name, NodeEvent)> {
         let (pool, group) = self.pools.place(&node.labels)?;
-        Some((pool, NodeEvent { group: Some(group), ..node.news.clone() }))
+        Some((pool, NodeEvent { group: Some(group), ..node.event.clone() }))
     }
 
     fn target_of(&self, id: &Id, pod: &Pod) -> Option<&Name> {
@@ -203,16 +208,16 @@ impl World {
     }
 
     fn task(&self, id: &Id, pod: &Pod) -> Option<(Name, TaskEvent)> {
-        let pool = self.pools.of_task(&pod.news, &self.ledger);
+        let pool = self.pools.of_task(&pod.event, &self.ledger);
         if let Some(target) = self.target_of(id, pod) {
-            return Some((target.clone(), TaskEvent { pool, ..pod.news.clone() }));
+            return Some((target.clone(), TaskEvent { pool, ..pod.event.clone() }));
         }
         // Jobs come and go, so pods share a target by namespace unless `spread` needs their own.
-        let owner = pod.owner.as_ref().filter(|_| pod.news.spread.is_some());
+        let owner = pod.owner.as_ref().filter(|_| pod.event.spread.is_some());
         let name =
             owner.map_or_else(|| id.namespace.clone(), |owner| format!("{}/{}", id.namespace, owner.name));
-        let target = unmanaged(pool.as_ref().filter(|_| !pod.is_fixture)?, &name);
-        Some((target, TaskEvent { pool, version: None, ..pod.news.clone() }))
+        let target = unmanaged(pool.as_ref().filter(|_| !pod.is_daemon)?, &name);
+        Some((target, TaskEvent { pool, version: None, ..pod.event.clone() }))
     }
 }
 
@@ -237,8 +242,11 @@ mod tests {
 
     /// The subjects that a new object leads to.
     fn add(world: &mut World, kind: &str, object: Value) -> Vec<String> {
+        let object: kube::api::DynamicObject = serde_json::from_value(object).unwrap();
+        let id = Id::of(kind, &object.metadata);
+        let kind = Kind::new(if kind == "Deployment" { "apps/v1" } else { "v1" }, kind, None);
         let mut events =
-            world.change(Id::of(kind, &object), Some(Object::new(kind, &object)), Timestamp::EPOCH).events;
+            world.change(id, Some(Object::parse(&kind, object).unwrap()), Timestamp::EPOCH).events;
         if world.is_stale {
             let before = world.rebuild();
             events.extend(world.ledger.changes_since(&before, Timestamp::EPOCH));

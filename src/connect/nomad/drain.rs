@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Nomad;
 use super::mapping::machine;
-use crate::connect::link::RETRY;
 use crate::connect::pools::{Cordoned, Drains};
+use crate::connect::retry::Backoff;
 use crate::core::name::{Name, Text};
 use crate::core::time::Timestamp;
 
@@ -47,13 +47,14 @@ impl Drains for Nomad {
         // With no deadline, Nomad keeps to each group's `migrate` block and never forces.
         let drain = json!({"NodeID": node, "DrainSpec": {"Deadline": 0, "IgnoreSystemJobs": true}, "Meta": {"by": "evenkeel"}});
         self.api.post("*", &["node", node, "drain"], &drain).await?;
+        let mut backoff = Backoff::new();
         loop {
             let found: Value = self.api.get("*", &["node", node]).await?;
             if found["DrainStrategy"].is_null() {
                 ensure!(found["LastDrain"]["Status"] != "canceled", "someone cancelled the drain of {node}");
                 return Ok(());
             }
-            tokio::time::sleep(RETRY).await;
+            backoff.wait().await;
         }
     }
 

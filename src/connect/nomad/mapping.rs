@@ -186,14 +186,14 @@ impl JobState {
         };
         let placed = self.allocations.iter().map(move |allocation| {
             let job = self.earlier.get(&allocation.job_version).unwrap_or(&self.job);
-            let news = TaskEvent {
+            let event = TaskEvent {
                 task: allocation.id.clone(),
                 state: Some(allocation.state()),
                 revision: Some(allocation.modify_index),
                 node: Some(allocation.node.clone()),
                 ..common(job, &allocation.task_group)
             };
-            (allocation.task_group.as_str(), news)
+            (allocation.task_group.as_str(), event)
         });
         let waiting =
             self.unplaced.iter().flat_map(|(group, names)| names.iter().map(move |name| (group, name)));
@@ -213,7 +213,7 @@ const NODE_LABELS: [(&str, &str); 3] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub labels: Labels,
-    news: NodeEvent,
+    event: NodeEvent,
 }
 
 impl Node {
@@ -236,17 +236,17 @@ impl Node {
             .flatten()
             .map(|(key, value)| (format!("meta.{key}"), text(value)));
         let labels = labels(meta.chain(NODE_LABELS.map(|(label, key)| (label.to_owned(), text(&node[key])))));
-        let news = NodeEvent {
+        let event = NodeEvent {
             resources: Some(resources(free("Cpu", "CpuShares"), free("Memory", "MemoryMB"))),
             labels: Some(few_labels(&labels)),
             revision: node["ModifyIndex"].as_u64(),
             ..NodeEvent::new(legal_text(text(&node["ID"])), state)
         };
-        Some(Self { labels, news })
+        Some(Self { labels, event })
     }
 
-    pub fn news(&self, group: Name) -> NodeEvent {
-        NodeEvent { group: Some(group), ..self.news.clone() }
+    pub fn event(&self, group: Name) -> NodeEvent {
+        NodeEvent { group: Some(group), ..self.event.clone() }
     }
 }
 
@@ -362,8 +362,8 @@ mod tests {
             "NodeResources": {"Cpu": {"CpuShares": 4000}, "Memory": {"MemoryMB": 8192}},
             "ReservedResources": {"Cpu": {"CpuShares": 500}},
         });
-        let Node { labels, news } = Node::new(&node).unwrap();
-        assert_eq!((news.state, news.resources), (NodeState::Draining, Some(resources(3500.0, 8192.0))));
+        let Node { labels, event } = Node::new(&node).unwrap();
+        assert_eq!((event.state, event.resources), (NodeState::Draining, Some(resources(3500.0, 8192.0))));
         assert_eq!((labels["meta.disk"].as_str(), labels["node.class"].as_str()), ("ssd", "big"));
         node["Status"] = json!("down");
         assert_eq!(Node::new(&node), None);

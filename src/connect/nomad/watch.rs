@@ -18,7 +18,8 @@ use tokio_util::io::StreamReader;
 use super::Nomad;
 use super::mapping::{Allocation, Changed, Job, JobId, JobState, Node, changes};
 use crate::connect::commands::Commands;
-use crate::connect::link::{Link, RETRY};
+use crate::connect::link::Link;
+use crate::connect::retry::Backoff;
 use crate::connect::{legal_text, now};
 use crate::core::input::TaskState;
 
@@ -63,13 +64,14 @@ impl Watch {
 
     async fn listen(&self, namespace: &str) {
         let topic = format!("Nomad's events in namespace {namespace}");
+        let mut backoff = Backoff::new();
         loop {
-            self.link.health.vital(&topic, self.read_events(namespace, &topic).await);
-            sleep(RETRY).await;
+            self.link.health.vital(&topic, self.read_events(namespace, &topic, &mut backoff).await);
+            backoff.wait().await;
         }
     }
 
-    async fn read_events(&self, namespace: &str, topic: &str) -> Result<()> {
+    async fn read_events(&self, namespace: &str, topic: &str, backoff: &mut Backoff) -> Result<()> {
         let has_pools = !self.nomad.pools.is_empty();
         let topics = ["Job", "Allocation", "Deployment", "Evaluation", "Node"];
         let response = self.nomad.api.events(namespace, &topics[..if has_pools { 5 } else { 4 }]).await?;
@@ -84,13 +86,14 @@ impl Watch {
                 has_pools || matches!(changed, Changed::Job(id) if self.nomad.by_job.contains_key(id))
             };
             let batch: Value = serde_json::from_str(&line?)?;
+            backoff.reset();
             self.outdate(|outdated| outdated.some.extend(changes(&batch).filter(is_followed)));
         }
         bail!("the stream ended")
     }
 
     async fn keep_up(&self) {
-        let mut resync = self.link.resync.clone();
+        let (mut resync, mut backoff) = (self.link.resync.clone(), Backoff::new());
         loop {
             tokio::select! {
                 () = self.wake.notified() => {}
@@ -100,7 +103,9 @@ impl Watch {
             let outcome = if everything { self.read_everything().await } else { self.read_some(some).await };
             if self.link.health.vital("Nomad", outcome).is_none() {
                 self.outdate(|outdated| outdated.everything = true);
-                sleep(RETRY).await;
+                backoff.wait().await;
+            } else {
+                backoff.reset();
             }
             sleep(PAUSE).await;
         }

@@ -44,10 +44,11 @@ impl World {
 
     pub fn set_node(&mut self, id: String, node: Option<Node>, now: Timestamp) -> Vec<Event> {
         let place = node.as_ref().and_then(|node| self.pools.place(&node.labels));
-        let known = self.ledger.node(&id).and_then(|(pool, news)| Some((pool.clone(), news.group.clone()?)));
+        let known =
+            self.ledger.node(&id).and_then(|(pool, event)| Some((pool.clone(), event.group.clone()?)));
         let stays = place == known;
         let event = node.as_ref().zip(place).and_then(|(node, (pool, group))| {
-            stays.then(|| self.ledger.set_node(&pool, node.news(group), now))?
+            stays.then(|| self.ledger.set_node(&pool, node.event(group), now))?
         });
         match node {
             Some(node) => self.nodes.insert(id, node),
@@ -71,7 +72,7 @@ impl World {
         let before = std::mem::replace(&mut self.ledger, fresh);
         for node in self.nodes.values() {
             if let Some((pool, group)) = self.pools.place(&node.labels) {
-                self.ledger.insert_node(&pool, node.news(group));
+                self.ledger.insert_node(&pool, node.event(group));
             }
         }
         for (id, state) in &self.jobs {

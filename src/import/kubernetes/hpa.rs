@@ -60,7 +60,7 @@ fn target(source: &mut Fields) -> Result<(&'static str, String), String> {
 /// A metric that an adapter serves. The Kubernetes connector reads it where the HPA did.
 fn adapter_check(kind: &str, source: &mut Fields, draft: &mut Draft) -> Result<(), String> {
     let (measure, target) = target(source)?;
-    let amount = quantity(&json!(target)).filter(|_| measure != "averageUtilization");
+    let amount = quantity(&target).filter(|_| measure != "averageUtilization");
     let amount =
         amount.ok_or_else(|| format!("{}: `{target}` is not a quantity", source.path_of("target")))?;
     let mut identity = source.block("metric")?;

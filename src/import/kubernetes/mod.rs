@@ -62,7 +62,7 @@ fn resource_check(
     if !matches!(resource, "cpu" | "memory") {
         return Err(format!("`{resource}` is not a resource that pods report: expected cpu or memory"));
     }
-    let amount = amount_of(if is_percent { "" } else { resource }, &json!(target));
+    let amount = amount_of(if is_percent { "" } else { resource }, target);
     let amount = amount.ok_or_else(|| format!("the {resource} target `{target}` is not a quantity"))?;
     let suffix = if is_percent { "_utilization" } else { "" };
     let container = container.map(|name| format!(":{name}")).unwrap_or_default();
