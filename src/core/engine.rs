@@ -12,6 +12,7 @@ use super::input::Message;
 use super::input::{Accepted, Rejection};
 use super::name::Name;
 use super::pool::Plugins;
+use super::pool::budget::Claims;
 use super::record::{ClusterEvent, Decision, Explanation, Record};
 use super::service::{self, Context};
 use super::state::{Changes, Effects, LOOKAHEAD, State, TargetId};
@@ -36,6 +37,8 @@ pub struct Engine {
     pools: Queue,
     pooled: Queue,
     plugins: BTreeMap<Name, Plugins>,
+    /// A cache, so that a pool is shared out again only when a claim on it changes.
+    claims: Claims,
     /// Kept for their allocations.
     turns: Vec<TargetId>,
     decisions: Vec<Decision>,
@@ -156,12 +159,10 @@ impl Engine {
     pub fn explain(&self, name: &str, now: Timestamp) -> Option<Explanation> {
         let now = now.max(self.state.clock());
         let target = self.state.targets.named(name)?;
-        if target.policy.is_none() {
-            return self.explain_pool(target, now);
+        match target.service.policy {
+            Some(_) => service::explain(target, &Context::new(&self.state, target, now)),
+            None => self.explain_pool(target, now),
         }
-        let mut target = target.clone();
-        target.refresh(now);
-        service::explain(&target, &Context::new(&self.state, now))
     }
 
     fn append(&mut self, record: Record, log: &mut Vec<Record>) {
@@ -214,11 +215,10 @@ impl Engine {
 
     /// Runs `step` and applies its decisions until it has no more, and notes the deadline.
     fn take_turn(&mut self, id: TargetId, now: Timestamp, step: service::Step, log: &mut Vec<Record>) {
-        let Some(target) = self.state.targets.get_mut(id) else { return };
-        target.refresh(now);
+        self.state.warm_caches(id, now);
         for _ in 0..ROUNDS {
             let Some(target) = self.state.targets.get(id) else { return };
-            let context = Context { brief_holds: self.brief_holds, ..Context::new(&self.state, now) };
+            let context = Context { brief_holds: self.brief_holds, ..Context::new(&self.state, target, now) };
             let deadline = step(target, &context, &mut self.decisions);
             if !self.decisions.is_empty() {
                 self.commit(id, now, log);

@@ -18,6 +18,7 @@ pub mod record;
 pub mod resources;
 pub mod scalar;
 pub mod service;
+pub mod snapshot;
 pub mod state;
 pub mod time;
 

@@ -4,7 +4,7 @@
 use super::name::{Name, Text};
 use super::policy::{Mode, Pace, Pacing};
 use super::record::{Code, Command, Commanded, Cooldown, Decision, Direction, Inputs, Reason, Wanted};
-use super::state::{Order, Scaling};
+use super::state::{ActiveOverride, ScalingState};
 use super::time::{Span, Timestamp};
 
 /// The least cooldown after a command that `step` cut short. With none, all the steps would go
@@ -19,11 +19,13 @@ pub struct Move {
     pub stepped: bool,
     /// When the debounce window next lets it go further.
     pub changes_at: Timestamp,
+    /// It takes back an order whose nodes have not joined.
+    pub is_withdrawal: bool,
 }
 
 impl Move {
     fn straight_to(to: u32) -> Self {
-        Self { to, stepped: false, changes_at: Timestamp::NEVER }
+        Self { to, stepped: false, changes_at: Timestamp::NEVER, is_withdrawal: false }
     }
 }
 
@@ -46,17 +48,49 @@ impl Hold {
     }
 }
 
+/// What a service or a node group does at one time.
+#[derive(Clone, Copy, Debug)]
+pub enum Verdict {
+    Command(Move, Code),
+    Hold(Hold),
+}
+
+impl Verdict {
+    pub fn code(self) -> Code {
+        match self {
+            Self::Command(_, code) => code,
+            Self::Hold(hold) => hold.code,
+        }
+    }
+
+    /// The count of the command.
+    pub fn to(self) -> Option<u32> {
+        match self {
+            Self::Command(next, _) => Some(next.to),
+            Self::Hold(_) => None,
+        }
+    }
+
+    /// When the hold ends, if it ends by itself.
+    pub fn until(self) -> Option<Timestamp> {
+        match self {
+            Self::Command(..) => None,
+            Self::Hold(hold) => hold.until.finite(),
+        }
+    }
+}
+
 /// One target's pacing at one time.
 #[derive(Clone, Copy, Debug)]
 pub struct Gate<'a> {
-    pub scaling: &'a Scaling,
+    pub scaling: &'a ScalingState,
     pub pacing: Pacing,
     pub desired: u32,
     pub now: Timestamp,
 }
 
 /// Logs the end of the cooldowns that are over, and returns when the next one is.
-pub fn end_cooldowns(scaling: &Scaling, now: Timestamp, out: &mut Vec<Decision>) -> Timestamp {
+pub fn end_cooldowns(scaling: &ScalingState, now: Timestamp, out: &mut Vec<Decision>) -> Timestamp {
     let cooldowns = scaling.cooldowns().iter().copied();
     out.extend(cooldowns.clone().filter(|cooldown| cooldown.ends_at <= now).map(Decision::CooldownEnded));
     cooldowns.map(|cooldown| cooldown.ends_at).filter(|end| *end > now).min().unwrap_or(Timestamp::NEVER)
@@ -121,6 +155,7 @@ impl Gate<'_> {
             to: within_step.max(floor),
             stepped: within_step != to,
             changes_at,
+            is_withdrawal: false,
         })?;
 
         let cooldowns = self.scaling.cooldowns().iter().filter(|cooldown| cooldown.direction == direction);
@@ -139,11 +174,14 @@ impl Gate<'_> {
     pub fn rule(
         &self,
         bounds: Bounds,
-        order: Option<&Order>,
-        pause: Option<&Order>,
+        order: Option<&ActiveOverride>,
+        pause: Option<&ActiveOverride>,
         by_demand: impl FnOnce() -> Result<(Move, Code), Hold>,
     ) -> Result<(Move, Code), Hold> {
-        let lasts = |code: Code, order: &Order| Hold { code, until: order.until.unwrap_or(Timestamp::NEVER) };
+        let lasts = |code: Code, order: &ActiveOverride| Hold {
+            code,
+            until: order.until.unwrap_or(Timestamp::NEVER),
+        };
         if let Some((order, count)) = order.zip(order.and_then(|order| order.count)) {
             if count == self.desired {
                 return Err(lasts(Code::Override, order));
@@ -259,7 +297,7 @@ impl Gate<'_> {
 }
 
 /// Words for a `bounds` or `override` command, or for a count that an override holds.
-pub fn describe_forced(desired: u32, bounds: Bounds, order: Option<&Order>, code: Code) -> String {
+pub fn describe_forced(desired: u32, bounds: Bounds, order: Option<&ActiveOverride>, code: Code) -> String {
     let breach = match order.and_then(|order| order.count) {
         Some(count) => format!("the count is {count}"),
         None if desired < bounds.min => format!("{desired} is below the minimum of {}", bounds.min),
@@ -280,7 +318,7 @@ pub struct Bounds {
 
 impl Bounds {
     /// An override's bound replaces the policy's, and pushes the other aside where they cross.
-    pub fn overridden(self, order: Option<&Order>) -> Self {
+    pub fn overridden(self, order: Option<&ActiveOverride>) -> Self {
         let Some(order) = order else { return self };
         let min = order.count.or(order.min).unwrap_or(self.min.min(order.max.unwrap_or(u32::MAX)));
         Self { min, max: order.count.or(order.max).unwrap_or(self.max.max(min)) }

@@ -33,6 +33,14 @@ impl Resources {
         self.0.iter().map(|(name, amount)| (name, *amount))
     }
 
+    /// Sums can pass the limits on resources, and would then not be read back from the log.
+    pub(crate) fn within_limits<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Self {
+        amounts
+            .take(limits::LIST)
+            .map(|(name, amount)| (name.clone(), amount.min(Quantity::LARGEST)))
+            .collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

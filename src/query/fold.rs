@@ -128,8 +128,8 @@ impl View {
     /// large, so they are read only for a target that shows a sign of it.
     pub(super) async fn pools_behind(&mut self, name: &Name, engine: &Engine) -> Result<Vec<Name>> {
         let target = engine.state().targets.named(name);
-        let declared = target.and_then(|target| target.policy.as_ref()?.pool.clone());
-        let mut tasks = target.into_iter().flat_map(|target| target.tasks.iter()).peekable();
+        let declared = target.and_then(|target| target.service.policy.as_ref()?.pool.clone());
+        let mut tasks = target.into_iter().flat_map(|target| target.service.tasks.iter()).peekable();
         let is_unheard =
             tasks.peek().is_none() && self.target(name).await?.is_some_and(|row| row.running > 0);
         if is_unheard || tasks.any(|(_, task)| task.pool.is_some() && task.pool != declared) {

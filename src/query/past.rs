@@ -8,7 +8,7 @@ use super::{DecisionFilter, DecisionRow, Unknown, View};
 use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
 use crate::core::record::{Explanation, Reason};
-use crate::core::state::{Counts, Order, State, Target};
+use crate::core::state::{ActiveOverride, Counts, Target};
 use crate::core::time::{Span, Timestamp};
 use crate::store::Store;
 
@@ -19,7 +19,7 @@ pub struct Explained {
     /// The decision itself, where this is a logged one and not worked out again.
     pub logged: Option<DecisionRow>,
     pub tasks: Option<Counts>,
-    pub r#override: Option<Order>,
+    pub r#override: Option<ActiveOverride>,
     /// The last command before it. For a pool, the last to any of its groups.
     pub last_command: Option<DecisionRow>,
     /// A command in the second after it. Times are shown to the second, so that may be the one meant.
@@ -84,13 +84,13 @@ pub async fn explain(
         explanation,
         logged: None,
         next_command: view.decisions(&next).await?.pop().filter(|next| next.time > time),
-        paused: target.and_then(|target| whose_pause(engine.state(), target, time)),
+        paused: target.and_then(|target| engine.state().pause_on(target, time)?.owner.parse().ok()),
         unread_metrics: target
             .filter(|target| misses_a_metric(target))
             .map(unread_metrics)
             .unwrap_or_default(),
         is_unanswered,
-        tasks: target.filter(|target| target.reports_tasks()).map(|target| target.tasks.counts()),
+        tasks: target.filter(|target| target.reports_tasks()).map(|target| target.counts()),
         r#override: target.and_then(|target| target.overrides.active(time).cloned()),
         last_command: view.decisions(&filter).await?.pop(),
         warnings: if at.is_none() { view.health().await?.warnings() } else { Vec::new() },
@@ -142,40 +142,36 @@ async fn fold_service(store: &Store, view: &mut View, name: &Name, time: Timesta
     needed.targets.extend(view.pools_behind(name, &folded.engine).await?);
     if let Some(target) = folded.engine.state().targets.named(name) {
         // Only an older sample can say when a silent metric was last heard of.
-        let samples =
-            if misses_a_metric(target) { Samples::All } else { learned_from(target.policy.as_deref()) };
+        let samples = if misses_a_metric(target) {
+            Samples::All
+        } else {
+            learned_from(target.service.policy.as_deref())
+        };
         needed.samples = needed.samples.max(samples);
     }
     if needed == guess { Ok(folded) } else { fold(store, view, &needed, |_, _| {}).await }
 }
 
 fn learned_from(policy: Option<&ServicePolicy>) -> Samples {
-    let forecasts =
-        policy.iter().flat_map(|policy| &policy.checks).any(|check| matches!(check, Check::Forecast(_)));
+    let forecasts = policy.iter().flat_map(|policy| &policy.checks).any(Check::learns);
     if forecasts { Samples::All } else { Samples::seen_by(policy) }
 }
 
 fn misses_a_metric(target: &Target) -> bool {
     let mut misses = false;
-    for check in target.policy.iter().flat_map(|policy| &policy.checks) {
-        check.each_signal(|metric, _| misses |= target.series(metric).is_none());
+    for check in target.service.policy.iter().flat_map(|policy| &policy.checks) {
+        check.each_signal(|metric, _| misses |= target.service.series(metric).is_none());
     }
     misses
 }
 
 fn unread_metrics(target: &Target) -> Vec<Name> {
-    let mut heard: Vec<Name> = target.all_series().iter().map(|series| series.name().clone()).collect();
-    for check in target.policy.iter().flat_map(|policy| &policy.checks) {
+    let mut heard: Vec<Name> =
+        target.service.all_series().iter().map(|series| series.name().clone()).collect();
+    for check in target.service.policy.iter().flat_map(|policy| &policy.checks) {
         check.each_signal(|metric, _| heard.retain(|name| name != metric));
     }
     heard
-}
-
-fn whose_pause(state: &State, target: &Target, time: Timestamp) -> Option<Name> {
-    let pool = target.pool_policy().and_then(|policy| state.targets.named(&policy.pool));
-    let is_paused = |target: &&Target| target.overrides.active(time).is_some_and(|order| order.pause);
-    let own = [target].into_iter().chain(pool).find(is_paused).map(|paused| paused.name.clone());
-    own.or_else(|| state.cluster_override.active(time).and(Name::ALL.parse().ok()))
 }
 
 impl View {

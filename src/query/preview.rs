@@ -82,7 +82,7 @@ fn is_far(from: u32, to: u32) -> bool {
 
 fn compare(engine: &Engine, policy: &Policy) -> &'static str {
     let target = engine.state().targets.named(policy.name());
-    let service = target.and_then(|target| target.policy.clone()).map(Policy::Service);
+    let service = target.and_then(|target| target.service.policy.clone()).map(Policy::Service);
     match service.or_else(|| Some(Policy::Pool(target?.pool.as_ref()?.policy.clone()?))) {
         None => "new",
         Some(old) if old == *policy => "unchanged",

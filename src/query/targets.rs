@@ -12,7 +12,7 @@ use crate::core::name::Name;
 use crate::core::policy::Mode;
 use crate::core::problem::closest;
 use crate::core::record::Code;
-use crate::core::state::Order;
+use crate::core::state::ActiveOverride;
 use crate::core::time::Timestamp;
 
 /// An override stays in `settings` after it has expired.
@@ -96,7 +96,7 @@ pub struct TargetRow {
     pub starting: u32,
     pub running: u32,
     pub stopping: u32,
-    pub r#override: Option<Order>,
+    pub r#override: Option<ActiveOverride>,
     pub unanswered_since: Option<Timestamp>,
     pub action: Option<String>,
     pub reason: Option<Code>,
@@ -169,7 +169,7 @@ pub struct Health {
     pub writer: Option<String>,
     pub position: i64,
     pub horizon: i64,
-    pub pause: Option<Order>,
+    pub pause: Option<ActiveOverride>,
 }
 
 impl Health {
@@ -293,7 +293,7 @@ impl View {
     }
 
     /// The override or pause in force. `_all` has the cluster's.
-    pub async fn order(&mut self, name: &Name) -> Result<Option<Order>> {
+    pub async fn order(&mut self, name: &Name) -> Result<Option<ActiveOverride>> {
         let sql = format!(
             "SELECT override FROM evenkeel.settings WHERE cluster = $1 AND target = $2 AND {IN_FORCE}"
         );

@@ -10,7 +10,7 @@ use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::policy::Check;
 use crate::core::record::{Decision, Direction, Record};
-use crate::core::state::{Order, Target};
+use crate::core::state::{ActiveOverride, Target};
 use crate::core::time::{Span, Timestamp};
 use crate::store::{Entry, Store};
 
@@ -107,7 +107,7 @@ async fn follow(store: &Store, view: &mut View, name: &Name, scope: &Scope) -> R
 }
 
 fn running_tasks(target: &Target) -> Option<u32> {
-    Some(target.tasks.counts().running).filter(|running| *running > 0 || target.reports_tasks())
+    Some(target.counts().running).filter(|running| *running > 0 || target.reports_tasks())
 }
 
 fn keep_last<T>(marks: &mut Vec<T>) {
@@ -119,7 +119,7 @@ struct Follower<'a> {
     timeline: Timeline,
     next_reading: Timestamp,
     /// The override or pause that the last of `timeline.overrides` shows.
-    order: Option<Order>,
+    order: Option<ActiveOverride>,
 }
 
 impl Follower<'_> {
@@ -178,7 +178,7 @@ impl Follower<'_> {
             if let Some(last) = timeline.overrides.last_mut() {
                 last.to = last.to.min(since);
             }
-            let stretch = |order: &Order| Stretch {
+            let stretch = |order: &ActiveOverride| Stretch {
                 from: since,
                 to: order.until.unwrap_or(timeline.to),
                 text: super::describe(order),
@@ -198,7 +198,7 @@ impl Follower<'_> {
 
     fn read(&mut self, engine: &Engine, time: Timestamp) {
         let Some(target) = engine.state().targets.named(self.name) else { return };
-        let Some(policy) = &target.policy else { return };
+        let Some(policy) = &target.service.policy else { return };
         let Some(explanation) = engine.explain(self.name, time) else { return };
         let running = running_tasks(target).or(target.desired()).map_or(f64::NAN, f64::from);
         for (check, report) in policy.checks.iter().zip(&explanation.inputs.checks) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::core::state::Order;
+use crate::core::state::ActiveOverride;
 use crate::core::time::{Span, Timestamp};
 
 /// A length of time in its two largest units.
@@ -34,7 +34,7 @@ pub fn count(count: Option<u32>) -> String {
 }
 
 /// "min 20, set by ana until … (launch)".
-pub fn describe(order: &Order) -> String {
+pub fn describe(order: &ActiveOverride) -> String {
     let bounds = [("count", order.count), ("min", order.min), ("max", order.max)];
     let bounds = bounds.into_iter().filter_map(|(name, count)| Some(format!("{name} {}", count?))).join(", ");
     match (bounds.is_empty(), order.pause) {

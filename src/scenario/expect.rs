@@ -103,7 +103,7 @@ impl<'a> Witness<'a> {
 
     fn mismatches(&self, engine: &Engine, name: &Name, expected: &Expected, now: Timestamp) -> Vec<String> {
         let (commands, extremes) = (self.commands(name), self.extremes.get(name).copied().flatten());
-        let running = total(self.script, engine, name, |target| Some(target.tasks.counts().running));
+        let running = total(self.script, engine, name, |target| Some(target.counts().running));
         let removed: BTreeSet<&Text> = commands.iter().flat_map(|command| &command.remove).collect();
         let reason = expected.reason.and_then(|code| {
             let held = engine.explain(name, now).map(|explanation| explanation.reason.code);

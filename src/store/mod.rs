@@ -29,7 +29,7 @@ pub use self::lease::{Checkpoint, Head, LEASE, Lease};
 pub use self::reader::{Reader, Selection};
 pub use self::redecide::{Difference, Redecider};
 pub use self::rows::{Entry, Position, Rows};
-pub use self::snapshots::Snapshot;
+pub use self::snapshots::{LostSnapshot, Snapshot};
 use crate::BadInput;
 use crate::bus::Cluster;
 

@@ -31,7 +31,7 @@ pub struct AllocationRow {
 impl AllocationRow {
     /// `None` for a target that is known only by its samples.
     fn of(target: &Target) -> Option<Self> {
-        let (counts, desired) = (target.tasks.counts(), target.desired());
+        let (counts, desired) = (target.counts(), target.desired());
         let is_known = target.is_managed() || desired.is_some() || counts.live() + counts.stopping > 0;
         is_known.then(|| Self {
             target: target.name.clone(),
@@ -40,7 +40,7 @@ impl AllocationRow {
             starting: counts.starting,
             running: counts.running,
             stopping: counts.stopping,
-            busy: target.tasks.busy(),
+            busy: target.service.tasks.busy(),
             hold: target.scaling.hold(),
             unanswered_since: (target.scaling.sent().last())
                 .filter(|sent| sent.answered_at.is_none() && target.scaling.observed_at() <= Some(sent.time))
@@ -67,7 +67,7 @@ impl SettingsRow {
         let order = overrides.and_then(|overrides| overrides.active(Timestamp::EPOCH));
         let policy = target.and_then(|target| match &target.pool {
             Some(pool) if pool.policy.is_some() => pool.policy.clone().map(Policy::Pool),
-            _ => target.policy.clone().map(Policy::Service),
+            _ => target.service.policy.clone().map(Policy::Service),
         });
         (policy.is_some() || order.is_some()).then(|| Self {
             target: name.clone(),

@@ -1,5 +1,5 @@
 //! Snapshots: the state at a position. One that this version cannot read is passed over, and the
-//! log is folded instead.
+//! log is folded instead. Only the one at the horizon holds anything that the log does not.
 
 use std::io::{BufReader, BufWriter, Write};
 
@@ -7,10 +7,9 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::{Position, Reader, Selection, Store};
+use crate::core::snapshot::{self, FORMAT, READABLE};
 use crate::core::state::{Effects, State};
 
-/// Raise this whenever the fields of [`State`], or what they mean, change.
-const FORMAT: i32 = 1;
 const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Debug, Default)]
@@ -19,21 +18,32 @@ pub struct Snapshot {
     pub state: State,
 }
 
+/// The snapshot that stands in for dropped samples is missing or unreadable.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the snapshot at position {horizon} is missing, damaged or from a later version, and the samples before it \
+     were dropped: without it, what forecasts had learned from them is lost, as is the last value of any \
+     metric not sampled since; restore that row of evenkeel.snapshots from a backup, or run the later version"
+)]
+pub struct LostSnapshot {
+    pub horizon: Position,
+}
+
 impl Snapshot {
     /// This takes a while for a large state, so call it where it blocks nothing.
     pub fn encode(&self) -> anyhow::Result<Vec<u8>> {
         let mut compressor = zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?;
         compressor.include_checksum(true)?;
         let mut out = BufWriter::with_capacity(1 << 17, &mut compressor);
-        rmp_serde::encode::write_named(&mut out, &self.state)?;
+        snapshot::write(&self.state, &mut out)?;
         out.flush()?;
         drop(out);
         Ok(compressor.finish()?)
     }
 
-    fn decode(position: Position, bytes: &[u8]) -> anyhow::Result<Self> {
+    fn decode(position: Position, format: i32, bytes: &[u8]) -> anyhow::Result<Self> {
         let mut source = BufReader::with_capacity(1 << 17, zstd::Decoder::with_buffer(bytes)?);
-        let state = rmp_serde::from_read(&mut source)?;
+        let state = snapshot::read(format, &mut source)?;
         // The checksum is at the end.
         std::io::copy(&mut source, &mut std::io::sink())?;
         Ok(Self { position, state })
@@ -41,19 +51,40 @@ impl Snapshot {
 }
 
 impl Reader {
-    /// The newest readable snapshot no later than `position`, or the empty state.
-    pub async fn snapshot_by(&mut self, mut position: Position) -> anyhow::Result<Snapshot> {
-        let newest = "SELECT position, state FROM evenkeel.snapshots
-            WHERE cluster = $1 AND position <= $2 AND format = $3 ORDER BY position DESC LIMIT 1";
+    /// The newest readable snapshot no later than `position`, or the empty state. Scaling must go on
+    /// even without the snapshot at the horizon, so that loss is only logged here.
+    pub async fn snapshot_by(&mut self, position: Position) -> anyhow::Result<Snapshot> {
+        let (snapshot, horizon) = (self.newest_readable(0, position).await?, self.head.horizon);
+        let snapshot = snapshot.unwrap_or_default();
+        if (snapshot.position + 1..=position).contains(&horizon) {
+            tracing::error!("{}", LostSnapshot { horizon });
+        }
+        Ok(snapshot)
+    }
+
+    /// The state at the horizon. The error is a [`LostSnapshot`] where it cannot be read.
+    pub async fn horizon_snapshot(&mut self) -> anyhow::Result<Snapshot> {
+        match self.head.horizon {
+            0 => Ok(Snapshot::default()),
+            horizon => Ok(self.newest_readable(horizon, horizon).await?.ok_or(LostSnapshot { horizon })?),
+        }
+    }
+
+    async fn newest_readable(&mut self, from: Position, to: Position) -> anyhow::Result<Option<Snapshot>> {
+        let newest = "SELECT position, format, state FROM evenkeel.snapshots
+            WHERE cluster = $1 AND position >= $2 AND (position, format) < ($3, $4) AND format BETWEEN $5 AND $6
+            ORDER BY position DESC, format DESC LIMIT 1";
+        let (mut position, mut format) = (to, i32::MAX);
         loop {
-            let query = sqlx::query_as(newest).bind(self.store.cluster.as_str()).bind(position).bind(FORMAT);
-            let found: Option<(Position, Vec<u8>)> = query.fetch_optional(&mut self.connection).await?;
-            let Some((at, bytes)) = found else { return Ok(Snapshot::default()) };
-            match Snapshot::decode(at, &bytes) {
-                Ok(snapshot) => return Ok(snapshot),
-                Err(error) => tracing::warn!("passing over the snapshot at position {at}: {error}"),
+            let query = sqlx::query_as(newest).bind(self.store.cluster.as_str()).bind(from);
+            let query = query.bind(position).bind(format).bind(READABLE.start()).bind(READABLE.end());
+            let found: Option<(Position, i32, Vec<u8>)> = query.fetch_optional(&mut self.connection).await?;
+            let Some(found) = found else { return Ok(None) };
+            (position, format) = (found.0, found.1);
+            match Snapshot::decode(position, format, &found.2) {
+                Ok(snapshot) => return Ok(Some(snapshot)),
+                Err(error) => tracing::warn!("passing over the snapshot at position {position}: {error}"),
             }
-            position = at - 1;
         }
     }
 

@@ -46,7 +46,7 @@ fn record(policy: &Value, mut publish: impl FnMut(i64, &[u32]) -> Vec<(&'static 
             engine.decide(now, &mut log);
             log[before..].iter().filter_map(Record::command).for_each(|command| fleet.obey(command));
         }
-        running.push(engine.state().targets.named(&name).unwrap().tasks.counts().running);
+        running.push(engine.state().targets.named(&name).unwrap().counts().running);
     }
     log
 }

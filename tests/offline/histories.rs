@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel::core::Engine;
 use evenkeel::core::input::Message;
 use evenkeel::core::record::{ClusterEvent, Command, Record};
 use evenkeel::core::time::{Span, Timestamp};
+use evenkeel::core::{Engine, snapshot};
 use evenkeel::replay::{Exporter, Replay};
 use serde_json::{Value, json};
 
@@ -124,9 +124,9 @@ fn disturb(
             engine.mark(ClusterEvent::Started, now, log);
         }
         Disturbance::RestartFromSnapshot => {
-            *engine = Engine::from_state(
-                rmp_serde::from_slice(&rmp_serde::to_vec(engine.state()).unwrap()).unwrap(),
-            );
+            let mut bytes = Vec::new();
+            snapshot::write(engine.state(), &mut bytes).unwrap();
+            *engine = Engine::from_state(snapshot::read(snapshot::FORMAT, &bytes[..]).unwrap());
             engine.mark(ClusterEvent::Started, now, log);
         }
         Disturbance::ResendTimed => resent.for_each(|message| engine.ingest(message, log)),

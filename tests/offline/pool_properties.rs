@@ -127,10 +127,10 @@ proptest! {
         play(&moves, Disturbance::None, |engine, _, _| {
             let state = engine.state();
             for node in state.node_reports("p") {
-                let tasks = state.targets.iter().flat_map(|(_, target)| target.tasks.iter().map(move |(_, task)| (target, task)));
-                let here = tasks.filter(|(target, task)| task.is_live() && target.pool_of(task).is_some() && task.node.as_ref() == Some(&node.node));
+                let tasks = state.targets.iter().flat_map(|(_, target)| target.service.tasks.iter().map(move |(_, task)| (target, task)));
+                let here = tasks.filter(|(target, task)| task.is_live() && target.service.pool_of(task).is_some() && task.node.as_ref() == Some(&node.node));
                 let cpu: Vec<f64> = here.map(|(target, task)| {
-                    task.resources.as_ref().or_else(|| target.policy.as_ref()?.resources.as_ref()).map_or(0.0, |needs| needs.get("cpu"))
+                    task.resources.as_ref().or_else(|| target.service.policy.as_ref()?.resources.as_ref()).map_or(0.0, |needs| needs.get("cpu"))
                 }).collect();
                 assert_eq!((node.tasks as usize, node.used.get("cpu")), (cpu.len(), cpu.iter().sum()));
             }

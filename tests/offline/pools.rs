@@ -297,7 +297,7 @@ fn sums_beyond_the_limits_on_input_are_still_read_back() {
     for decision in pool.decisions() {
         assert_eq!(serde_json::from_value::<Decision>(json!(decision)).unwrap(), *decision);
     }
-    rmp_serde::from_slice::<State>(&rmp_serde::to_vec(pool.engine.state()).unwrap()).unwrap();
+    rmp_serde::from_slice::<State>(&rmp_serde::to_vec_named(pool.engine.state()).unwrap()).unwrap();
 }
 
 #[test]

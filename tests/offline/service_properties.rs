@@ -103,7 +103,7 @@ proptest! {
     fn counts_stay_within_bounds(moves in history()) {
         play(&moves, Disturbance::None, |engine, now, records| {
             let target = engine.state().targets.named("web").unwrap();
-            let policy = target.policy.as_ref().unwrap();
+            let policy = target.service.policy.as_ref().unwrap();
             let order = target.overrides.active(now);
             for command in records.iter().filter_map(Record::command) {
                 match order.map_or((None, None, None), |order| (order.count, order.min, order.max)) {
@@ -124,7 +124,7 @@ proptest! {
         let log = play(&moves, Disturbance::None, |engine, now, records| {
             let mut demands = records.iter().filter_map(Record::command).filter(|sent| sent.reason.code == Code::Demand);
             if demands.any(|command| command.direction == Direction::Down) {
-                scale_ins.push((now, engine.state().targets.named("web").unwrap().policy.clone().unwrap()));
+                scale_ins.push((now, engine.state().targets.named("web").unwrap().service.policy.clone().unwrap()));
             }
         });
         for (now, policy) in scale_ins {

@@ -18,9 +18,11 @@ impl Engine {
         if target.pool.is_some() {
             self.pools.push(id);
         }
-        let is_pooled = target.declared_pool().is_some();
+        let is_pooled = target.service.declared_pool().is_some();
         if is_pooled {
             self.pooled.push(id);
+        } else if !self.claims.is_empty() {
+            self.claims.remove(&target.name);
         }
         is_pooled
     }
@@ -74,16 +76,18 @@ impl Engine {
 
     /// Returns the service's pool, if the claim has changed.
     fn renew_claim(&mut self, id: TargetId, now: Timestamp) -> Option<TargetId> {
-        self.state.targets.get_mut(id)?.refresh(now);
+        self.state.warm_caches(id, now);
         let target = self.state.targets.get(id)?;
-        let claim = service::claim(target, &Context::new(&self.state, now));
-        let pool = self.state.targets.id(target.declared_pool().filter(|_| claim != target.claim)?);
-        self.state.targets.get_mut(id)?.claim = claim;
-        pool
+        let claim = service::claim(target, &Context::new(&self.state, target, now));
+        let before = match claim {
+            Some(claim) => self.claims.insert(target.name.clone(), claim),
+            None => self.claims.remove(&target.name),
+        };
+        self.state.targets.id(target.service.declared_pool().filter(|_| claim != before)?)
     }
 
     fn share(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
-        let changes = self.pool(id).map(|pool| budget::changes(&self.state, pool, now));
+        let changes = self.pool(id).map(|pool| budget::changes(&self.state, pool, &self.claims, now));
         for (service, count) in changes.unwrap_or_default() {
             let Some(service) = self.state.targets.id(&service) else { continue };
             self.decisions.push(Decision::Budget { count });

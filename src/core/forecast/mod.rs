@@ -4,7 +4,6 @@
 //! the odds of passing any level, before and once a new task could serve, and `margin` turns
 //! those into capacity. Nothing here depends on the time of asking.
 
-mod by_check;
 mod cadence;
 mod centre;
 mod cycle;
@@ -20,7 +19,6 @@ mod scene;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::by_check::Forecasts;
 use self::cadence::Cadence;
 use self::errors::WARY;
 use self::history::{GRAIN, History, REACH};

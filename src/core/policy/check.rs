@@ -241,6 +241,47 @@ impl Check {
         }
     }
 
+    /// Whether its work can wait, so that the service may have no task at all.
+    pub fn is_backlog(&self) -> bool {
+        match self {
+            Self::Queue(_) => true,
+            Self::Total(_)
+            | Self::Average(_)
+            | Self::Exact(_)
+            | Self::Steps(_)
+            | Self::Schedule(_)
+            | Self::Forecast(_) => false,
+        }
+    }
+
+    /// Whether it learns from all past samples. Such a check also times its own scale-in.
+    pub fn learns(&self) -> bool {
+        match self {
+            Self::Forecast(_) => true,
+            Self::Total(_)
+            | Self::Average(_)
+            | Self::Exact(_)
+            | Self::Queue(_)
+            | Self::Steps(_)
+            | Self::Schedule(_) => false,
+        }
+    }
+
+    /// How far back it may ask how many tasks were running.
+    pub fn running_history(&self) -> Span {
+        match self {
+            Self::Average(average) => {
+                average.lag() + average.aggregation().window + average.aggregation().stale_after
+            }
+            Self::Total(_)
+            | Self::Exact(_)
+            | Self::Queue(_)
+            | Self::Steps(_)
+            | Self::Schedule(_)
+            | Self::Forecast(_) => Span::ZERO,
+        }
+    }
+
     /// The check's main metric and how it is read. `None` for a schedule.
     pub fn signal(&self) -> Option<(&Name, Aggregation)> {
         match self {
@@ -258,8 +299,16 @@ impl Check {
     pub fn each_signal(&self, mut visit: impl FnMut(&Name, Aggregation)) {
         let Some((metric, aggregation)) = self.signal() else { return };
         visit(metric, aggregation);
-        if let Self::Queue(queue) = self {
-            queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, aggregation));
+        match self {
+            Self::Queue(queue) => {
+                queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, aggregation))
+            }
+            Self::Total(_)
+            | Self::Average(_)
+            | Self::Exact(_)
+            | Self::Steps(_)
+            | Self::Schedule(_)
+            | Self::Forecast(_) => {}
         }
     }
 

@@ -54,7 +54,7 @@ pub struct ServicePolicy {
 
 impl ServicePolicy {
     pub fn min(&self) -> u32 {
-        let has_queue = || self.checks.iter().any(|check| matches!(check, Check::Queue(_)));
+        let has_queue = || self.checks.iter().any(Check::is_backlog);
         self.min.map_or_else(|| u32::from(!has_queue()).min(self.max.0), |min| min.0)
     }
 
@@ -68,7 +68,7 @@ impl ServicePolicy {
 
     pub fn pacing(&self) -> Pacing {
         // A forecast weighs its own scale-in.
-        let down = if self.checks.iter().any(|check| matches!(check, Check::Forecast(_))) {
+        let down = if self.checks.iter().any(Check::learns) {
             Pace::default()
         } else {
             Pace { debounce: Span::minutes(2), cooldown: Span::minutes(1), step: None }

@@ -1,81 +1,21 @@
 //! Demand over time, and the demand that `anticipate` adds to the present.
 
-use std::collections::{BTreeMap, VecDeque};
-
-use serde::{Deserialize, Serialize};
-
 use super::clock::Clock;
 use super::demand::Need;
-use super::facts::{Pool, Shape, TaskKey};
 use super::layout::Layout;
 use super::space::{self, Amounts};
-use crate::core::forecast::{Forecaster, Goal};
-use crate::core::name::Text;
 use crate::core::number::tasks_for;
 use crate::core::policy::{Anticipate, PoolPolicy};
 use crate::core::record::DemandSample;
-use crate::core::time::{Span, Timestamp};
+use crate::core::state::pool::{History, Pool, Shape, TaskKey};
+use crate::core::time::Span;
 
-/// How far back scripts see. A trend sees as far as the longest startup, where that is more.
-const RECENT: Span = Span::minutes(30);
 /// The least time between two samples, which bounds both the log and the history.
 const SPACING: Span = Span::seconds(5);
-const SAMPLES: usize = 4096;
 /// A forecast moves only when it is fed, so demand that stands still is logged this often.
 const HEARTBEAT: Span = Span::minutes(5);
-/// How far a forecast looks at least: beyond what it takes to remove a node and get it back.
-const LEAD: Span = Span::minutes(15);
-/// The share of time for which demand may pass what a forecast keeps nodes for.
-const RISK: f64 = 0.2;
-/// Resources that are forecast, in order of name.
-const FORECASTS: usize = 8;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct History {
-    samples: VecDeque<(Timestamp, DemandSample)>,
-    forecasts: BTreeMap<Text, Forecaster>,
-}
-
-fn longest_stated_startup(policy: &PoolPolicy) -> Span {
-    policy.groups.iter().filter_map(|group| group.startup).max().unwrap_or_default()
-}
 
 impl History {
-    pub fn samples(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
-        self.samples.iter()
-    }
-
-    pub fn record(&mut self, sample: &DemandSample, time: Timestamp, policy: &PoolPolicy) {
-        self.samples.pop_back_if(|(last, _)| *last == time);
-        self.samples.push_back((time, sample.clone()));
-        let from = time - RECENT.max(longest_stated_startup(policy));
-        while self.samples.len() > SAMPLES || self.samples.get(1).is_some_and(|(next, _)| *next <= from) {
-            self.samples.pop_front();
-        }
-        if policy.anticipate != Anticipate::Forecast {
-            return self.forecasts.clear();
-        }
-        let goal = |name: &str| Goal {
-            startup: LEAD.max(longest_stated_startup(policy)),
-            risk: RISK,
-            per_task: policy
-                .groups
-                .iter()
-                .map(|group| group.resources.get(name))
-                .fold(f64::MIN_POSITIVE, f64::max),
-        };
-        for (name, _) in sample.resources.iter() {
-            if self.forecasts.len() < FORECASTS {
-                self.forecasts.entry(name.clone()).or_insert_with(|| Forecaster::new(goal(name)));
-            }
-        }
-        for (name, forecast) in &mut self.forecasts {
-            forecast.aim(goal(name));
-            forecast.hold_until(time);
-            forecast.observe(time, sample.resources.get(name));
-        }
-    }
-
     /// Whether `present` is to be logged now.
     pub fn wants(&self, present: &DemandSample, policy: &PoolPolicy, clock: &Clock) -> bool {
         let Some((time, last)) = self.samples.back() else { return true };

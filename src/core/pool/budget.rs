@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::clock::Clock;
 use super::demand::{self, Need};
-use super::facts::{Pool, TaskKey};
 use super::layout::{self, Layout};
 use super::nodes::{Nodes, Slot};
 use super::order::BuiltInOrder;
@@ -16,6 +15,7 @@ use super::space::{self, Amounts};
 use crate::core::name::Name;
 use crate::core::pacing::Bounds;
 use crate::core::policy::{Check, Mode, OrderChoice};
+use crate::core::state::pool::{Pool, TaskKey};
 use crate::core::state::{State, Target};
 use crate::core::time::Timestamp;
 
@@ -30,27 +30,30 @@ pub struct Claim {
     pub least: u32,
 }
 
+/// What each service last asked of its pool.
+pub type Claims = foldhash::HashMap<Name, Claim>;
+
 impl Claim {
     /// `wanted` and `bounds` are after any override. A service that `is_held` would obey no cut.
-    pub fn new(service: &Target, wanted: u32, bounds: Bounds, is_held: bool) -> Option<Self> {
-        let (policy, desired) = (service.policy.as_deref()?, service.desired()?);
+    pub fn new(target: &Target, wanted: u32, bounds: Bounds, is_held: bool) -> Option<Self> {
+        let (policy, desired) = (target.service.policy.as_deref()?, target.desired()?);
         if policy.mode == Mode::Shadow {
             return Some(Self { wanted: desired, least: desired });
         }
-        let has_queue = policy.checks.iter().any(|check| matches!(check, Check::Queue(_)));
+        let has_queue = policy.checks.iter().any(Check::is_backlog);
         let (wanted, kept) = match () {
             () if is_held || policy.mode == Mode::UpOnly => (bounds.clamp(wanted.max(desired)), desired),
             () if has_queue => (wanted, 0),
             // With no task events, all that was ordered may be running.
-            () if !service.reports_tasks() => (wanted, desired),
-            () => (wanted, service.tasks.counts().running.min(desired)),
+            () if !target.reports_tasks() => (wanted, desired),
+            () => (wanted, target.service.tasks.counts().running.min(desired)),
         };
         Some(Self { wanted, least: kept.max(bounds.min).max(1).min(wanted) })
     }
 }
 
 struct Share<'a> {
-    service: &'a Target,
+    target: &'a Target,
     claim: Claim,
     /// Wanted count × weight.
     stake: f64,
@@ -66,33 +69,34 @@ impl Share<'_> {
 }
 
 /// The budgets that differ from those that the services have. `None` is no limit.
-pub fn changes(state: &State, pool: &Pool, now: Timestamp) -> Vec<(Name, Option<u32>)> {
+pub fn changes(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Vec<(Name, Option<u32>)> {
     let services = || pool.services.iter().filter_map(|name| state.targets.named(name));
     let clock = Clock::new(pool, now);
     let layout = (!pool.services.is_empty()).then(|| Layout::of(state, pool, &clock)).flatten();
     let layout = layout.filter(|layout| layout.policy.mode != Mode::Shadow).map(Arc::new);
-    let cuts = layout.map(|layout| cuts(services(), pool, &layout, state)).unwrap_or_default();
+    let cuts = layout.map(|layout| cuts(services(), claims, pool, &layout, state)).unwrap_or_default();
     let budget = |name: &Name| cuts.binary_search_by_key(&name, |(cut, _)| cut).ok().map(|at| cuts[at].1);
-    let budgets = services().map(|service| (service, budget(&service.name)));
+    let budgets = services().map(|target| (target, budget(&target.name)));
     budgets
-        .filter(|(service, budget)| service.budget != *budget)
-        .map(|(service, budget)| (service.name.clone(), budget))
+        .filter(|(target, budget)| target.service.budget != *budget)
+        .map(|(target, budget)| (target.name.clone(), budget))
         .collect()
 }
 
 /// The services that get less than they want, in order of name.
 fn cuts<'a>(
     services: impl Iterator<Item = &'a Target>,
+    claims: &Claims,
     pool: &Pool,
     layout: &Arc<Layout>,
     state: &State,
 ) -> Vec<(&'a Name, u32)> {
-    let shares = services.filter_map(|service| {
-        let (claim, member) = (service.claim?, pool.members.get(&service.name).map(Arc::as_ref));
-        let task = Need::of(demand::template(service, member), 1, TaskKey::default(), layout);
-        let stake = f64::from(claim.wanted) * service.policy.as_ref()?.weight();
+    let shares = services.filter_map(|target| {
+        let (claim, member) = (*claims.get(&target.name)?, pool.members.get(&target.name).map(Arc::as_ref));
+        let task = Need::of(demand::template(target, member), 1, TaskKey::default(), layout);
+        let stake = f64::from(claim.wanted) * target.service.policy.as_ref()?.weight();
         // One that no group can hold takes no room from the others.
-        (task.holders != 0 && claim.wanted > 0).then_some(Share { service, claim, stake, task })
+        (task.holders != 0 && claim.wanted > 0).then_some(Share { target, claim, stake, task })
     });
     let shares: Vec<Share<'_>> = shares.collect();
     if can_grow_to_hold(&shares, pool, layout) {
@@ -100,13 +104,13 @@ fn cuts<'a>(
     }
     let counts = Room::new(&shares, pool, layout, state).divide();
     let cut = shares.iter().zip(counts).filter(|(share, count)| *count < share.claim.wanted);
-    cut.map(|(share, count)| (&share.service.name, count)).collect()
+    cut.map(|(share, count)| (&share.target.name, count)).collect()
 }
 
 /// The usual case, found without a look at any node: new nodes alone could hold all that has none.
 fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, layout: &Layout) -> bool {
     let missing = shares.iter().map(|share| {
-        let on_nodes = pool.members.get(&share.service.name).map_or(0, |member| member.on_nodes);
+        let on_nodes = pool.members.get(&share.target.name).map_or(0, |member| member.on_nodes);
         share.task.times(share.claim.wanted.saturating_sub(on_nodes))
     });
     let offers = &layout.offers;
@@ -141,7 +145,8 @@ impl<'a> Room<'a> {
             let is_plain = node.used == node.declared
                 && group.is_some_and(|group| capacity == layout.offers[group].capacity);
             let is_leaving = || {
-                layout::facts_of(state, &layout.policy.pool, &node.group)
+                state
+                    .group(&layout.policy.pool, &node.group)
                     .is_some_and(|facts| facts.is_leaving(&node.name))
             };
             if is_plain || is_leaving() {

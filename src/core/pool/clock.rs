@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use super::facts::Pool;
 use crate::core::pacing::Hold;
 use crate::core::record::Code;
+use crate::core::state::pool::Pool;
 use crate::core::time::{Span, Timestamp};
 
 /// How often a schedule is played forward again when nothing happens.

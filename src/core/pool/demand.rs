@@ -6,13 +6,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clock::Clock;
-use super::facts::{Durations, Member, Node, Pool, Shape, TaskKey};
-use super::layout::{self, GroupSet, Layout};
+use super::layout::{GroupSet, Layout};
 use super::report::{Class, ClassDemand, TaskReport};
 use super::space::{self, Amounts};
 use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::resources::Resources;
+use crate::core::state::pool::{Durations, Member, Node, Pool, Shape, TaskKey};
 use crate::core::state::{State, Target};
 
 /// Like tasks that need a node.
@@ -100,13 +100,13 @@ impl Demand {
             demand.add_waiting(shape, tasks, durations.as_ref(), layout, clock);
         }
         let mut declared = (0, BTreeMap::<Text, f64>::new());
-        for service in pool.services.iter().filter_map(|name| state.targets.named(name)) {
-            let member = pool.members.get(&service.name).map(Arc::as_ref);
+        for target in pool.services.iter().filter_map(|name| state.targets.named(name)) {
+            let member = pool.members.get(&target.name).map(Arc::as_ref);
             let tasks =
-                demand.add_service(service, member, unsettled.declared.get(&service.name), layout, clock);
+                demand.add_service(target, member, unsettled.declared.get(&target.name), layout, clock);
             declared.0 += u64::from(tasks);
             for (name, amount) in
-                service.policy.iter().flat_map(|policy| &policy.resources).flat_map(Resources::iter)
+                target.service.policy.iter().flat_map(|policy| &policy.resources).flat_map(Resources::iter)
             {
                 *declared.1.entry(name.clone()).or_default() += amount * f64::from(tasks);
             }
@@ -129,8 +129,7 @@ impl Demand {
 
     /// Takes the tasks of the nodes that are going out of what is settled.
     fn unsettle<'a>(&mut self, state: &State, pool: &'a Pool, layout: &Layout) -> Unsettled<'a> {
-        let groups =
-            pool.groups.iter().filter_map(|group| layout::facts_of(state, &layout.policy.pool, group));
+        let groups = pool.groups.iter().filter_map(|group| state.group(&layout.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
         let stuck = layout.offers.iter().flat_map(|offer| &offer.stuck);
         let going: BTreeSet<&Text> = pool.lost.iter().chain(leaving).chain(stuck).collect();
@@ -184,14 +183,14 @@ impl Demand {
     /// Adds what a service needs beyond its settled tasks, and returns all the tasks that it needs.
     fn add_service(
         &mut self,
-        service: &Target,
+        target: &Target,
         member: Option<&Member>,
         unsettled: Option<&(Displaced<'_>, u32)>,
         layout: &Layout,
         clock: &Clock,
     ) -> u32 {
         let (live, on_nodes) = member.map_or((0, 0), |member| (member.live, member.on_nodes));
-        let (template, needed) = (template(service, member), tasks_needed(service, member, clock));
+        let (template, needed) = (template(target, member), tasks_needed(target, member, clock));
         let displaced =
             || unsettled.iter().flat_map(|(displaced, _)| displaced).map(|(shape, lot)| (*shape, *lot));
         let placed = on_nodes - displaced().map(|(_, (count, _))| count).sum::<u32>();
@@ -208,12 +207,7 @@ impl Demand {
             self.need(shape.clone(), count.min(missing), example, layout);
             missing -= count.min(missing);
         }
-        self.need(
-            template,
-            missing,
-            &TaskKey { target: service.name.clone(), task: Text::default() },
-            layout,
-        );
+        self.need(template, missing, &TaskKey { target: target.name.clone(), task: Text::default() }, layout);
         needed
     }
 }
@@ -224,8 +218,8 @@ fn keeps_pinned_tasks(node: &Node) -> bool {
 }
 
 /// A task of a service that does not exist yet.
-pub(super) fn template(service: &Target, member: Option<&Member>) -> Shape {
-    let policy = service.policy.as_deref();
+pub(super) fn template(target: &Target, member: Option<&Member>) -> Shape {
+    let policy = target.service.policy.as_deref();
     Shape {
         class: Class::Declared,
         resources: policy.and_then(|policy| policy.resources.clone()).unwrap_or_default(),
@@ -233,15 +227,15 @@ pub(super) fn template(service: &Target, member: Option<&Member>) -> Shape {
             .and_then(|policy| policy.requires.clone())
             .filter(|labels| !labels.is_empty())
             .map(Arc::new),
-        spread: member.filter(|member| member.spread > 0).map(|_| service.name.clone()),
+        spread: member.filter(|member| member.spread > 0).map(|_| target.name.clone()),
         ..Shape::default()
     }
 }
 
 /// `desired`, once. Surge counts only where the rollout may be stuck for want of room.
-fn tasks_needed(service: &Target, member: Option<&Member>, clock: &Clock) -> u32 {
-    let (tasks, live) = (&service.tasks, member.map_or(0, |member| member.live));
-    let Some((desired, policy)) = service.desired().zip(service.policy.as_deref()) else { return live };
+fn tasks_needed(target: &Target, member: Option<&Member>, clock: &Clock) -> u32 {
+    let (tasks, live) = (&target.service.tasks, member.map_or(0, |member| member.live));
+    let Some((desired, policy)) = target.desired().zip(target.service.policy.as_deref()) else { return live };
     let in_other_pools = tasks.counts().live().saturating_sub(live);
     let desired = desired.saturating_sub(in_other_pools);
     let is_stuck = || {

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::demand::Need;
-use super::facts::Pool;
 use super::layout::{Layout, Offer};
 use super::lifetime;
 use super::nodes::{Fit, Nodes};
@@ -14,6 +13,7 @@ use super::packing::{self, Effort, Kind, Packing};
 use crate::core::name::Name;
 use crate::core::policy::Group;
 use crate::core::record::DemandSample;
+use crate::core::state::pool::Pool;
 use crate::core::time::Timestamp;
 
 /// The nodes to add, by the name of their group.

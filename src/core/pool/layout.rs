@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::clock::Clock;
-use super::facts::{GroupFacts, Node, Pool};
 use super::space::{self, Amounts, Space};
-use crate::core::input::{NodeState, TaskState};
+use crate::core::input::NodeState;
 use crate::core::limits;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::pacing::{Bounds, Hold};
 use crate::core::policy::{Group, Mode, PoolPolicy};
 use crate::core::record::{Code, Direction};
 use crate::core::resources::Resources;
+use crate::core::state::pool::{Node, NodeGroup, Pool};
 use crate::core::state::{Backoff, State, Target};
 use crate::core::time::{Span, Timestamp};
 
@@ -65,7 +65,7 @@ impl Offer {
         self.desired.map_or(0, |desired| self.bounds.min.saturating_sub(desired))
     }
 
-    fn new(group: &Group, target: &Target, policy: &PoolPolicy, space: &Space, clock: &Clock) -> Self {
+    fn new(group: &Group, target: &Target, pool: &Pool, mode: Mode, space: &Space, clock: &Clock) -> Self {
         let (gross, reserved) = (space.measure(group.resources.iter()), space.measure(group.reserved.iter()));
         // Were the policy believed, a task that only fits on paper would order one node after another.
         let lacks = group.resources.iter().filter_map(|(name, stated)| {
@@ -89,7 +89,7 @@ impl Offer {
         let mut offer = Self {
             name: group.name.clone(),
             cost: group.cost(),
-            startup: group.startup.or_else(|| target.tasks.learned_startup()).unwrap_or_default(),
+            startup: group.startup.or_else(|| target.group.as_ref()?.learned_startup()).unwrap_or_default(),
             room: 0,
             capacity,
             gross,
@@ -99,7 +99,7 @@ impl Offer {
             desired,
             bounds,
             ready: 0,
-            draining: target.tasks.counts().stopping,
+            draining: target.counts().stopping,
             counted: 0,
             unnamed: Vec::new(),
             overdue: 0,
@@ -109,7 +109,7 @@ impl Offer {
             is_frozen: desired.is_none() || is_paused,
         };
         if let Some(facts) = &target.group {
-            offer.count_nodes(target, facts, policy.mode, clock);
+            offer.count_nodes(pool, facts, mode, clock);
         }
         if let (Some(desired), None) = (desired, offer.blocked) {
             offer.unnamed.push((offer.below_min(), offer.startup));
@@ -119,14 +119,14 @@ impl Offer {
         offer
     }
 
-    fn count_nodes(&mut self, target: &Target, facts: &GroupFacts, mode: Mode, clock: &Clock) {
-        let counts = target.tasks.counts();
-        let leaving = |state: TaskState| {
-            let nodes = facts.leaving().filter_map(|(name, _)| target.tasks.get(name));
+    fn count_nodes(&mut self, pool: &Pool, facts: &NodeGroup, mode: Mode, clock: &Clock) {
+        let counts = facts.counts();
+        let leaving = |state: NodeState| {
+            let nodes = facts.leaving().filter_map(|(name, _)| pool.node_in(&facts.name, name));
             nodes.filter(|node| node.state == Some(state)).count() as u32
         };
-        self.ready = counts.running - leaving(TaskState::Running);
-        let starting = counts.starting - leaving(TaskState::Starting);
+        self.ready = counts.running - leaving(NodeState::Ready);
+        let starting = counts.starting - leaving(NodeState::Starting);
 
         let (mut failed_at, mut on_time_from) = (None, Timestamp::NEVER);
         for order in facts.awaited() {
@@ -141,12 +141,10 @@ impl Offer {
             }
         }
         if self.overdue > 0 {
-            let stuck = target.tasks.iter().filter(|(name, node)| {
-                node.state == Some(TaskState::Starting)
-                    && node.since < on_time_from
-                    && !facts.is_leaving(name)
-            });
-            self.stuck = stuck.take(self.overdue as usize).map(|(name, _)| name.clone()).collect();
+            let stuck = pool
+                .nodes_in(&facts.name, NodeState::Starting)
+                .filter(|node| node.since < on_time_from && !facts.is_leaving(&node.name));
+            self.stuck = stuck.take(self.overdue as usize).map(|node| node.name.clone()).collect();
         }
         // The oldest orders are the likeliest to be the nodes that are starting.
         let named = starting - self.stuck.len() as u32;
@@ -185,7 +183,7 @@ impl Layout {
             Space::of(listed().chain(others.map(|(name, total)| (name, total / pool.nodes.len() as f64))));
         let offers = policy.groups.iter().map(|group| {
             let target = state.targets.named(&Name::of_group(&policy.pool, &group.name))?;
-            Some(Offer::new(group, target, &policy, &space, clock))
+            Some(Offer::new(group, target, pool, policy.mode, &space, clock))
         });
         Some(Self { offers: offers.collect::<Option<_>>()?, policy, space })
     }
@@ -234,11 +232,6 @@ impl Layout {
     pub fn start_within(&self) -> Span {
         self.policy.start_within.unwrap_or_else(|| self.longest_startup() + Span::minutes(1))
     }
-}
-
-/// Each group's facts, by the name that its nodes give.
-pub fn facts_of<'a>(state: &'a State, pool: &Name, group: &Name) -> Option<&'a GroupFacts> {
-    state.targets.named(&Name::of_group(pool, group))?.group.as_deref()
 }
 
 /// Whether a node is, or will be, room for tasks, unless it is leaving.

@@ -9,11 +9,11 @@ use itertools::Itertools;
 
 use super::demand::Need;
 use super::evaluator::{self, Plugins, Purchase};
-use super::facts::{Durations, Pool};
 use super::layout::Layout;
 use super::nodes::Nodes;
 use super::packing::{self, Effort, Kind, Score};
 use super::space::{self, Amounts};
+use crate::core::state::pool::{Durations, Pool};
 use crate::core::time::{Span, Timestamp};
 
 /// Kinds of task that a node passes over, each time it has room, before it stops looking.

@@ -1,5 +1,4 @@
-//! The decider for node pools. `facts` is a pool's part of the fold; the rest reads the state and
-//! changes nothing.
+//! The decider for node pools. It reads the state, and changes nothing.
 //!
 //! A [`Plan`] takes the groups (`layout`) and the demand (`demand`, `anticipation`), fits that into
 //! the `nodes` in some `order`, asks an `evaluator` about the rest (`scale_out`), and surveys what
@@ -11,7 +10,6 @@ pub(super) mod budget;
 mod clock;
 mod demand;
 mod evaluator;
-mod facts;
 mod index;
 mod layout;
 mod lifetime;
@@ -19,7 +17,6 @@ mod nodes;
 mod order;
 mod packing;
 mod plan;
-mod report;
 mod rules;
 mod scale_in;
 mod scale_out;
@@ -31,11 +28,11 @@ mod words;
 pub use self::budget::Claim;
 pub use self::demand::Need;
 pub use self::evaluator::{Evaluator, NodeCounts, Plugins, Shortfall};
-pub(super) use self::facts::Moved;
-pub use self::facts::{Entry, GroupFacts, Node, Pool, Shape, TaskKey, Work};
 pub use self::layout::Offer;
 pub use self::nodes::Nodes;
 pub use self::order::{BuiltInOrder, Order};
 pub(super) use self::plan::{Depth, Plan};
-pub use self::report::*;
 pub(super) use self::rules::Outcome;
+use super::record::pool as report;
+pub use super::record::pool::*;
+pub use super::state::pool::{Entry, Node, NodeGroup, Pool, Shape, TaskKey, Work};

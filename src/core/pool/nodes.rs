@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use super::clock::Clock;
 use super::demand::Need;
-use super::facts::{Node, Pool};
 use super::layout::{self, Layout};
 use super::order::Order;
 use super::space::{self, Amounts};
@@ -15,6 +14,7 @@ use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::resources::Resources;
 use crate::core::state::State;
+use crate::core::state::pool::{Node, Pool};
 use crate::core::time::Span;
 
 /// Tasks of one call that an order is asked about one by one. The rest fill each node they match.
@@ -86,8 +86,7 @@ impl Nodes {
         clock: &Clock,
         needs: &[Need],
     ) -> Self {
-        let groups =
-            pool.groups.iter().filter_map(|group| layout::facts_of(state, &layout.policy.pool, group));
+        let groups = pool.groups.iter().filter_map(|group| state.group(&layout.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
         let going: foldhash::HashSet<&Text> =
             leaving.chain(layout.offers.iter().flat_map(|offer| &offer.stuck)).collect();

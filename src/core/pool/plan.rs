@@ -9,7 +9,6 @@ use super::anticipation::Anticipated;
 use super::clock::Clock;
 use super::demand::{Demand, Need};
 use super::evaluator::{Plugins, Purchase};
-use super::facts::Pool;
 use super::layout::{GroupSet, Layout};
 use super::nodes::Nodes;
 use super::report::{Cause, GroupReport, LISTED, PoolReport, TaskReport};
@@ -20,6 +19,7 @@ use crate::core::policy::EvaluatorChoice;
 use crate::core::record::{Decision, DemandSample, Survey};
 use crate::core::resources::Resources;
 use crate::core::state::State;
+use crate::core::state::pool::Pool;
 use crate::core::time::{Span, Timestamp};
 
 /// A survey of more steps than this is logged, and stands for a while.
@@ -212,7 +212,7 @@ impl Plan {
         let played =
             if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
         let is_long = 2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN;
-        plan.rests_until = (is_long && pool.changed_at > pool.rest.0).then(|| now + PLAN_REST);
+        plan.rests_until = (is_long && pool.changed_at > pool.rested_at).then(|| now + PLAN_REST);
         Some(plan)
     }
 

@@ -3,11 +3,13 @@
 use super::layout::Offer;
 use super::plan::Plan;
 use super::report::{PoolReport, Stay};
+use crate::core::input::NodeState;
 use crate::core::limits;
 use crate::core::name::{Name, Text};
-use crate::core::pacing::{Gate, Hold, Move};
-use crate::core::record::{Code, Decision, Direction, Explanation, Held, Inputs, Wanted};
-use crate::core::state::{CommandStatus, Order, State, Target};
+use crate::core::pacing::{Gate, Hold, Move, Verdict};
+use crate::core::record::{Code, Command, Decision, Direction, Explanation, Held, Inputs, Wanted};
+use crate::core::state::pool::Pool;
+use crate::core::state::{ActiveOverride, CommandStatus, State, Target};
 use crate::core::time::Timestamp;
 
 /// The codes that a pool takes from its groups, the most pressing first.
@@ -37,24 +39,17 @@ pub enum Outcome {
     Holds(Timestamp),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Verdict {
-    Command(Move, Code),
-    /// Takes back an order whose nodes have not joined.
-    Withdraw(Move),
-    Hold(Hold),
-}
-
 /// One group under a plan.
 pub(super) struct Case<'a> {
     pub plan: &'a Plan,
     pub group: usize,
     pub offer: &'a Offer,
     pub target: &'a Target,
+    pub pool: &'a Pool,
     pub gate: Gate<'a>,
-    pub order: Option<&'a Order>,
+    pub order: Option<&'a ActiveOverride>,
     /// The group's own pause, its pool's, or the cluster's.
-    pub pause: Option<&'a Order>,
+    pub pause: Option<&'a ActiveOverride>,
 }
 
 impl Plan {
@@ -63,9 +58,8 @@ impl Plan {
         self.layout.offers.iter().map(|offer| &offer.target)
     }
 
-    pub(super) fn pause<'a>(&self, state: &'a State) -> Option<&'a Order> {
-        let own = state.targets.named(&self.report.pool).and_then(|pool| pool.overrides.active(self.now));
-        own.filter(|order| order.pause).or_else(|| state.cluster_override.active(self.now))
+    pub(super) fn pause<'a>(&self, state: &'a State) -> Option<&'a ActiveOverride> {
+        Some(state.pause_on(state.targets.named(&self.report.pool)?, self.now)?.order)
     }
 
     pub(super) fn case<'a>(&'a self, state: &'a State, group: usize) -> Option<Case<'a>> {
@@ -74,8 +68,9 @@ impl Plan {
         let order = target.overrides.active(self.now);
         let (pacing, desired) = (self.layout.policy.pacing(), offer.desired.unwrap_or(0));
         let gate = Gate { scaling: &target.scaling, pacing, desired, now: self.now };
-        let pause = order.filter(|order| order.pause).or_else(|| self.pause(state));
-        Some(Case { plan: self, group, offer, target, gate, order, pause })
+        let pause = state.pause_on(target, self.now).map(|pause| pause.order);
+        let pool = state.pool(&self.report.pool)?;
+        Some(Case { plan: self, group, offer, target, pool, gate, order, pause })
     }
 
     pub(super) fn cases<'a>(&'a self, state: &'a State) -> impl Iterator<Item = Case<'a>> {
@@ -92,7 +87,7 @@ impl Plan {
         let Some(case) = self.case(state, group) else { return Outcome::Holds(Timestamp::NEVER) };
         let follows_at = case.follows_live_at();
         if follows_at <= self.now {
-            out.push(Decision::Followed { count: case.target.tasks.counts().live() });
+            out.push(Decision::Followed { count: case.target.counts().live() });
             return Outcome::Commanded;
         }
         if let Some(news) = self.observe(state, group) {
@@ -107,7 +102,7 @@ impl Plan {
                 }
                 Outcome::Holds(hold.until.min(follows_at))
             }
-            verdict @ (Verdict::Command(next, _) | Verdict::Withdraw(next)) => {
+            verdict @ Verdict::Command(next, _) => {
                 let Some(remove) = case.removal(verdict) else { return Outcome::NeedsSurvey };
                 let Explanation { reason, inputs, .. } = case.explain(state);
                 case.gate.command(&case.target.name, next, remove, reason, inputs, out);
@@ -190,16 +185,6 @@ impl Plan {
     }
 }
 
-impl Verdict {
-    pub fn code(self) -> Code {
-        match self {
-            Self::Command(_, code) => code,
-            Self::Withdraw(_) => Code::Spare,
-            Self::Hold(hold) => hold.code,
-        }
-    }
-}
-
 impl Case<'_> {
     pub fn wanted(&self) -> u32 {
         self.plan.wanted[self.group].unwrap_or(0)
@@ -207,7 +192,7 @@ impl Case<'_> {
 
     fn follows_live_at(&self) -> Timestamp {
         let timeout = self.plan.layout.policy.timeout(&self.offer.name);
-        self.target.follows_live_at(timeout)
+        self.target.scaling.follows_live_at(timeout)
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -224,7 +209,7 @@ impl Case<'_> {
         let withdrawal =
             (self.pause.is_none() && without_overdue < gate.desired).then(|| gate.force(without_overdue));
         if let Some(Ok(next)) = withdrawal {
-            return Ok(Verdict::Withdraw(next));
+            return Ok(Verdict::Command(Move { is_withdrawal: true, ..next }, Code::Spare));
         }
         let retry_at = withdrawal.and_then(Result::err).map_or(Timestamp::NEVER, |hold| hold.until);
         let by_demand = || {
@@ -258,7 +243,7 @@ impl Case<'_> {
     /// The nodes that a command names. `None` where that takes a survey, and the plan has none.
     pub fn removal(&self, verdict: Verdict) -> Option<Vec<Text>> {
         let chosen: Vec<&Text> = match verdict {
-            Verdict::Withdraw(next) => {
+            Verdict::Command(next, _) if next.is_withdrawal => {
                 let nameless = self.offer.overdue - self.offer.stuck.len() as u32;
                 self.offer
                     .stuck
@@ -284,12 +269,7 @@ impl Case<'_> {
             }
             _ => return Some(Vec::new()),
         };
-        let mut bytes = 0;
-        let names = self.unanswered_removals().chain(chosen).take_while(|name| {
-            bytes += name.len() + 4;
-            bytes <= limits::REMOVE_BYTES
-        });
-        Some(names.cloned().collect())
+        Some(Command::cap_remove(self.unanswered_removals().chain(chosen)))
     }
 
     /// A consumer may miss a command, so the next names its nodes again while there is no sign of it.
@@ -298,20 +278,19 @@ impl Case<'_> {
         let unanswered = leaving.filter(|(name, generation)| {
             let sent = self.target.scaling.sent().iter().find(|sent| Some(sent.generation) == *generation);
             sent.is_some_and(|sent| sent.status == CommandStatus::Sent)
-                && self.target.tasks.get(name).is_some_and(|node| node.is_live())
+                && self
+                    .pool
+                    .node_in(&self.offer.name, name)
+                    .is_some_and(|node| node.state != Some(NodeState::Draining))
         });
         unanswered.map(|(name, _)| name)
     }
 
     pub fn explain(&self, state: &State) -> Explanation {
         let verdict = self.verdict();
-        let (to, until) = match verdict {
-            Verdict::Command(next, _) | Verdict::Withdraw(next) => (Some(next.to), None),
-            Verdict::Hold(hold) => (None, hold.until.finite()),
-        };
         let inputs = Inputs {
             desired: self.offer.desired,
-            running: self.target.tasks.counts().running,
+            running: self.target.counts().running,
             wanted: self.plan.wanted[self.group],
             min: self.offer.bounds.min,
             max: self.offer.bounds.max,
@@ -322,8 +301,8 @@ impl Case<'_> {
             target: self.target.name.clone(),
             time: self.plan.now,
             reason: self.reason(verdict),
-            to,
-            until,
+            to: verdict.to(),
+            until: verdict.until(),
             inputs,
         }
     }

@@ -7,8 +7,7 @@ use itertools::Itertools;
 
 use super::demand::Need;
 use super::evaluator::{Plugins, Purchase};
-use super::facts::{Node, Pool, TaskKey};
-use super::layout::{self, GroupSet, Layout};
+use super::layout::{GroupSet, Layout};
 use super::nodes::{self, Nodes, Placed, Slot};
 use super::order::Order;
 use super::report::{Stay, StayReport};
@@ -18,6 +17,7 @@ use crate::core::input::NodeState;
 use crate::core::name::Text;
 use crate::core::number::DUST;
 use crate::core::state::State;
+use crate::core::state::pool::{Node, Pool, TaskKey};
 
 /// Tasks that one survey may try to move. Empty nodes cost none.
 const MOVES: usize = 8_000;
@@ -166,7 +166,7 @@ impl Surveyor<'_> {
     fn take_draining(&self, trial: &mut Trial<'_>, findings: &mut Findings) {
         let (fitted, layout) = (self.fitted, trial.layout);
         let is_counted = |node: &&Node| {
-            let facts = || layout::facts_of(self.state, &layout.policy.pool, &node.group);
+            let facts = || self.state.group(&layout.policy.pool, &node.group);
             node.state == Some(NodeState::Draining)
                 && facts().is_some_and(|facts| !facts.is_leaving(&node.name))
         };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::clock::Clock;
 use super::demand::Need;
 use super::evaluator::{Evaluator, NodeCounts, Plugins, Purchase, Shortfall};
-use super::facts::Pool;
 use super::layout::{Layout, Offer};
 use super::lifetime;
 use super::nodes::{Fit, Nodes};
@@ -14,6 +13,7 @@ use super::script::Script;
 use super::space::{self, Amounts};
 use crate::core::number::{DUST, tasks_for};
 use crate::core::policy::EvaluatorChoice;
+use crate::core::state::pool::Pool;
 
 const LONGEST_CAUSE: usize = 300;
 

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::demand::Need;
 use super::evaluator::{Evaluator, NodeCounts, Shortfall};
-use super::facts::{Shape, TaskKey};
 use super::report::Class;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::number::{Count, Measure};
 use crate::core::resources::Resources;
+use crate::core::state::pool::{Shape, TaskKey};
 use crate::core::time::Span;
 
 /// The budgets: a base, and more for each entry of `tasks` and `nodes`.

@@ -2,11 +2,11 @@
 
 use super::clock::Clock;
 use super::demand::Demand;
-use super::facts::{Node, Pool};
-use super::layout::{self, Layout};
+use super::layout::Layout;
 use super::report::{ClassDemand, NodeReport};
 use crate::core::resources::Resources;
 use crate::core::state::State;
+use crate::core::state::pool::{Node, Pool};
 
 impl State {
     /// `None` for a node that has gone, or has not been reported.
@@ -44,8 +44,7 @@ impl State {
             group: node.group.clone(),
             state: node.state?,
             since: node.since,
-            leaving: layout::facts_of(self, pool, &node.group)
-                .is_some_and(|facts| facts.is_leaving(&node.name)),
+            leaving: self.group(pool, &node.group).is_some_and(|facts| facts.is_leaving(&node.name)),
             fullness: shares.fold(0.0, f64::max),
             capacity,
             used,

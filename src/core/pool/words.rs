@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::plan::Plan;
 use super::report::{Stay, TaskReport};
-use super::rules::{Case, Verdict};
+use super::rules::Case;
 use crate::core::number::{Figure, counted};
-use crate::core::pacing::{self, Hold, Move};
+use crate::core::pacing::{self, Hold, Move, Verdict};
 use crate::core::record::{Code, Reason};
 use crate::core::state::State;
 
@@ -114,11 +114,13 @@ impl Plan {
 impl Case<'_> {
     pub fn reason(&self, verdict: Verdict) -> Reason {
         let text = match verdict {
+            Verdict::Command(next, _) if next.is_withdrawal => {
+                format!("{}, so the order is withdrawn", self.lateness())
+            }
             Verdict::Command(next, Code::Shortfall | Code::Spare) => self.basis() + self.limit(next).as_str(),
             Verdict::Command(_, code) => {
                 pacing::describe_forced(self.gate.desired, self.offer.bounds, self.order, code)
             }
-            Verdict::Withdraw(_) => format!("{}, so the order is withdrawn", self.lateness()),
             Verdict::Hold(hold) => self.hold(hold),
         };
         Reason { code: verdict.code(), text }

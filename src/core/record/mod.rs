@@ -2,6 +2,7 @@
 //! add fields with defaults, and never rename or remove one.
 
 mod code;
+pub mod pool;
 
 use std::collections::BTreeMap;
 
@@ -10,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::code::Code;
+use self::pool::PoolReport;
 use super::input::{Accepted, Rejection};
+use super::limits;
 use super::name::{Name, Text};
-use super::pool::PoolReport;
 use super::resources::Resources;
 use super::time::{Span, Timestamp};
 
@@ -163,6 +165,18 @@ pub struct Command {
 impl Command {
     /// How long a scale-in stays safe to carry out.
     pub const DOWN_EXPIRY: Span = Span::minutes(2);
+
+    /// As many of `names` as a command's `remove` has room for.
+    pub(crate) fn cap_remove<'a>(names: impl Iterator<Item = &'a Text>) -> Vec<Text> {
+        /// Two quotes, a comma and a space.
+        const PUNCTUATION: usize = 4;
+        let mut bytes = 0;
+        let fitting = names.take_while(|name| {
+            bytes += name.len() + PUNCTUATION;
+            bytes <= limits::REMOVE_BYTES
+        });
+        fitting.cloned().collect()
+    }
 
     /// Ids are derived and not drawn, so that deciding again gives the same ones.
     pub fn id_for(target: &Name, generation: u64) -> Uuid {

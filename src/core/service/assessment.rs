@@ -1,11 +1,11 @@
 //! From the checks' opinions to one wanted count.
 
 use super::Context;
-use super::checks::{Opinion, Probe};
+use super::checks::{CheckContext, Opinion};
 use crate::core::pacing::{Bounds, Gate};
-use crate::core::policy::{Check, ServicePolicy};
+use crate::core::policy::ServicePolicy;
 use crate::core::record::{CheckReport, Decision, Inputs, Wanted};
-use crate::core::state::{Order, Target};
+use crate::core::state::{ActiveOverride, Pause, Target};
 use crate::core::time::Timestamp;
 
 pub(super) struct Assessment<'a> {
@@ -14,9 +14,8 @@ pub(super) struct Assessment<'a> {
     /// Its `desired` is zero where the count is not known.
     pub gate: Gate<'a>,
     pub count_is_known: bool,
-    pub order: Option<&'a Order>,
-    /// The target's own pause, or the cluster's.
-    pub pause: Option<&'a Order>,
+    pub order: Option<&'a ActiveOverride>,
+    pub pause: Option<Pause<'a>>,
     pub bounds: Bounds,
     /// What the checks ask for, with `spare` and `fallback`.
     pub asked: u32,
@@ -40,7 +39,7 @@ impl<'a> Assessment<'a> {
         context: &Context<'a>,
         mut reports: Option<&mut Vec<CheckReport>>,
     ) -> Option<Self> {
-        let (policy, now) = (target.policy.as_deref()?, context.now);
+        let (policy, now) = (target.service.policy.as_deref()?, context.now);
         let (order, known) = (target.overrides.active(now), target.desired());
         let desired = known.unwrap_or(0);
         let bounds = Bounds { min: policy.min(), max: policy.max.0 }.overridden(order);
@@ -49,7 +48,7 @@ impl<'a> Assessment<'a> {
         let mut highest: Option<(u32, usize)> = None;
         for (index, check) in policy.checks.iter().enumerate() {
             let report = reports.as_mut().map(|reports| reports.push_mut(CheckReport::default()));
-            let opinion = Probe { target, policy, desired, now, report }.check(index, check);
+            let opinion = CheckContext { target, policy, desired, now, report }.check(index, check);
             if let Some(count) = opinion.count.filter(|count| highest.is_none_or(|(most, _)| *count > most)) {
                 highest = Some((count, index));
             }
@@ -57,7 +56,7 @@ impl<'a> Assessment<'a> {
         }
 
         let only_schedules =
-            || !policy.checks.is_empty() && policy.checks.iter().all(|c| matches!(c, Check::Schedule(_)));
+            || !policy.checks.is_empty() && policy.checks.iter().all(|check| check.signal().is_none());
         let by_checks =
             highest.map_or_else(|| if only_schedules() { bounds.min } else { desired }, |(count, _)| count);
         let fallback = policy.fallback.map(|floor| floor.0).filter(|floor| all.blind && *floor > by_checks);
@@ -68,11 +67,11 @@ impl<'a> Assessment<'a> {
             gate: Gate { scaling: &target.scaling, pacing: policy.pacing(), desired, now },
             count_is_known: known.is_some(),
             order,
-            pause: order.filter(|order| order.pause).or(context.pause),
+            pause: context.pause,
             bounds,
             asked,
             leader: highest.filter(|_| fallback.is_none()).map(|(_, index)| index),
-            wanted: bounds.clamp(asked.min(target.budget.unwrap_or(u32::MAX))),
+            wanted: bounds.clamp(asked.min(target.service.budget.unwrap_or(u32::MAX))),
             lacks_data: all.blind || all.partial,
             uses_fallback: fallback.is_some(),
             is_futile: all.futile,
@@ -88,7 +87,7 @@ impl<'a> Assessment<'a> {
     pub fn inputs(&self, checks: Vec<CheckReport>) -> Inputs {
         Inputs {
             desired: self.target.desired(),
-            running: self.target.tasks.counts().running,
+            running: self.target.counts().running,
             wanted: self.count_is_known.then_some(self.wanted),
             min: self.bounds.min,
             max: self.bounds.max,

@@ -1,15 +1,15 @@
 //! The `average` check. An average is a load only when multiplied by the tasks that it was
 //! measured over. Multiplying by today's count is how other autoscalers overshoot.
 
-use super::checks::{Opinion, Probe, note};
+use super::checks::{CheckContext, Opinion, note};
 use crate::core::number::{DUST, Figure, tasks_for};
 use crate::core::policy::{Average, Over};
 use crate::core::state::Reading;
 
-impl Probe<'_, '_> {
+impl CheckContext<'_, '_> {
     pub(super) fn average(&mut self, check: &Average) -> Opinion {
         let (mut opinion, aggregation, goal) = (Opinion::NONE, check.aggregation(), check.target.0);
-        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
+        let Some(reading) = &self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
 
         if reading.is_from_tasks() {
             // Any other source here is most likely a task whose own event has yet to come.
@@ -22,7 +22,8 @@ impl Probe<'_, '_> {
 
         let value = reading.value(aggregation.combine, 0, 0.0);
         self.show(&check.metric, &aggregation, reading, value);
-        let Some((fewest, most)) = self.target.running.range(reading.oldest - check.lag(), reading.newest)
+        let Some((fewest, most)) =
+            self.target.service.running.range(reading.oldest - check.lag(), reading.newest)
         else {
             note!(
                 self,
@@ -44,9 +45,9 @@ impl Probe<'_, '_> {
 
     /// A value that has not moved since the last scale-out has probably not been measured since.
     fn pinned_multiplier(&self, check: &Average, reading: &Reading, value: f64) -> Option<u32> {
-        let mut pins = self.target.pinned.iter();
+        let mut pins = self.target.service.pinned.iter();
         let pin = pins.find(|pin| pin.metric == check.metric && (pin.value - value).abs() <= value * DUST)?;
-        let series = self.target.series(&check.metric)?;
+        let series = self.target.service.series(&check.metric)?;
         let moved_and_came_back =
             series.sources() == 1 && check.aggregation().over == Over::Last && series.changed_at() > pin.time;
         let in_time = reading.newest < pin.time + check.lag() + self.policy.timeout();

@@ -35,7 +35,7 @@ impl Opinion {
 }
 
 /// One check's view of its target.
-pub(super) struct Probe<'a, 'r> {
+pub(super) struct CheckContext<'a, 'r> {
     pub target: &'a Target,
     pub policy: &'a ServicePolicy,
     pub desired: u32,
@@ -52,7 +52,7 @@ macro_rules! note {
 }
 pub(super) use note;
 
-impl<'a> Probe<'a, '_> {
+impl CheckContext<'_, '_> {
     pub fn check(mut self, index: usize, check: &Check) -> Opinion {
         let opinion = match check {
             Check::Total(total) => self.divide(&total.metric, total.aggregation(), Some(total.per_task.0)),
@@ -85,11 +85,12 @@ impl<'a> Probe<'a, '_> {
             return;
         }
         check.each_signal(|metric, aggregation| {
-            let mut sources = target.series(metric).into_iter().flat_map(Series::newest);
+            let mut sources = target.service.series(metric).into_iter().flat_map(Series::newest);
             let is_quiet = |time: Timestamp| {
                 (time + aggregation.stale_after..time + aggregation.forget_after).contains(&now)
             };
-            let found = sources.find(|(name, time, _)| is_quiet(*time) && target.tasks.get(name).is_none());
+            let found =
+                sources.find(|(name, time, _)| is_quiet(*time) && target.service.tasks.get(name).is_none());
             quiet = quiet
                 .or(found.map(|(name, time, _)| (name, (time + aggregation.forget_after).whole_seconds())));
         });
@@ -105,7 +106,7 @@ impl<'a> Probe<'a, '_> {
     }
 
     pub fn running(&self) -> u32 {
-        self.target.tasks.counts().running
+        self.target.counts().running
     }
 
     /// Reads a metric, and notes in `opinion` what it lacks and when it expires. `None` if blind.
@@ -114,13 +115,13 @@ impl<'a> Probe<'a, '_> {
         metric: &Name,
         aggregation: &Aggregation,
         opinion: &mut Opinion,
-    ) -> Option<&'a Reading> {
-        let reading = self.target.reading(metric, aggregation);
+    ) -> Option<Reading> {
+        let reading = self.target.service.reading(metric, aggregation, self.now);
         opinion.valid_until = opinion.valid_until.min(reading.valid_until);
         if reading.is_blind() {
             opinion.blind = true;
             let (seen, stale_after) =
-                (self.target.series(metric).and_then(Series::last_seen), aggregation.stale_after);
+                (self.target.service.series(metric).and_then(Series::last_seen), aggregation.stale_after);
             match seen.map(|seen| (seen.whole_seconds(), self.now >= seen + stale_after)) {
                 Some((seen, true)) => {
                     note!(self, "{metric} has had no sample for over {stale_after}, since {seen}")
@@ -171,7 +172,7 @@ impl<'a> Probe<'a, '_> {
     /// `total`, or `exact` where there is no `per_task`.
     fn divide(&mut self, metric: &Name, aggregation: Aggregation, per_task: Option<f64>) -> Opinion {
         let mut opinion = Opinion::NONE;
-        let Some(reading) = self.read(metric, &aggregation, &mut opinion) else { return opinion };
+        let Some(reading) = &self.read(metric, &aggregation, &mut opinion) else { return opinion };
         let (running, share) = (self.running(), per_task.unwrap_or(1.0));
         let value = reading.value(aggregation.combine, running, 0.0);
         self.show(metric, &aggregation, reading, value);
@@ -191,7 +192,7 @@ impl<'a> Probe<'a, '_> {
     }
 
     fn schedule(&mut self, index: usize, schedule: &Schedule) -> Opinion {
-        let phase = self.target.phase(index);
+        let phase = self.target.service.phase(index, schedule, self.now);
         let count = if phase.active {
             note!(self, "the schedule until {}", phase.until);
             Some(self.settle(schedule.count.0, schedule.count.0, format_args!("")))

@@ -1,19 +1,19 @@
 //! The `forecast` check. The fold has done the forecasting; this weighs it against `desired`.
 
-use super::checks::{Opinion, Probe, note};
+use super::checks::{CheckContext, Opinion, note};
 use crate::core::forecast::Outlook;
 use crate::core::number::{Figure, tasks_for};
 use crate::core::policy::Forecast;
 
-impl Probe<'_, '_> {
+impl CheckContext<'_, '_> {
     pub(super) fn forecast(&mut self, check: &Forecast) -> Opinion {
         let (mut opinion, aggregation, per_task) = (Opinion::NONE, check.aggregation(), check.per_task.0);
-        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
+        let Some(reading) = &self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
         let running = self.running();
         let load = reading.value(aggregation.combine, running, 0.0);
         self.show(&check.metric, &aggregation, reading, load);
 
-        let forecaster = self.target.forecasts.get(check);
+        let forecaster = self.target.service.forecasts.get(check);
         let mut outlook = forecaster.and_then(|forecaster| forecaster.outlook()).unwrap_or_default();
         // The load can rise with no sample, as when a task that had reported starts to count.
         if forecaster.and_then(|forecaster| forecaster.latest()).is_none_or(|latest| load > latest) {

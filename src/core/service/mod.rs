@@ -12,30 +12,28 @@ mod steps;
 mod words;
 
 use self::assessment::Assessment;
-use self::rules::Verdict;
-use super::pacing;
+use super::pacing::{self, Verdict};
 use super::pool::Claim;
 use super::record::{Decision, Direction, Explanation, Held, Reason};
-use super::state::{Order, State, Target};
+use super::state::{Pause, State, Target};
 use super::time::Timestamp;
 
 /// What a decision needs from outside its target.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     pub now: Timestamp,
-    /// The pause on the whole cluster.
-    pub pause: Option<&'a Order>,
+    pub pause: Option<Pause<'a>>,
     /// Nobody will read a hold's words or its checks' working.
     pub brief_holds: bool,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(state: &'a State, now: Timestamp) -> Self {
-        Self { now, pause: state.cluster_override.active(now), brief_holds: false }
+    pub fn new(state: &'a State, target: &'a Target, now: Timestamp) -> Self {
+        Self { now, pause: state.pause_on(target, now), brief_holds: false }
     }
 }
 
-/// Adds its decisions for a refreshed target, and returns the next deadline; or `None`, to be
+/// Adds its decisions for a target, and returns the next deadline; or `None`, to be
 /// called again once those decisions are applied.
 pub type Step = fn(&Target, &Context<'_>, &mut Vec<Decision>) -> Option<Timestamp>;
 
@@ -51,9 +49,9 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
     let next_cooldown = pacing::end_cooldowns(&target.scaling, now, out);
     let Some(assessment) = Assessment::of(target, context, None) else { return Some(next_cooldown) };
 
-    let follows_at = target.follows_live_at(assessment.policy.timeout());
+    let follows_at = target.scaling.follows_live_at(assessment.policy.timeout());
     if follows_at <= now {
-        out.push(Decision::Followed { count: target.tasks.counts().live() });
+        out.push(Decision::Followed { count: target.counts().live() });
         return None;
     }
     if let Some(news) = assessment.news() {
@@ -65,7 +63,7 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
             let Explanation { reason, inputs, .. } = explain(target, context)?;
             let gate = assessment.gate;
             let remove = match Direction::between(gate.desired, next.to) {
-                Some(Direction::Down) => removal::choose(&target.tasks, gate.desired, next.to),
+                Some(Direction::Down) => removal::choose(&target.service.tasks, gate.desired, next.to),
                 _ => Vec::new(),
             };
             gate.command(&target.name, next, remove, reason, inputs, out);
@@ -79,13 +77,13 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
                 };
                 out.push(Decision::Held(Held { reason, until: hold.until.finite(), inputs }.into()));
             }
-            let pause_ends = context.pause.and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER);
+            let pause_ends = context.pause.and_then(|pause| pause.order.until).unwrap_or(Timestamp::NEVER);
             Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))
         }
     }
 }
 
-/// What a refreshed service asks of its pool's budget.
+/// What a service asks of its pool's budget.
 pub fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
     let Assessment { bounds, asked, pause, lacks_data, .. } = Assessment::of(target, context, None)?;
     let kept = bounds.clamp(target.desired()?);
@@ -102,17 +100,13 @@ pub fn explain(target: &Target, context: &Context<'_>) -> Option<Explanation> {
     let mut checks = Vec::new();
     let assessment = Assessment::of(target, context, Some(&mut checks))?;
     let verdict = assessment.verdict();
-    let (to, until) = match verdict {
-        Verdict::Command(next, _) => (Some(next.to), None),
-        Verdict::Hold(hold) => (None, hold.until.finite()),
-    };
     let reason = assessment.reason(verdict, &checks);
     Some(Explanation {
         target: target.name.clone(),
         time: context.now,
         reason,
-        to,
-        until,
+        to: verdict.to(),
+        until: verdict.until(),
         inputs: assessment.inputs(checks),
     })
 }

@@ -1,6 +1,6 @@
 //! The `queue` check: enough workers for the backlog, unless those there are sit idle.
 
-use super::checks::{Opinion, Probe, note};
+use super::checks::{CheckContext, Opinion, note};
 use crate::core::name::Name;
 use crate::core::number::{Figure, tasks_for};
 use crate::core::policy::{Aggregation, Queue};
@@ -19,7 +19,7 @@ struct Need {
     silent: u32,
 }
 
-impl Probe<'_, '_> {
+impl CheckContext<'_, '_> {
     pub(super) fn queue(&mut self, check: &Queue) -> Opinion {
         let (mut opinion, mut need, aggregation) = (Opinion::NONE, Need::default(), check.aggregation());
         let (item_time, drain_within) =
@@ -66,7 +66,7 @@ impl Probe<'_, '_> {
         need: &mut Need,
         opinion: &mut Opinion,
     ) -> bool {
-        let Some(reading) = self.read(metric, aggregation, opinion) else { return false };
+        let Some(reading) = &self.read(metric, aggregation, opinion) else { return false };
         let value = reading.value(aggregation.combine, self.running(), 0.0);
         self.show(metric, aggregation, reading, value);
         // Any backlog needs a worker, even one so small that dividing it gives zero.
@@ -79,7 +79,7 @@ impl Probe<'_, '_> {
 
     /// When half of the running workers will have been idle for [`FUTILE_AFTER`].
     fn futile_from(&self) -> Timestamp {
-        let (tasks, half) = (&self.target.tasks, self.running().div_ceil(2));
+        let (tasks, half) = (&self.target.service.tasks, self.running().div_ceil(2));
         if half == 0 || tasks.idle() < half {
             return Timestamp::NEVER;
         }

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::core::limits;
 use crate::core::name::Text;
+use crate::core::record::Command;
 use crate::core::state::Tasks;
 
 /// Pending first, then starting, then idle, and busy ones last; the newest of each kind first.
@@ -16,12 +16,6 @@ pub(super) fn choose(tasks: &Tasks, from: u32, to: u32) -> Vec<Text> {
         // Longer names first puts web-10 before web-9.
         (task.is_busy(), task.state, task.busy.is_none(), Reverse((task.appeared, name.len(), name)))
     });
-    let mut bytes = 0;
-    itertools::Itertools::k_smallest(ranked, count as usize)
-        .map(|(.., Reverse((.., name)))| name.clone())
-        .take_while(|name| {
-            bytes += name.len() + 4;
-            bytes <= limits::REMOVE_BYTES
-        })
-        .collect()
+    let chosen = itertools::Itertools::k_smallest(ranked, count as usize);
+    Command::cap_remove(chosen.map(|(.., Reverse((.., name)))| name))
 }

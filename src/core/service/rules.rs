@@ -1,14 +1,8 @@
 //! From a wanted count to a command or a hold, in the order of precedence.
 
 use super::assessment::Assessment;
-use crate::core::pacing::{Hold, Move};
+use crate::core::pacing::{Hold, Move, Verdict};
 use crate::core::record::Code;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Verdict {
-    Command(Move, Code),
-    Hold(Hold),
-}
 
 impl Assessment<'_> {
     pub fn verdict(&self) -> Verdict {
@@ -19,11 +13,13 @@ impl Assessment<'_> {
         if !self.count_is_known {
             return Err(Hold::open(Code::NoCount));
         }
-        self.gate.rule(self.bounds, self.order, self.pause, || Ok((self.by_demand()?, Code::Demand)))
+        self.gate.rule(self.bounds, self.order, self.pause.map(|pause| pause.order), || {
+            Ok((self.by_demand()?, Code::Demand))
+        })
     }
 
     fn by_demand(&self) -> Result<Move, Hold> {
-        let (desired, tasks) = (self.gate.desired, &self.target.tasks);
+        let (desired, tasks) = (self.gate.desired, &self.target.service.tasks);
         if self.wanted > desired {
             return self.gate.towards(self.wanted, 0);
         }

@@ -1,13 +1,13 @@
 //! The `steps` check. It is relative to `desired`, so each sample may move the count only once.
 
-use super::checks::{Opinion, Probe, note};
+use super::checks::{CheckContext, Opinion, note};
 use crate::core::limits;
 use crate::core::policy::Steps;
 
-impl Probe<'_, '_> {
+impl CheckContext<'_, '_> {
     pub(super) fn steps(&mut self, check: &Steps) -> Opinion {
         let (mut opinion, aggregation, desired) = (Opinion::NONE, check.aggregation(), self.desired);
-        let Some(reading) = self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
+        let Some(reading) = &self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
         let value = reading.value(aggregation.combine, self.running(), 0.0);
         self.show(&check.metric, &aggregation, reading, value);
         // There is no share to give a silent task here, so it blocks scale-in outright.
@@ -20,7 +20,7 @@ impl Probe<'_, '_> {
             note!(self, " matches no rule");
             return opinion;
         };
-        let took_effect = self.target.change.map(|change| {
+        let took_effect = self.target.service.change.map(|change| {
             let timed_out = change.time + self.policy.timeout();
             change.reached_at.map_or(timed_out, |reached| reached.min(timed_out))
         });

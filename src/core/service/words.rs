@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use super::assessment::Assessment;
 use super::queue::FUTILE_AFTER;
-use super::rules::Verdict;
-use crate::core::pacing::{self, Hold, Move};
+use crate::core::pacing::{self, Hold, Move, Verdict};
 use crate::core::record::{CheckReport, Code, Reason};
 
 impl Assessment<'_> {
@@ -41,7 +40,7 @@ impl Assessment<'_> {
         };
         match to {
             _ if to == wanted => basis + limit.as_str(),
-            _ if to < self.gate.desired && to == self.target.tasks.busy() => {
+            _ if to < self.gate.desired && to == self.target.service.tasks.busy() => {
                 format!("{basis}{limit}; {to} are busy")
             }
             _ if next.stepped => format!("{basis}{limit}; one step goes to {to}"),
@@ -55,7 +54,7 @@ impl Assessment<'_> {
 
     fn hold(&self, hold: Hold, checks: &[CheckReport]) -> String {
         let (name, tasks, desired, wanted) =
-            (&self.target.name, &self.target.tasks, self.gate.desired, self.wanted);
+            (&self.target.name, &self.target.service.tasks, self.gate.desired, self.wanted);
         let overridden = || self.order.map(|order| format!(", overridden {order}")).unwrap_or_default();
         let rule = match hold.code {
             Code::Steady => return self.basis(checks),
@@ -64,7 +63,7 @@ impl Assessment<'_> {
                 return format!("no scale-in from {desired} while data is missing: {}", missing(checks));
             }
             Code::NoCount => {
-                let (why, or) = match self.target.lost_input {
+                let (why, or) = match self.target.scaling.lost_input {
                     true => ("input was lost, so the count is unknown", "an inventory"),
                     false => ("the count is unknown", "task events or an inventory"),
                 };
@@ -73,12 +72,12 @@ impl Assessment<'_> {
                 );
             }
             Code::Paused => {
-                let who = if self.order.is_some_and(|order| order.pause) {
+                let who = if self.pause.is_some_and(|pause| pause.owner == name.as_str()) {
                     ""
                 } else {
                     "the whole cluster (_all) is "
                 };
-                format!("{who}paused {}", self.pause.map(ToString::to_string).unwrap_or_default())
+                format!("{who}paused {}", self.pause.map(|pause| pause.order.to_string()).unwrap_or_default())
             }
             Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
             Code::AtMin => format!("at the minimum of {desired}{}", overridden()),

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::pool::Node;
 use super::{State, Target};
 use crate::core::input::{Accepted, Input, NodeEvent, Sample, TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
 use crate::core::policy::{Policy, PoolPolicy};
-use crate::core::pool::Node;
 
 fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
     if count > limit { Err(format!("over the limit of {limit} {what}")) } else { Ok(()) }
@@ -19,7 +19,7 @@ impl State {
         accepted.id.is_some_and(|id| self.ids.contains(id, self.clock.max(accepted.message.received)))
     }
 
-    /// News of what is already known always has room.
+    /// An event about what is already known always has room.
     pub fn admit(&self, accepted: &Accepted) -> Result<(), String> {
         let target = self.targets.named(&accepted.target);
         match &accepted.input {
@@ -44,8 +44,8 @@ impl State {
                 self.room_for_targets(1)
             }
             Input::Metric(sample) => self.room_for_sample(target, sample),
-            Input::Task(news) => self.room_for_tasks(target, std::slice::from_ref(news)),
-            Input::Node(news) => self.room_for_nodes(&accepted.target, std::slice::from_ref(news)),
+            Input::Task(event) => self.room_for_tasks(target, std::slice::from_ref(event)),
+            Input::Node(event) => self.room_for_nodes(&accepted.target, std::slice::from_ref(event)),
             Input::Inventory(inventory) => {
                 self.room_for_nodes(&accepted.target, inventory.nodes.as_deref().unwrap_or_default())?;
                 self.room_for_tasks(target, inventory.tasks.as_deref().unwrap_or_default())
@@ -63,7 +63,7 @@ impl State {
         for name in policy.groups.iter().map(|group| Name::of_group(&policy.pool, &group.name)) {
             match self.targets.named(&name).filter(|target| target.is_managed()) {
                 Some(target)
-                    if target.policy.is_some()
+                    if target.service.policy.is_some()
                         || target.pool_policy().is_some_and(|own| own.pool == name) =>
                 {
                     return Err(format!("{name} has a policy of its own: remove that first"));
@@ -76,13 +76,13 @@ impl State {
 
     fn room_for_nodes(&self, name: &Name, nodes: &[NodeEvent]) -> Result<(), String> {
         let pool = self.pool(name);
-        let named = nodes.iter().filter_map(|news| news.group.as_ref());
+        let named = nodes.iter().filter_map(|event| event.group.as_ref());
         let groups: BTreeSet<&Name> =
             named.filter(|group| pool.is_none_or(|pool| !pool.groups.contains(*group))).collect();
         if let Some(group) = groups.iter().find(|group| group.contains('/')) {
             return Err(format!("group: `{group}` holds `/`; give the name within the pool"));
         }
-        let nameless = nodes.iter().any(|news| news.group.is_none()).then(Node::unknown_group);
+        let nameless = nodes.iter().any(|event| event.group.is_none()).then(Node::unknown_group);
         for group in groups.iter().copied().chain(&nameless) {
             Name::of_group(name, group).parse::<Name>().map_err(|cause| format!("group: {cause}"))?;
         }
@@ -94,7 +94,7 @@ impl State {
             )?;
             self.room_for_targets(groups.len())?;
         }
-        match nodes.iter().filter(|news| pool.is_none_or(|pool| pool.node(&news.node).is_none())).count() {
+        match nodes.iter().filter(|event| pool.is_none_or(|pool| pool.node(&event.node).is_none())).count() {
             0 => Ok(()),
             new => {
                 within(
@@ -108,15 +108,19 @@ impl State {
     }
 
     fn room_for_sample(&self, target: Option<&Target>, sample: &Sample) -> Result<(), String> {
-        match target.map(|target| (target, target.series(&sample.metric))) {
+        match target.map(|target| (target, target.service.series(&sample.metric))) {
             Some((_, Some(series))) if series.slot(&sample.source).is_some() => return Ok(()),
             Some((_, Some(series))) => {
                 within(series.sources() + 1, limits::SOURCES_PER_METRIC, "sources of a metric")?
             }
             Some((target, None))
-                if target.longest(&sample.metric, |aggregation| aggregation.window).is_none() =>
+                if target.service.longest(&sample.metric, |aggregation| aggregation.window).is_none() =>
             {
-                within(target.all_series().len() + 1, limits::METRICS_PER_TARGET, "metrics of a target")?;
+                within(
+                    target.service.all_series().len() + 1,
+                    limits::METRICS_PER_TARGET,
+                    "metrics of a target",
+                )?;
             }
             _ => {}
         }
@@ -124,18 +128,18 @@ impl State {
     }
 
     fn room_for_tasks(&self, subject: Option<&Target>, tasks: &[TaskEvent]) -> Result<(), String> {
-        let named = tasks.iter().flat_map(|news| news.target.iter().chain(&news.pool));
+        let named = tasks.iter().flat_map(|event| event.target.iter().chain(&event.pool));
         let targets: BTreeSet<&Name> = named.filter(|name| self.targets.id(name).is_none()).collect();
         if !targets.is_empty() {
             self.room_for_targets(targets.len())?;
         }
         let mut new = 0;
-        for news in tasks {
-            let owner = news.target.as_ref().map_or(subject, |name| self.targets.named(name));
-            if owner.is_none_or(|owner| owner.tasks.get(&news.task).is_none()) {
+        for event in tasks {
+            let owner = event.target.as_ref().map_or(subject, |name| self.targets.named(name));
+            if owner.is_none_or(|owner| owner.service.tasks.get(&event.task).is_none()) {
                 new += 1;
-                if let Some(owner) = owner.filter(|_| news.state != Some(TaskState::Stopped)) {
-                    within(owner.tasks.known() + new, limits::TASKS_PER_TARGET, "tasks of a target")?;
+                if let Some(owner) = owner.filter(|_| event.state != Some(TaskState::Stopped)) {
+                    within(owner.service.tasks.known() + new, limits::TASKS_PER_TARGET, "tasks of a target")?;
                 }
             }
         }

@@ -1,5 +1,5 @@
 //! The counts wanted lately, kept so that "on one side of `desired` for the whole debounce" and
-//! "the most cautious count in that time" each cost a binary search.
+//! "the most cautious count in that time" each cost a binary search of a monotonic deque.
 
 use std::collections::VecDeque;
 
@@ -22,11 +22,11 @@ fn caution_of(wanted: Wanted, direction: Direction) -> u32 {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Side {
+pub(crate) struct Side {
     /// Nothing before this counts towards a debounce.
-    start: Timestamp,
+    pub(crate) start: Timestamp,
     /// Past counts that no later one outdoes in caution, each with when it stopped being wanted.
-    past: VecDeque<(u32, Timestamp)>,
+    pub(crate) past: VecDeque<(u32, Timestamp)>,
 }
 
 impl Side {
@@ -50,10 +50,11 @@ impl Side {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Debounce {
-    current: Option<Wanted>,
+    pub(crate) current: Option<Wanted>,
     /// Indexed by [`Direction`].
-    sides: [Side; 2],
+    pub(crate) sides: [Side; 2],
 }
 
 impl Debounce {

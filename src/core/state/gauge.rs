@@ -1,13 +1,11 @@
 //! A metric as one check reads it, over all its sources.
 //!
-//! A gauge is a cache: a tree of partial summaries, so that a sample, or a source going stale,
-//! costs the logarithm of the number of sources. What it holds after a refresh depends only on
-//! the state and the time, never on when it was refreshed before.
-
-use smallvec::{SmallVec, smallvec};
+//! A gauge is a cache: a segment tree of partial summaries, so that a sample, or a source going
+//! stale, costs the logarithm of the number of sources. A reading depends only on the state and
+//! the time: reading works out again whatever part of the tree is out of date.
 
 use crate::core::policy::{Aggregation, Combine};
-use crate::core::time::Timestamp;
+use crate::core::time::{Span, Timestamp};
 
 /// Some sources' fresh values.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -119,20 +117,54 @@ impl Reading {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Gauge {
+pub(crate) struct Gauge {
     pub aggregation: Aggregation,
+    pub warmup: Span,
     refreshed_at: Timestamp,
     /// A full binary tree in heap order, with a leaf for each source.
-    tree: SmallVec<[Reading; 1]>,
+    tree: Vec<Reading>,
+}
+
+fn tree_size(sources: usize) -> usize {
+    2 * sources.next_power_of_two() - 1
 }
 
 impl Gauge {
-    pub fn new(aggregation: Aggregation) -> Self {
-        Self { aggregation, refreshed_at: Timestamp::EPOCH, tree: smallvec![Reading::OUTDATED] }
+    pub fn new(aggregation: Aggregation, warmup: Span) -> Self {
+        Self { aggregation, warmup, refreshed_at: Timestamp::EPOCH, tree: vec![Reading::OUTDATED] }
     }
 
-    pub fn reading(&self) -> &Reading {
-        &self.tree[0]
+    /// The reading at `now`, with what `cache` still knows. `read` gives the part of one of the `sources`.
+    pub fn read(
+        cache: Option<&Self>,
+        sources: usize,
+        now: Timestamp,
+        read: &impl Fn(usize) -> Reading,
+    ) -> Reading {
+        let tree = cache.filter(|gauge| gauge.fits(sources, now)).map_or(&[][..], |gauge| &gauge.tree);
+        Self::read_node(tree, 0, sources, now, read)
+    }
+
+    fn read_node(
+        tree: &[Reading],
+        node: usize,
+        sources: usize,
+        now: Timestamp,
+        read: &impl Fn(usize) -> Reading,
+    ) -> Reading {
+        if let Some(cached) = tree.get(node).filter(|cached| now < cached.valid_until) {
+            return *cached;
+        }
+        let child = |child: usize| Self::read_node(tree, child, sources, now, read);
+        match node.checked_sub(tree_size(sources) / 2) {
+            Some(slot) if slot < sources => read(slot),
+            Some(_) => Reading::EMPTY,
+            None => child(2 * node + 1).join(&child(2 * node + 2)),
+        }
+    }
+
+    fn fits(&self, sources: usize, now: Timestamp) -> bool {
+        self.tree.len() == tree_size(sources) && now >= self.refreshed_at
     }
 
     /// Notes that the source in `slot` must be read again.
@@ -147,9 +179,8 @@ impl Gauge {
 
     /// Brings the reading to `now`. `read` gives the part of one of the `sources`.
     pub fn refresh(&mut self, sources: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
-        let nodes = 2 * sources.next_power_of_two() - 1;
-        if self.tree.len() != nodes || now < self.refreshed_at {
-            self.tree = smallvec![Reading::OUTDATED; nodes];
+        if !self.fits(sources, now) {
+            self.tree = vec![Reading::OUTDATED; tree_size(sources)];
         }
         self.refreshed_at = now;
         self.refresh_node(0, now, &|slot| if slot < sources { read(slot) } else { Reading::EMPTY });

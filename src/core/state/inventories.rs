@@ -12,10 +12,10 @@ use crate::core::time::Timestamp;
 const UNFINISHED: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Unfinished {
-    key: (Option<Text>, Option<Timestamp>, u32),
-    parts: BTreeSet<u32>,
-    whole: Whole,
+pub(crate) struct Unfinished {
+    pub(crate) key: (Option<Text>, Option<Timestamp>, u32),
+    pub(crate) parts: BTreeSet<u32>,
+    pub(crate) whole: Whole,
 }
 
 /// An inventory of which every part has come.
@@ -27,10 +27,11 @@ pub struct Whole {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Inventories {
     /// The time of the newest whole inventory of tasks.
     pub tasks_at: Option<Timestamp>,
-    unfinished: Vec<Unfinished>,
+    pub(crate) unfinished: Vec<Unfinished>,
 }
 
 impl Inventories {

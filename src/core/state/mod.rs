@@ -2,30 +2,39 @@
 //! so rebuilding from the log never decides again.
 
 mod admission;
-mod debounce;
+pub(crate) mod debounce;
+mod forecasts;
 mod gauge;
-mod inventories;
+pub(crate) mod inventories;
 mod overrides;
+pub mod pool;
 mod pools;
+pub(crate) mod precedence;
 mod prefetch;
 mod recent;
-mod running;
+pub(crate) mod running;
 mod scaling;
-mod series;
+pub(crate) mod series;
+pub(crate) mod service;
+mod spans;
 mod target;
 mod targets;
 mod task;
 mod tasks;
-mod window;
+pub(crate) mod window;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::forecasts::Forecasts;
 pub use self::gauge::Reading;
-pub use self::overrides::{Order, Overrides};
+pub use self::overrides::{ActiveOverride, Overrides, Pause};
+use self::pool::Moved;
 pub use self::prefetch::LOOKAHEAD;
-use self::recent::Recent;
-pub use self::scaling::{Backoff, CommandStatus, Scaling, Sent};
+pub(crate) use self::recent::{Recent, StoppedNames};
+pub use self::scaling::{Backoff, CommandStatus, ScalingState, Sent};
 pub use self::series::Series;
+pub use self::service::Service;
+pub use self::spans::RecentSpans;
 pub use self::target::Target;
 pub use self::targets::{TargetId, Targets};
 pub use self::task::Task;
@@ -33,23 +42,23 @@ pub use self::tasks::{Counts, TaskChange, Tasks};
 use super::input::{Accepted, Input, ReportStatus};
 use super::limits;
 use super::name::{Name, Text};
-use super::pool::Moved;
 use super::record::{ClusterEvent, Decision, Record};
 use super::time::Timestamp;
 
 /// One quiet target is tidied for this many inputs, so that none is ever a scan of them all.
 const INPUTS_PER_SWEEP: u64 = 32;
 
-/// All that the core knows. Its serialised form is a snapshot, which only this version can read.
+/// All that the core knows. Its serialised form is a stored format: see `core::snapshot`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct State {
     /// The latest arrival or decision. It never goes back.
-    clock: Timestamp,
-    inputs: u64,
+    pub(crate) clock: Timestamp,
+    pub(crate) inputs: u64,
     /// The override on `_all`.
     pub cluster_override: Overrides,
     pub targets: Targets,
-    ids: Recent,
+    pub(crate) ids: Recent,
 }
 
 /// What applying records did, for those who follow the state.
@@ -114,7 +123,7 @@ impl State {
                         target.lose_input();
                         effects.changed(&target.name);
                     });
-                    self.follow(id, Moved::Otherwise, effects);
+                    self.notify_pool(id, Moved::Otherwise, effects);
                 }
                 self.touch_all(effects);
             }
@@ -133,8 +142,13 @@ impl State {
         target.apply_decision(decision, time);
         if !matches!(decision, Decision::Wanted(_)) {
             effects.changed(&target.name);
-            self.follow_decision(id, decision, effects);
+            self.notify_pool_of_decision(id, decision, effects);
         }
+    }
+
+    /// Makes a service's readings at `now` cheap. Deciding gives the same with or without it.
+    pub(super) fn warm_caches(&mut self, id: TargetId, now: Timestamp) {
+        self.targets.get_mut(id).into_iter().for_each(|target| target.service.warm_caches(now));
     }
 
     fn touch_all(&self, effects: &mut Effects) {
@@ -150,24 +164,26 @@ impl State {
         self.sweep(effects);
         match &accepted.input {
             Input::Metric(sample) => {
-                return self.hear_of(name, effects, |target| target.sample(sample, time, now));
+                return self
+                    .edit_named(name, effects, |target| target.service.apply_sample(sample, time, now));
             }
-            Input::Task(news) => {
+            Input::Task(event) => {
                 let id = self.targets.id_or_add(name);
-                self.apply_task(id, news, time, effects);
-                if let Some(target) = self.targets.get_mut(id) {
-                    target.counted |= news.state.is_some() && !target.lost_input;
+                self.apply_task(id, event, time, effects);
+                if let Some(target) = self.targets.get_mut(id).filter(|_| event.state.is_some()) {
+                    target.scaling.note_event();
                 }
                 // A task that is in no pool can still change the count that its service declares.
-                self.follow(id, Moved::Otherwise, effects);
+                self.notify_pool(id, Moved::Otherwise, effects);
             }
-            Input::Node(news) => return self.apply_node(name, news, time, effects),
+            Input::Node(event) => return self.apply_node(name, event, time, effects),
             Input::Inventory(inventory) => self.apply_inventory(accepted, inventory, effects),
             Input::Scaling(report) => {
                 let (id, is_dated) = (self.targets.id_or_add(name), accepted.stated_time.is_some());
-                let answered = self.hear(id, effects, |target| target.report(report, time, is_dated, now));
+                let answered =
+                    self.edit_target(id, effects, |target| target.apply_report(report, time, is_dated, now));
                 let is_count = report.status == ReportStatus::Observed;
-                self.follow(id, Moved::Report { is_count, answered: &answered }, effects);
+                self.notify_pool(id, Moved::Report { is_count, answered: &answered }, effects);
                 if let Some(changes) = &mut effects.changes {
                     changes.answers.extend(answered.into_iter().map(|sent| (name.clone(), sent)));
                 }
@@ -179,25 +195,25 @@ impl State {
             }
             Input::Override(asked) => {
                 let id = self.targets.id_or_add(name);
-                self.hear(id, effects, |target| target.overrides.set(asked.as_deref(), time));
-                self.follow(id, Moved::Otherwise, effects);
+                self.edit_target(id, effects, |target| target.overrides.set(asked.as_deref(), time));
+                self.notify_pool(id, Moved::Otherwise, effects);
             }
         }
         effects.changed(name);
     }
 
     /// Changes the target that some input is about, which is then due a decision.
-    fn hear_of<T: Default>(
+    fn edit_named<T: Default>(
         &mut self,
         name: &Name,
         effects: &mut Effects,
         change: impl FnOnce(&mut Target) -> T,
     ) -> T {
         let id = self.targets.id_or_add(name);
-        self.hear(id, effects, change)
+        self.edit_target(id, effects, change)
     }
 
-    fn hear<T: Default>(
+    fn edit_target<T: Default>(
         &mut self,
         id: TargetId,
         effects: &mut Effects,
@@ -212,7 +228,7 @@ impl State {
         })
     }
 
-    /// A target tidies itself when it hears news. This reaches those that hear none.
+    /// A target tidies itself when it gets an event. This reaches those that get none.
     fn sweep(&mut self, effects: &mut Effects) {
         self.inputs += 1;
         if !self.inputs.is_multiple_of(INPUTS_PER_SWEEP) {

@@ -1,16 +1,19 @@
 //! How records reach pools: nodes, pool policies and inventories, and the index of each pool's tasks.
 //!
-//! A pool's facts hang on the target of its name. Each group is a target too, whose tasks are its nodes.
+//! A pool is part of the target of its name, and each group part of the target `<pool>/<group>`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::inventories::Whole;
+use super::pool::{Entry, Moved, Node, NodeGroup, Pool, TaskKey};
 use super::{Effects, State, Target, TargetId, TaskChange};
-use crate::core::input::{Accepted, Inventory, NodeEvent, NodeState, TaskEvent, TaskState};
+use crate::core::input::{Accepted, Inventory, NodeEvent, TaskEvent, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::policy::{Policy, PoolPolicy};
-use crate::core::pool::{Class, Entry, GroupFacts, Moved, Node, Pool, TaskKey};
+use crate::core::record::pool::Class;
 use crate::core::record::{Decision, Direction};
 use crate::core::time::{Span, Timestamp};
 
@@ -27,7 +30,7 @@ impl State {
         change: impl FnOnce(&mut Pool) -> T,
     ) -> T {
         effects.pool_changed(name);
-        self.hear_of(name, effects, |target| change(Arc::make_mut(target.pool.get_or_insert_default())))
+        self.edit_named(name, effects, |target| change(Arc::make_mut(target.pool.get_or_insert_default())))
     }
 
     /// Changes a pool's group, which is made if it is new.
@@ -43,29 +46,30 @@ impl State {
         });
         let name = Name::of_group(pool, group);
         effects.changed(&name);
-        self.hear_of(&name, effects, |target| {
+        self.edit_named(&name, effects, |target| {
             if target.group.is_none() {
-                target.group = Some(GroupFacts::new(pool, group).into());
-                target.counted |= has_inventory;
+                target.group = Some(NodeGroup::new(pool, group).into());
+                target.scaling.counted |= has_inventory;
             }
             change(target)
         })
     }
 
     /// Tells a target's pool, if it has one, that something other than a task has changed.
-    pub(super) fn follow(&mut self, id: TargetId, moved: Moved<'_>, effects: &mut Effects) {
+    pub(super) fn notify_pool(&mut self, id: TargetId, moved: Moved<'_>, effects: &mut Effects) {
         let now = self.clock;
         let Some(target) = self.targets.get(id) else { return };
         let own = target.group.as_ref().map(|group| &group.pool);
-        let Some(pool) = own.or(target.declared_pool()).cloned() else { return };
+        let Some(pool) = own.or(target.service.declared_pool()).cloned() else { return };
         let is_scale_out =
             own.is_some() && matches!(moved, Moved::Command(command) if command.direction == Direction::Up);
         let mut has_moved = matches!(moved, Moved::Command(_));
-        if let Some(target) = self.targets.get_mut(id) {
-            let desired = target.desired();
-            for node in
-                target.group.iter_mut().flat_map(|group| group.follow(moved, desired, &target.tasks, now))
-            {
+        // This share of the pool must end before the pool is edited, or that would copy it.
+        if let Some(nodes) = own.map(|_| self.targets.named(&pool).and_then(|pool| pool.pool.clone()))
+            && let Some(target) = self.targets.get_mut(id)
+        {
+            let (desired, nodes) = (target.desired(), nodes.unwrap_or_default());
+            for node in target.group.iter_mut().flat_map(|group| group.follow(moved, desired, &nodes, now)) {
                 effects.node_changed(&pool, &node);
                 has_moved = true;
             }
@@ -81,12 +85,17 @@ impl State {
         });
     }
 
-    pub(super) fn follow_decision(&mut self, id: TargetId, decision: &Decision, effects: &mut Effects) {
+    pub(super) fn notify_pool_of_decision(
+        &mut self,
+        id: TargetId,
+        decision: &Decision,
+        effects: &mut Effects,
+    ) {
         match decision {
             Decision::Commanded(sent) if !sent.shadow => {
-                self.follow(id, Moved::Command(&sent.command), effects)
+                self.notify_pool(id, Moved::Command(&sent.command), effects)
             }
-            Decision::Followed { .. } => self.follow(id, Moved::Otherwise, effects),
+            Decision::Followed { .. } => self.notify_pool(id, Moved::Otherwise, effects),
             _ => {}
         }
     }
@@ -104,11 +113,11 @@ impl State {
             Some(Policy::Pool(policy)) => (None, Some(policy.clone())),
             None => (None, None),
         };
-        let Some(before) = self.hear_of(name, effects, |target| {
+        let Some(before) = self.edit_named(name, effects, |target| {
             (time >= target.policy_time).then(|| {
                 target.policy_time = time;
-                let before = (target.declared_pool().cloned(), target.entries());
-                if service.is_some() || target.policy.is_some() {
+                let before = (target.service.declared_pool().cloned(), target.entries());
+                if service.is_some() || target.service.policy.is_some() {
                     target.set_policy(service, now);
                 }
                 before
@@ -122,7 +131,7 @@ impl State {
 
         let Some(target) = self.targets.named(name) else { return };
         let ((left, entries_before), joined, entries) =
-            (before, target.declared_pool().cloned(), target.entries());
+            (before, target.service.declared_pool().cloned(), target.entries());
         if let Some(pool) = left {
             self.edit_pool(&pool, effects, |pool| pool.services.remove(name));
         }
@@ -138,8 +147,8 @@ impl State {
 
     fn set_pool_policy(&mut self, name: &Name, policy: Option<Arc<PoolPolicy>>, effects: &mut Effects) {
         let now = self.clock;
-        self.hear_of(name, effects, |target| {
-            target.repace(now, |target| {
+        self.edit_named(name, effects, |target| {
+            target.change_policy(now, |target| {
                 Arc::make_mut(target.pool.get_or_insert_default()).set_policy(policy.clone())
             });
         });
@@ -153,11 +162,11 @@ impl State {
         for group in &groups {
             let policy = policy.clone().filter(|policy| policy.group(group).is_some());
             self.edit_group((name, group), effects, |target| {
-                target.repace(now, |target| {
+                target.change_policy(now, |target| {
                     target.group.iter_mut().for_each(|facts| facts.set_policy(policy.clone()))
                 });
             });
-            self.follow_group((name, group), Moved::Otherwise, effects);
+            self.notify_pool_of_group((name, group), Moved::Otherwise, effects);
         }
         // A group that has neither a policy nor a node is forgotten, so that renaming does not add up.
         groups.retain(|group| {
@@ -167,31 +176,38 @@ impl State {
         self.edit_pool(name, effects, |pool| pool.groups = groups);
     }
 
-    fn follow_group(&mut self, (pool, group): (&Name, &Name), moved: Moved<'_>, effects: &mut Effects) {
+    fn notify_pool_of_group(
+        &mut self,
+        (pool, group): (&Name, &Name),
+        moved: Moved<'_>,
+        effects: &mut Effects,
+    ) {
         if let Some(id) = self.targets.id(&Name::of_group(pool, group)) {
-            self.follow(id, moved, effects);
+            self.notify_pool(id, moved, effects);
         }
     }
 
-    /// Takes in news of one of a target's tasks.
+    /// Takes in an event about one of a target's tasks.
     pub(super) fn apply_task(
         &mut self,
         owner: TargetId,
-        news: &TaskEvent,
+        event: &TaskEvent,
         time: Timestamp,
         effects: &mut Effects,
     ) {
         let now = self.clock;
-        let pooled = self.targets.get(owner).filter(|target| target.uses_pools());
-        let known_pool = || pooled?.tasks.get(&news.task)?.pool.as_ref();
-        let pool = news.pool.as_ref().or_else(known_pool).or_else(|| pooled?.default_pool());
+        let pooled = self.targets.get(owner).filter(|target| target.service.uses_pools());
+        let known_pool = || pooled?.service.tasks.get(&event.task)?.pool.as_ref();
+        let pool = event.pool.as_ref().or_else(known_pool).or_else(|| pooled?.service.default_pool());
         let listed_at = pool.and_then(|pool| self.targets.named(pool)?.inventories.tasks_at);
-        let change = self.hear(owner, effects, |target| target.task(news, time, listed_at, now));
-        self.follow_task(owner, change, effects);
+        let change =
+            self.edit_target(owner, effects, |target| target.apply_task(event, time, listed_at, now));
+        self.reindex_task(owner, change, effects);
     }
 
-    fn follow_task(&mut self, owner: TargetId, change: Option<TaskChange>, effects: &mut Effects) {
-        let Some((change, target)) = change.zip(self.targets.get(owner).filter(|target| target.uses_pools()))
+    fn reindex_task(&mut self, owner: TargetId, change: Option<TaskChange>, effects: &mut Effects) {
+        let Some((change, target)) =
+            change.zip(self.targets.get(owner).filter(|target| target.service.uses_pools()))
         else {
             return;
         };
@@ -220,89 +236,100 @@ impl State {
         entry.node.iter().for_each(|node| effects.node_changed(&entry.pool, node));
     }
 
-    /// The group of the node that `news` is about, and the one that has it so far.
-    fn groups_of(&self, pool: &Name, news: &NodeEvent) -> (Name, Option<Name>) {
-        let facts = self.pool(pool);
-        let is_known = |group: &&Name| {
-            let tasks = self.targets.named(&Name::of_group(pool, group)).map(|target| &target.tasks);
-            tasks.is_some_and(|tasks| {
-                tasks.get(&news.node).is_some() || tasks.has_stopped(&news.node, self.clock)
-            })
+    /// A pool's group, by its name within the pool.
+    pub fn group(&self, pool: &Name, group: &Name) -> Option<&NodeGroup> {
+        self.targets.named(&Name::of_group(pool, group))?.group.as_deref()
+    }
+
+    /// What is known of a node as a member of `group`, even if an inventory has left it out.
+    fn known_node(&self, (pool, group): (&Name, &Name), node: &Text) -> Option<&Node> {
+        self.pool(pool)?.node_in(group, node).or_else(|| self.group(pool, group)?.omitted.get(node))
+    }
+
+    fn has_gone(&self, (pool, group): (&Name, &Name), node: &Text) -> bool {
+        self.group(pool, group).is_some_and(|group| group.gone.contains(node, self.clock))
+    }
+
+    /// The group of the node that `event` is about, and the one that has it so far.
+    fn groups_of(&self, name: &Name, event: &NodeEvent) -> (Name, Option<Name>) {
+        let pool = self.pool(name);
+        let remembers = |group: &&Name| {
+            self.known_node((name, group), &event.node).is_some() || self.has_gone((name, group), &event.node)
         };
-        let listed = facts.and_then(|pool| pool.node(&news.node)).filter(|node| node.state.is_some());
-        let known = listed.map(|node| &node.group).or_else(|| facts?.groups.iter().find(is_known)).cloned();
-        let only = || match facts?.policy.as_ref()?.groups.as_slice() {
+        let listed = pool.and_then(|pool| pool.node(&event.node)).filter(|node| node.state.is_some());
+        let known = listed.map(|node| &node.group).or_else(|| pool?.groups.iter().find(remembers)).cloned();
+        let only = || match pool?.policy.as_ref()?.groups.as_slice() {
             [only] => Some(only.name.clone()),
             _ => None,
         };
-        let group = news.group.clone().or_else(|| known.clone()).or_else(only);
+        let group = event.group.clone().or_else(|| known.clone()).or_else(only);
         (group.unwrap_or_else(Node::unknown_group), known)
     }
 
     pub(super) fn apply_node(
         &mut self,
         pool: &Name,
-        news: &NodeEvent,
+        event: &NodeEvent,
         time: Timestamp,
         effects: &mut Effects,
     ) {
-        let (now, (group, known)) = (self.clock, self.groups_of(pool, news));
+        let (group, known) = self.groups_of(pool, event);
         if let Some(known) = known.filter(|known| *known != group) {
-            let tasks = self.targets.named(&Name::of_group(pool, &known)).map(|target| &target.tasks);
-            if tasks.and_then(|tasks| tasks.get(&news.node)).is_none_or(|node| node.heard > time) {
+            if self.known_node((pool, &known), &event.node).is_none_or(|node| node.heard > time) {
                 return;
             }
-            self.omit_node((pool, &known), &news.node, time + Span::from_micros(1), effects);
+            self.omit_node((pool, &known), &event.node, time + Span::from_micros(1), effects);
         }
-        let as_task = TaskEvent {
-            task: news.node.clone(),
-            state: Some(match news.state {
-                NodeState::Starting => TaskState::Starting,
-                NodeState::Ready => TaskState::Running,
-                NodeState::Draining => TaskState::Stopping,
-                NodeState::Gone => TaskState::Stopped,
-            }),
-            revision: news.revision,
-            resources: news.resources.clone(),
-            requires: news.labels.clone(),
-            ..TaskEvent::default()
-        };
-        let omitted_at = self.pool(pool).and_then(|pool| pool.nodes_at);
-        let change = self.edit_group((pool, &group), effects, |target| {
-            let change = target.task(&as_task, time, omitted_at, now);
-            target.counted |= !target.lost_input;
-            change
-        });
-        self.follow_node((pool, &group), change, effects);
+        let key = (pool, &group);
+        let before = self.known_node(key, &event.node).map(Node::as_reported);
+        if before.is_some() || !self.has_gone(key, &event.node) {
+            let mut after = before.clone().unwrap_or_else(|| Node::new(&event.node, &group));
+            after.apply(event, time, self.pool(pool).and_then(|pool| pool.nodes_at).unwrap_or_default());
+            if before.as_ref() != Some(&after) {
+                let before = before.and_then(|node| node.state);
+                self.edit_group(key, effects, {
+                    let (after, now) = (&after, self.clock);
+                    move |target| {
+                        target.count_node(before, after, now);
+                        target.scaling.note_event();
+                    }
+                });
+                return self.store_node(pool, after, effects);
+            }
+        }
+        self.edit_group(key, effects, |target| target.scaling.note_event());
     }
 
-    fn omit_node(&mut self, group: (&Name, &Name), node: &Text, time: Timestamp, effects: &mut Effects) {
-        let now = self.clock;
-        let change = self.edit_group(group, effects, |target| target.omit_task(node, time, now));
-        self.follow_node(group, change, effects);
-    }
-
-    fn follow_node(
+    /// Takes out a node that an inventory at `time` did not list, unless it was heard of since.
+    fn omit_node(
         &mut self,
         (pool, group): (&Name, &Name),
-        change: Option<TaskChange>,
+        node: &Text,
+        time: Timestamp,
         effects: &mut Effects,
     ) {
-        let Some(TaskChange { name, after, .. }) = change else { return };
-        let now = self.clock;
-        let is_news = self.edit_pool(pool, effects, |pool| {
-            let is_elsewhere =
-                pool.node(&name).is_some_and(|node| node.state.is_some() && node.group != *group);
-            let is_news = !is_elsewhere && pool.set_node(&name, group, &after);
-            if is_news {
+        let listed = self.pool(pool).and_then(|pool| pool.node_in(group, node));
+        let Some(mut node) = listed.filter(|node| node.heard < time).map(Node::as_reported) else { return };
+        let (before, now) = (node.state, self.clock);
+        node.enter(None, time);
+        self.edit_group((pool, group), effects, |target| target.count_node(before, &node, now));
+        self.store_node(pool, node, effects);
+    }
+
+    /// Puts a node that its group has counted into the pool.
+    fn store_node(&mut self, pool: &Name, node: Node, effects: &mut Effects) {
+        let (name, group, now) = (node.name.clone(), node.group.clone(), self.clock);
+        let is_different = self.edit_pool(pool, effects, |pool| {
+            let is_different = pool.set_node(node);
+            if is_different {
                 pool.note_change(now);
             }
-            is_news
+            is_different
         });
-        if is_news {
+        if is_different {
             effects.node_changed(pool, &name);
         }
-        self.follow_group((pool, group), Moved::Node(&name), effects);
+        self.notify_pool_of_group((pool, &group), Moved::Node(&name), effects);
     }
 
     pub(super) fn apply_inventory(
@@ -314,28 +341,29 @@ impl State {
         let (name, time) = (&accepted.target, accepted.time());
         let tasks = inventory.tasks.as_deref().unwrap_or_default();
         let subject = self.targets.named(name);
-        let is_pool = subject.is_none_or(|target| target.policy.is_none())
+        let is_pool = subject.is_none_or(|target| target.service.policy.is_none())
             && (subject.is_some_and(|target| target.pool.is_some())
                 || inventory.nodes.is_some()
-                || tasks.iter().any(|news| news.target.as_ref().is_some_and(|owner| owner != name)));
+                || tasks.iter().any(|event| event.target.as_ref().is_some_and(|owner| owner != name)));
         if is_pool && subject.is_none_or(|target| target.inventories.tasks_at.is_none()) {
             // Learning of tasks that were there all along is no rise in demand.
             self.edit_pool(name, effects, Pool::forget_history);
         }
-        for news in inventory.nodes.iter().flatten().filter(|_| is_pool) {
-            self.apply_node(name, news, time, effects);
+        for event in inventory.nodes.iter().flatten().filter(|_| is_pool) {
+            self.apply_node(name, event, time, effects);
         }
-        for news in tasks {
-            let owner = news.target.as_ref().filter(|_| is_pool).unwrap_or(name);
-            let in_pool = (is_pool && news.pool.is_none())
-                .then(|| TaskEvent { pool: Some(name.clone()), ..news.clone() });
+        for event in tasks {
+            let owner = event.target.as_ref().filter(|_| is_pool).unwrap_or(name);
+            let in_pool = (is_pool && event.pool.is_none())
+                .then(|| TaskEvent { pool: Some(name.clone()), ..event.clone() });
             let id = self.targets.id_or_add(owner);
-            self.apply_task(id, in_pool.as_ref().unwrap_or(news), time, effects);
+            self.apply_task(id, in_pool.as_ref().unwrap_or(event), time, effects);
             effects.changed(owner);
         }
 
-        let whole = self
-            .hear_of(name, effects, |target| target.inventories.add(inventory, accepted.stated_time, time));
+        let whole = self.edit_named(name, effects, |target| {
+            target.inventories.add(inventory, accepted.stated_time, time)
+        });
         let Some(whole) = whole else { return };
         if whole.has_tasks {
             let members = self.pool(name).into_iter().flat_map(Pool::members).filter(|_| is_pool);
@@ -355,16 +383,19 @@ impl State {
     fn omit_unlisted(&mut self, owner: &Name, subject: &Name, time: Timestamp, effects: &mut Effects) {
         let (id, now) = (self.targets.id_or_add(owner), self.clock);
         let Some(target) = self.targets.get(id) else { return };
-        let covered =
-            target.tasks.iter().filter(|(_, task)| owner == subject || target.pool_of(task) == Some(subject));
+        let covered = target
+            .service
+            .tasks
+            .iter()
+            .filter(|(_, task)| owner == subject || target.service.pool_of(task) == Some(subject));
         let unlisted = covered.filter(|(_, task)| task.state.is_some() && task.heard < time);
         for task in unlisted.map(|(name, _)| name.clone()).collect::<Vec<Text>>() {
-            let change = self.hear(id, effects, |target| target.omit_task(&task, time, now));
-            self.follow_task(id, change, effects);
+            let change = self.edit_target(id, effects, |target| target.omit_task(&task, time, now));
+            self.reindex_task(id, change, effects);
         }
-        self.hear(id, effects, |target| (target.counted, target.lost_input) = (true, false));
+        self.edit_target(id, effects, |target| target.scaling.note_inventory());
         effects.changed(owner);
-        self.follow(id, Moved::Otherwise, effects);
+        self.notify_pool(id, Moved::Otherwise, effects);
     }
 
     fn omit_unlisted_nodes(&mut self, pool: &Name, whole: Whole, effects: &mut Effects) {
@@ -372,15 +403,15 @@ impl State {
             pool.nodes_at = pool.nodes_at.max(Some(whole.time));
             pool.groups.clone()
         });
+        let nodes = self.pool(pool).into_iter().flat_map(Pool::nodes);
+        let unlisted = nodes.filter(|node| node.state.is_some() && node.heard < whole.time);
+        let unlisted = unlisted.map(|node| (node.group.clone(), node.name.clone())).into_group_map();
         for group in &groups {
-            let unlisted: Vec<Text> = self.edit_group((pool, group), effects, |target| {
-                (target.counted, target.lost_input) = (true, false);
-                let unlisted =
-                    target.tasks.iter().filter(|(_, node)| node.state.is_some() && node.heard < whole.time);
-                unlisted.map(|(name, _)| name.clone()).collect()
-            });
-            unlisted.iter().for_each(|node| self.omit_node((pool, group), node, whole.time, effects));
-            self.follow_group((pool, group), Moved::Otherwise, effects);
+            self.edit_group((pool, group), effects, |target| target.scaling.note_inventory());
+            for node in unlisted.get(group).into_iter().flatten() {
+                self.omit_node((pool, group), node, whole.time, effects);
+            }
+            self.notify_pool_of_group((pool, group), Moved::Otherwise, effects);
         }
     }
 }

@@ -34,7 +34,7 @@ impl Targets {
     pub(in crate::core) fn prefetch_for_decision(&self, ids: &[TargetId]) {
         if self.managed() + self.unmanaged() >= CACHED_TARGETS {
             let targets = || ids.iter().filter_map(|id| self.get(*id));
-            let policies = || targets().filter_map(|target| target.policy.as_deref());
+            let policies = || targets().filter_map(|target| target.service.policy.as_deref());
             targets().for_each(prefetch);
             policies().for_each(prefetch);
             policies().for_each(|policy| prefetch(policy.checks.as_slice()));

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64;
 
+use crate::core::limits;
 use crate::core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -60,5 +62,29 @@ impl From<VecDeque<(Timestamp, u64)>> for Recent {
 impl Serialize for Recent {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         self.order.serialize(to)
+    }
+}
+
+/// The tasks that have stopped, or the nodes that have gone, within [`limits::MEMORY`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct StoppedNames(pub Option<Box<Recent>>);
+
+impl StoppedNames {
+    pub fn contains(&self, name: &str, now: Timestamp) -> bool {
+        self.0.as_ref().is_some_and(|names| names.contains(xxh3_64(name.as_bytes()), now))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |names| names.len())
+    }
+
+    pub fn insert(&mut self, name: &str, now: Timestamp) {
+        let (names, digest) = (self.0.get_or_insert_default(), xxh3_64(name.as_bytes()));
+        names.insert(digest, now + limits::MEMORY, now, limits::STOPPED_PER_TARGET);
+    }
+
+    pub fn tidy(&mut self, now: Timestamp) {
+        self.0.iter_mut().for_each(|names| names.forget(now, usize::MAX));
+        self.0.take_if(|names| names.is_empty());
     }
 }

@@ -12,20 +12,20 @@ const GRAIN: Span = Span::millis(100);
 const DISCOVERY: Span = Span::seconds(2);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Step {
-    time: Timestamp,
-    running: u32,
+pub(crate) struct Step {
+    pub(crate) time: Timestamp,
+    pub(crate) running: u32,
     /// `desired`, during a rollout. The tasks beyond it were surge.
-    cap: Option<u32>,
+    pub(crate) cap: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunningHistory {
-    steps: VecDeque<Step>,
+    pub(crate) steps: VecDeque<Step>,
     /// The last command's time. What a command causes must not merge into what came before it.
-    sealed_at: Option<Timestamp>,
+    pub(crate) sealed_at: Option<Timestamp>,
     /// The first step stands for all that was dropped before it.
-    pruned: bool,
+    pub(crate) pruned: bool,
 }
 
 impl RunningHistory {

@@ -51,7 +51,7 @@ pub struct Sent {
     pub answered_at: Option<Timestamp>,
     pub error: Option<String>,
     /// A later `observed` count has taken its place as `desired`.
-    superseded: bool,
+    pub(crate) superseded: bool,
 }
 
 impl Sent {
@@ -75,25 +75,31 @@ impl Backoff {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scaling {
+#[serde(default)]
+pub struct ScalingState {
     /// The last command that stands, or else `base`.
-    ordered: Option<u32>,
+    pub(crate) ordered: Option<u32>,
     /// What `desired` goes back to if every remembered command fails.
-    base: Option<u32>,
-    observed_at: Option<Timestamp>,
+    pub(crate) base: Option<u32>,
+    pub(crate) observed_at: Option<Timestamp>,
     /// When `desired` last gave way to the live tasks. A count from before then is out of date.
-    #[serde(default)]
-    followed_at: Timestamp,
-    generation: u64,
-    hold: Option<Code>,
-    shadowed: Option<u32>,
-    backoff: Option<Backoff>,
-    cooldowns: Vec<Cooldown>,
-    debounce: Debounce,
-    sent: Vec<Sent>,
+    pub(crate) followed_at: Timestamp,
+    pub(crate) generation: u64,
+    pub(crate) hold: Option<Code>,
+    pub(crate) shadowed: Option<u32>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) cooldowns: Vec<Cooldown>,
+    pub(crate) debounce: Debounce,
+    pub(crate) sent: Vec<Sent>,
+    /// The live tasks or nodes can stand for `desired`.
+    pub(crate) counted: bool,
+    /// Input was lost, so single events prove no count until there is an inventory.
+    pub lost_input: bool,
+    /// Since when more tasks or nodes than `desired` have been live, outside a rollout.
+    pub(crate) excess_since: Option<Timestamp>,
 }
 
-impl Scaling {
+impl ScalingState {
     /// `desired`, once there has been a command or an `observed` count.
     pub fn ordered(&self) -> Option<u32> {
         self.ordered
@@ -133,6 +139,32 @@ impl Scaling {
     /// The last few published commands, oldest first.
     pub fn sent(&self) -> &[Sent] {
         &self.sent
+    }
+
+    /// When `desired` gives way to the live tasks. A platform that reports its count knows better.
+    pub fn follows_live_at(&self, timeout: Span) -> Timestamp {
+        let since = self.excess_since.filter(|_| self.observed_at.is_none());
+        since.map_or(Timestamp::NEVER, |since| since + timeout)
+    }
+
+    pub(super) fn note_excess(&mut self, is_in_excess: bool, now: Timestamp) {
+        self.excess_since = is_in_excess.then(|| self.excess_since.unwrap_or(now));
+    }
+
+    /// An event has given the state of a task or node.
+    pub(super) fn note_event(&mut self) {
+        self.counted |= !self.lost_input;
+    }
+
+    /// A whole inventory has listed the tasks or nodes.
+    pub(super) fn note_inventory(&mut self) {
+        (self.counted, self.lost_input) = (true, false);
+    }
+
+    pub(super) fn lose_input(&mut self) {
+        (self.lost_input, self.counted, self.excess_since) = (true, false, None);
+        self.start_from(None);
+        self.restart_debounce();
     }
 
     pub(super) fn apply(&mut self, decision: &Decision, time: Timestamp, pacing: impl FnOnce() -> Pacing) {
@@ -181,7 +213,7 @@ impl Scaling {
     }
 
     fn remember(&mut self, command: Sent) {
-        // Silence is success, so only failures in a row lengthen the wait.
+        // An unanswered command counts as applied, so only failures in a row lengthen the backoff.
         if self.sent.last().is_some_and(|last| last.status != CommandStatus::Failed) {
             self.backoff.take_if(|backoff| backoff.until <= command.time);
         }
@@ -191,7 +223,7 @@ impl Scaling {
         }
         self.sent.reserve_exact(1);
         self.sent.push(command);
-        self.settle();
+        self.update_ordered();
     }
 
     /// Takes in an `applied` or `failed`, and returns the command if that changed its status.
@@ -224,7 +256,7 @@ impl Scaling {
             let wait = Backoff::wait_after(failures + 1);
             self.backoff =
                 Some(Backoff { direction: command.direction, failures: failures + 1, until: now + wait });
-            self.settle();
+            self.update_ordered();
         }
         Some(command)
     }
@@ -256,12 +288,12 @@ impl Scaling {
                 answered.push(sent.clone());
             }
         }
-        self.settle();
+        self.update_ordered();
         answered
     }
 
     /// Sets `desired` whatever was commanded before.
-    pub(super) fn start_from(&mut self, count: Option<u32>) {
+    fn start_from(&mut self, count: Option<u32>) {
         self.sent.iter_mut().for_each(|sent| sent.superseded = true);
         (self.base, self.ordered) = (count, count);
     }
@@ -270,12 +302,12 @@ impl Scaling {
         self.debounce.desired_moved(from, to, now);
     }
 
-    pub(super) fn restart_debounce(&mut self) {
+    fn restart_debounce(&mut self) {
         self.debounce = Debounce::default();
     }
 
     /// Follows a change of policy. `None` is no policy.
-    pub(super) fn repace(&mut self, before: Option<Pacing>, after: Option<Pacing>, now: Timestamp) {
+    pub(super) fn change_pacing(&mut self, before: Option<Pacing>, after: Option<Pacing>, now: Timestamp) {
         let mode_changed = before.map(|pacing| pacing.mode) != after.map(|pacing| pacing.mode);
         if mode_changed {
             self.cut_cooldowns(now, |_| true);
@@ -295,7 +327,7 @@ impl Scaling {
         }
     }
 
-    fn settle(&mut self) {
+    fn update_ordered(&mut self) {
         self.ordered = self.sent.iter().rfind(|sent| sent.stands()).map(|sent| sent.to).or(self.base);
     }
 }

@@ -12,35 +12,36 @@ use crate::core::name::{Name, Text};
 use crate::core::policy::Aggregation;
 use crate::core::time::{Span, Timestamp};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Source {
-    name: Text,
-    time: Timestamp,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Source {
+    pub(crate) name: Text,
+    pub(crate) time: Timestamp,
     /// `None` once retired. The entry stays, so that a late sample does not bring it back.
-    value: Option<f64>,
-    window: Option<Box<Window>>,
+    pub(crate) value: Option<f64>,
+    pub(crate) window: Option<Box<Window>>,
 }
 
-/// The usual metric has one source and one check, which are stored inline.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The usual metric has one source, which is stored inline.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Series {
-    name: Name,
+    pub(crate) name: Name,
     /// The longest window of the checks that read this.
-    keep: Span,
-    last_seen: Option<Timestamp>,
+    pub(crate) keep: Span,
+    pub(crate) last_seen: Option<Timestamp>,
     /// When a source's value last differed from its previous one.
-    changed_at: Timestamp,
-    sources: SmallVec<[Source; 1]>,
+    pub(crate) changed_at: Timestamp,
+    pub(crate) sources: SmallVec<[Source; 1]>,
     /// Where each source but the first is.
-    slots: BTreeMap<Text, usize>,
+    pub(crate) slots: BTreeMap<Text, usize>,
     #[serde(skip)]
-    gauges: SmallVec<[Gauge; 1]>,
+    pub(crate) gauges: Vec<Gauge>,
 }
 
 impl Series {
     pub(super) fn new(name: Name, keep: Span) -> Self {
-        let (sources, slots, gauges) = Default::default();
-        Self { name, keep, last_seen: None, changed_at: Timestamp::EPOCH, sources, slots, gauges }
+        Self { name, keep, ..Self::default() }
     }
 
     pub fn name(&self) -> &Name {
@@ -64,12 +65,13 @@ impl Series {
         self.sources.iter().filter_map(|source| Some((&source.name, source.time, source.value?)))
     }
 
-    /// What the last refresh found through `aggregation`.
-    pub fn reading(&self, aggregation: &Aggregation) -> &Reading {
-        self.gauges
-            .iter()
-            .find(|gauge| gauge.aggregation == *aggregation)
-            .map_or(&Reading::EMPTY, Gauge::reading)
+    /// The sources as they stand at `now`, read through `aggregation`.
+    pub fn reading(&self, aggregation: &Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) -> Reading {
+        let cache =
+            self.gauges.iter().find(|gauge| (gauge.aggregation, gauge.warmup) == (*aggregation, warmup));
+        Gauge::read(cache, self.sources.len(), now, &|slot| {
+            self.sources[slot].read(aggregation, tasks, warmup, now)
+        })
     }
 
     pub(super) fn slot(&self, source: &Text) -> Option<usize> {
@@ -155,11 +157,25 @@ impl Series {
         slot
     }
 
-    pub(crate) fn refresh(&mut self, aggregation: Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) {
-        let at = self.gauges.iter().position(|gauge| gauge.aggregation == aggregation).unwrap_or_else(|| {
-            self.gauges.push(Gauge::new(aggregation));
-            self.gauges.len() - 1
-        });
+    /// Makes [`Self::reading`] cheap at `now`.
+    pub(super) fn warm_cache(
+        &mut self,
+        aggregation: Aggregation,
+        tasks: &Tasks,
+        warmup: Span,
+        now: Timestamp,
+    ) {
+        if self.sources.len() <= 1 {
+            return self.gauges.clear();
+        }
+        let at = self
+            .gauges
+            .iter()
+            .position(|gauge| (gauge.aggregation, gauge.warmup) == (aggregation, warmup))
+            .unwrap_or_else(|| {
+                self.gauges.push(Gauge::new(aggregation, warmup));
+                self.gauges.len() - 1
+            });
         let sources = &self.sources;
         self.gauges[at]
             .refresh(sources.len(), now, &|slot| sources[slot].read(&aggregation, tasks, warmup, now));

@@ -77,7 +77,7 @@ impl Targets {
     }
 
     /// For changes that leave the totals alone: decisions and caches.
-    pub(in crate::core) fn get_mut(&mut self, id: TargetId) -> Option<&mut Target> {
+    pub(super) fn get_mut(&mut self, id: TargetId) -> Option<&mut Target> {
         self.slots.get_mut(id.index())?.as_mut().map(Arc::make_mut)
     }
 

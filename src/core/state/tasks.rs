@@ -1,20 +1,17 @@
 //! A target's tasks, with the totals that decisions read kept up to date.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::recent::Recent;
+use super::recent::StoppedNames;
+use super::spans::RecentSpans;
 use super::task::Task;
 use crate::core::input::{TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::Text;
 use crate::core::time::{Span, Timestamp};
-
-/// Start-up times remembered: enough to see past an outlier, few enough to follow a new release.
-const STARTUPS: usize = 16;
 
 /// How many tasks are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +28,7 @@ impl Counts {
     }
 }
 
-/// A task before and after some news. `before` is `None` for one that was not known.
+/// A task before and after an event. `before` is `None` for one that was not known.
 #[derive(Clone, Debug)]
 pub struct TaskChange {
     pub name: Text,
@@ -46,17 +43,18 @@ impl TaskChange {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tasks {
-    counts: Counts,
-    busy: u32,
-    idle: u32,
+    pub(crate) counts: Counts,
+    pub(crate) busy: u32,
+    pub(crate) idle: u32,
     /// Live tasks by version.
-    versions: BTreeMap<Text, u32>,
+    pub(crate) versions: BTreeMap<Text, u32>,
     /// When a rollout last started, or a task last appeared or changed state.
-    progressed_at: Timestamp,
-    known: BTreeMap<Text, Arc<Task>>,
-    stopped: Option<Box<Recent>>,
-    startups: VecDeque<Span>,
+    pub(crate) progressed_at: Timestamp,
+    pub(crate) known: BTreeMap<Text, Arc<Task>>,
+    pub(crate) stopped: StoppedNames,
+    pub(crate) startups: RecentSpans,
 }
 
 impl Tasks {
@@ -95,14 +93,12 @@ impl Tasks {
     }
 
     pub fn has_stopped(&self, name: &str, now: Timestamp) -> bool {
-        self.stopped.as_ref().is_some_and(|stopped| stopped.contains(xxh3_64(name.as_bytes()), now))
+        self.stopped.contains(name, now)
     }
 
     /// How long new tasks have lately taken to be running: the slower side of usual.
     pub fn learned_startup(&self) -> Option<Span> {
-        let mut startups: smallvec::SmallVec<[Span; STARTUPS]> = self.startups.iter().copied().collect();
-        startups.sort_unstable();
-        startups.get(startups.len() * 3 / 4).copied()
+        self.startups.upper_quartile()
     }
 
     pub(super) fn known(&self) -> usize {
@@ -110,25 +106,25 @@ impl Tasks {
     }
 
     pub(super) fn remembered(&self) -> usize {
-        self.known.len() + self.stopped.as_ref().map_or(0, |stopped| stopped.len())
+        self.known.len() + self.stopped.len()
     }
 
-    /// `None` where the news changes nothing.
-    pub(super) fn hear(
+    /// `None` where the event changes nothing.
+    pub(super) fn apply(
         &mut self,
-        news: &TaskEvent,
+        event: &TaskEvent,
         time: Timestamp,
         omitted_at: Timestamp,
         now: Timestamp,
     ) -> Option<TaskChange> {
-        let before = self.known.get(&news.task).cloned();
-        if before.is_none() && self.has_stopped(&news.task, now) {
+        let before = self.known.get(&event.task).cloned();
+        if before.is_none() && self.has_stopped(&event.task, now) {
             return None;
         }
         let mut task = before.as_deref().cloned().unwrap_or_default();
-        task.hear(news, time, omitted_at);
+        task.apply(event, time, omitted_at);
         let changed = before.as_deref() != Some(&task);
-        changed.then(|| self.record(TaskChange { name: news.task.clone(), before, after: task.into() }, now))
+        changed.then(|| self.record(TaskChange { name: event.task.clone(), before, after: task.into() }, now))
     }
 
     /// Takes out a task that an inventory at `time` did not list, unless it was heard of since.
@@ -154,20 +150,18 @@ impl Tasks {
         if after.is_running()
             && matches!(change.state_before(), Some(TaskState::Pending | TaskState::Starting))
         {
-            self.startups.truncate(STARTUPS - 1);
-            self.startups.push_front(after.since - after.appeared);
+            self.startups.push(after.since - after.appeared);
         }
         if after.state == Some(TaskState::Stopped) {
             self.known.remove(&change.name);
-            let (stopped, digest) = (self.stopped.get_or_insert_default(), xxh3_64(change.name.as_bytes()));
-            stopped.insert(digest, now + limits::MEMORY, now, limits::STOPPED_PER_TARGET);
+            self.stopped.insert(&change.name, now);
         } else {
             self.known.insert(change.name.clone(), after.clone());
         }
         change
     }
 
-    fn tally(&mut self, task: &Task, sign: i32) {
+    pub(crate) fn tally(&mut self, task: &Task, sign: i32) {
         let add =
             |total: &mut u32, counts: bool| *total = total.saturating_add_signed(sign * i32::from(counts));
         add(&mut self.counts.pending, task.state == Some(TaskState::Pending));
@@ -189,9 +183,6 @@ impl Tasks {
     pub(super) fn tidy(&mut self, now: Timestamp) {
         self.known
             .retain(|_, task| task.state.is_some() || now < task.heard.max(task.since) + limits::MEMORY);
-        if let Some(stopped) = &mut self.stopped {
-            stopped.forget(now, usize::MAX);
-        }
-        self.stopped.take_if(|stopped| stopped.is_empty());
+        self.stopped.tidy(now);
     }
 }

@@ -15,18 +15,18 @@ const UNIT: f64 = (1_u64 << 48) as f64;
 const LARGEST: f64 = (1_u64 << 60) as f64;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Entry {
-    time: Timestamp,
+pub(crate) struct Entry {
+    pub(crate) time: Timestamp,
     /// The wrapping sum of all samples before this one.
-    before: u128,
+    pub(crate) before: u128,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Window {
-    entries: VecDeque<Entry>,
-    total: u128,
+pub(crate) struct Window {
+    pub(crate) entries: VecDeque<Entry>,
+    pub(crate) total: u128,
     /// The samples that no later one exceeds, so their values fall.
-    peaks: VecDeque<(Timestamp, f64)>,
+    pub(crate) peaks: VecDeque<(Timestamp, f64)>,
 }
 
 impl Window {

@@ -74,7 +74,7 @@ impl History {
 
     fn follow(&mut self, key: (Name, Text), time: Timestamp) {
         let target = self.engine.state().targets.named(&key.0);
-        let entry = target.and_then(|target| Entry::of(target, target.tasks.get(&key.1)?));
+        let entry = target.and_then(|target| Entry::of(target, target.service.tasks.get(&key.1)?));
         match entry.filter(|entry| entry.pool == self.pool).and_then(|entry| entry.work) {
             Some(work) => {
                 let known = self.live.remove(&key);
@@ -100,7 +100,7 @@ impl History {
             else {
                 continue;
             };
-            let counts = Counts { time, desired, running: target.tasks.counts().running };
+            let counts = Counts { time, desired, running: target.counts().running };
             let before = self.groups.insert(group.clone(), counts);
             if before.is_none_or(|before| Counts { time, ..before } != counts) {
                 self.counts.push((group.clone(), counts));

@@ -101,7 +101,7 @@ impl History {
     }
 
     pub(super) fn learned_startup(&self) -> Option<Span> {
-        self.state()?.tasks.learned_startup()
+        self.state()?.service.tasks.learned_startup()
     }
 
     fn state(&self) -> Option<&Target> {
@@ -109,7 +109,7 @@ impl History {
     }
 
     fn count(&mut self, time: Timestamp, reason: &str) {
-        let known = self.state().and_then(|state| Some((state.desired()?, state.tasks.counts().running)));
+        let known = self.state().and_then(|state| Some((state.desired()?, state.counts().running)));
         let Some((desired, running)) = known else { return };
         let last = self.course.counts.last().copied();
         let time = time.max(last.map_or(time, |last| last.time));
@@ -142,7 +142,8 @@ impl History {
         };
         self.engine.apply(record);
         let Some(state) = self.engine.state().targets.named(&self.target) else { return };
-        let (Some(series), recorded) = (state.series(&sample.metric), &mut self.metrics[index]) else {
+        let (Some(series), recorded) = (state.service.series(&sample.metric), &mut self.metrics[index])
+        else {
             return;
         };
         recorded.unread += 1;
@@ -156,10 +157,8 @@ impl History {
             return;
         }
         // The run applies the check's window again, to what the changed policy would have seen.
-        let (mut series, aggregation) =
-            (series.clone(), Aggregation { window: Span::ZERO, over: Over::Last, ..aggregation });
-        series.refresh(aggregation, &state.tasks, Span::ZERO, newest);
-        let reading = series.reading(&aggregation);
+        let aggregation = Aggregation { window: Span::ZERO, over: Over::Last, ..aggregation };
+        let reading = series.reading(&aggregation, &state.service.tasks, Span::ZERO, newest);
         if !reading.is_blind() {
             let summed = self.feeds[index].sums_tasks && reading.is_from_tasks();
             let value = if summed { reading.tasks.sum } else { reading.value(aggregation.combine, 0, 0.0) };

@@ -1,20 +1,18 @@
 //! One target's tasks in a pool: how many there are, and how long they take.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::work::{self, Entry, Shape, TaskKey};
 use crate::core::name::Text;
-use crate::core::pool::report::Class;
+use crate::core::record::pool::Class;
+use crate::core::state::RecentSpans;
 use crate::core::time::{Span, Timestamp};
 
-/// Durations remembered: enough to see past an outlier, few enough to follow a new release.
-const DURATIONS: usize = 16;
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Version {
+pub(crate) struct Version {
     /// Live tasks by when they appeared.
     appeared: BTreeMap<Timestamp, u32>,
     /// Live tasks that are not pending.
@@ -22,6 +20,7 @@ struct Version {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Member {
     /// Live or stopping.
     pub known: u32,
@@ -32,13 +31,10 @@ pub struct Member {
     pub spread: u32,
     /// Declared tasks with no node.
     pub waiting: BTreeMap<Shape, Arc<BTreeSet<TaskKey>>>,
-    versions: BTreeMap<Text, Version>,
+    pub(crate) versions: BTreeMap<Text, Version>,
     /// Running tasks that are unmanaged, by when they started.
-    started: BTreeMap<Timestamp, u32>,
-    /// Newest first.
-    durations: VecDeque<Span>,
-    /// The slower side of `durations`: a task that overruns keeps others waiting.
-    usual: Option<Span>,
+    pub(crate) started: BTreeMap<Timestamp, u32>,
+    pub(crate) durations: RecentSpans,
     pub finished_at: Timestamp,
 }
 
@@ -84,22 +80,19 @@ impl Member {
     }
 
     pub(super) fn has_durations(&self) -> bool {
-        self.usual.is_some()
+        self.durations.upper_quartile().is_some()
     }
 
     pub(super) fn learn(&mut self, span: Span, now: Timestamp) {
-        self.durations.truncate(DURATIONS - 1);
-        self.durations.push_front(span);
-        let mut sorted = Vec::from(self.durations.clone());
-        sorted.sort_unstable();
-        (self.usual, self.finished_at) = (Some(sorted[sorted.len() * 3 / 4]), now);
+        self.durations.push(span);
+        self.finished_at = now;
     }
 
     /// How long its tasks run. Quick tasks finish first, so the finished ones are not believed
     /// while more than their number have already run for twice as long.
     pub fn duration(&self, now: Timestamp) -> Option<Span> {
-        let usual = self.usual?;
-        let overrunning = self.started.range(..now - (usual + usual)).take(DURATIONS + 1);
+        let usual = self.durations.upper_quartile()?;
+        let overrunning = self.started.range(..now - (usual + usual)).take(RecentSpans::KEPT + 1);
         (overrunning.map(|(_, count)| *count as usize).sum::<usize>() <= self.durations.len())
             .then_some(usual)
     }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::core::name::Text;
-use crate::core::pool::space;
 use crate::core::resources::Resources;
 
 /// Leaves room for ten million of the largest amount that input may state.
@@ -36,7 +35,7 @@ impl Tally {
     }
 
     pub fn to_resources(&self) -> Resources {
-        space::loggable(self.iter())
+        Resources::within_limits(self.iter())
     }
 }
 

@@ -2,7 +2,9 @@
 //! This is part of the fold, so it notes facts and judges nothing.
 
 mod group;
+mod history;
 mod member;
+mod node;
 mod tally;
 mod work;
 
@@ -11,18 +13,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::group::{GroupFacts, Moved};
-pub(super) use self::member::Member;
+pub use self::group::NodeGroup;
+pub(crate) use self::group::{Awaited, Leaving, Moved};
+pub(crate) use self::history::History;
+pub(crate) use self::member::Member;
+pub use self::node::Node;
 use self::tally::Tally;
 pub use self::work::{Entry, Shape, TaskKey, Work};
-use super::anticipation::History;
-use super::report::Class;
-use crate::core::input::{NodeState, TaskState};
+use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::policy::PoolPolicy;
+use crate::core::record::pool::Class;
 use crate::core::record::{Decision, Survey};
-use crate::core::resources::Resources;
-use crate::core::state::Task;
 use crate::core::time::{Span, Timestamp};
 
 /// How long a target's durations are remembered after its last task. A nightly job keeps them.
@@ -31,37 +33,8 @@ const DURATION_MEMORY: Span = Span::hours(26);
 const REMEMBERED_TARGETS: usize = 20_000;
 const TIDY_EVERY: Span = Span::hours(1);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Node {
-    pub name: Text,
-    pub group: Name,
-    /// `None` for a node that tasks name, but that has gone or has not been reported.
-    pub state: Option<NodeState>,
-    pub since: Timestamp,
-    /// What it says of itself. The group's stand for the rest.
-    pub resources: Option<Resources>,
-    pub labels: Option<Arc<Labels>>,
-    pub tasks: BTreeMap<TaskKey, Work>,
-    pub(super) used: Tally,
-    /// The part of `used` that declared tasks take.
-    pub(super) declared: Tally,
-    pub(super) pinned: u32,
-}
-
-impl Node {
-    /// Stands for the group of a node that has not named one.
-    pub fn unknown_group() -> Name {
-        "-".parse().unwrap_or_default()
-    }
-
-    pub(super) fn runs(&self, target: &Name) -> bool {
-        let first = TaskKey { target: target.clone(), task: Text::default() };
-        self.tasks.range(first..).next().is_some_and(|(key, _)| key.target == *target)
-    }
-}
-
 /// What has been learned of how long each target's tasks run.
-pub(super) struct Durations<'a>(foldhash::HashMap<&'a Name, Span>);
+pub(crate) struct Durations<'a>(foldhash::HashMap<&'a Name, Span>);
 
 impl Durations<'_> {
     /// As declared, or as learned. A service's tasks run until they are stopped.
@@ -76,6 +49,7 @@ impl Durations<'_> {
 
 /// Nodes and members are copied on write, so a change after a snapshot costs a pointer for each.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Pool {
     pub policy: Option<Arc<PoolPolicy>>,
     /// The groups that have had a node or a policy, by their short names.
@@ -84,31 +58,33 @@ pub struct Pool {
     pub services: BTreeSet<Name>,
     /// The time of the newest whole inventory of nodes.
     pub nodes_at: Option<Timestamp>,
-    pub(super) nodes: BTreeMap<Text, Arc<Node>>,
+    pub(crate) nodes: BTreeMap<Text, Arc<Node>>,
     /// The nodes that are draining, gone or unknown: their tasks need another.
-    pub(super) lost: BTreeSet<Text>,
+    pub(crate) lost: BTreeSet<Text>,
     /// What nodes say they have, for the names of the resources.
-    pub(super) stated: Tally,
-    pub(super) members: BTreeMap<Name, Arc<Member>>,
+    pub(crate) stated: Tally,
+    pub(crate) members: BTreeMap<Name, Arc<Member>>,
     /// Tasks with no node, but for declared ones, which their [`Member`] holds.
-    pub(super) waiting: BTreeMap<Shape, Arc<BTreeSet<TaskKey>>>,
+    pub(crate) waiting: BTreeMap<Shape, Arc<BTreeSet<TaskKey>>>,
     /// Live tasks and their resources, indexed by [`Class`].
-    pub(super) classes: [(u64, Tally); 3],
+    pub(crate) classes: [(u64, Tally); 3],
     /// The resources of the live tasks that name a node.
-    pub(super) on_nodes: Tally,
+    pub(crate) on_nodes: Tally,
     /// Whether any task has had a duration, declared or learned.
-    pub(super) knows_durations: bool,
+    pub(crate) knows_durations: bool,
     /// What the newest task requires, and how many live tasks require each set of labels.
-    newest_requires: Option<Arc<Labels>>,
-    requiring: BTreeMap<Arc<Labels>, u32>,
-    pub(super) history: History,
-    pub(super) survey: Option<Survey>,
-    pub(super) changed_since_survey: bool,
-    pub(super) changed_at: Timestamp,
-    pub(super) evaluator_error: Option<String>,
-    /// When a long plan was last logged, and until when the next one waits.
-    pub(super) rest: (Timestamp, Timestamp),
-    tidied_at: Timestamp,
+    pub(crate) newest_requires: Option<Arc<Labels>>,
+    pub(crate) requiring: BTreeMap<Arc<Labels>, u32>,
+    pub(crate) history: History,
+    pub(crate) survey: Option<Survey>,
+    pub(crate) changed_since_survey: bool,
+    pub(crate) changed_at: Timestamp,
+    pub(crate) evaluator_error: Option<String>,
+    /// When a long plan was last logged.
+    pub(crate) rested_at: Timestamp,
+    /// No plan is made before this.
+    pub(crate) rests_until: Timestamp,
+    pub(crate) tidied_at: Timestamp,
 }
 
 impl Pool {
@@ -118,6 +94,16 @@ impl Pool {
 
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
         self.nodes.values().map(Arc::as_ref)
+    }
+
+    /// A node that is starting, ready or draining in `group`.
+    pub(crate) fn node_in(&self, group: &Name, name: &str) -> Option<&Node> {
+        self.node(name).filter(|node| node.state.is_some() && node.group == *group)
+    }
+
+    /// The nodes of `group` that are in `state`, in order of name. This scans the pool.
+    pub(crate) fn nodes_in(&self, group: &Name, state: NodeState) -> impl Iterator<Item = &Node> {
+        self.nodes().filter(move |node| node.state == Some(state) && node.group == *group)
     }
 
     /// The targets that have tasks here.
@@ -132,19 +118,19 @@ impl Pool {
             && self.members().next().is_none()
     }
 
-    pub(super) fn durations(&self, now: Timestamp) -> Durations<'_> {
+    pub(crate) fn durations(&self, now: Timestamp) -> Durations<'_> {
         let members = self.members.iter().take_while(|_| self.knows_durations);
         Durations(members.filter_map(|(target, member)| Some((target, member.duration(now)?))).collect())
     }
 
     /// What the newest task requires, unless most of the live ones do not.
-    pub(super) fn usual_requires(&self) -> Option<Arc<Labels>> {
+    pub(crate) fn usual_requires(&self) -> Option<Arc<Labels>> {
         let live: u64 = self.classes.iter().map(|(tasks, _)| tasks).sum();
         let like = |labels: &Arc<Labels>| self.requiring.get(labels).map_or(0, |tasks| u64::from(*tasks));
         self.newest_requires.clone().filter(|labels| 2 * like(labels) >= live)
     }
 
-    pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
+    pub(crate) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
         if self.policy != policy {
             (self.survey, self.evaluator_error) = (None, None);
             if !policy.as_ref().is_some_and(|policy| policy.reads_history()) {
@@ -154,31 +140,31 @@ impl Pool {
         }
     }
 
-    pub(in crate::core) fn forget_history(&mut self) {
+    pub(crate) fn forget_history(&mut self) {
         self.history = History::default();
     }
 
-    pub(in crate::core) fn lose_input(&mut self) {
+    pub(crate) fn lose_input(&mut self) {
         (self.nodes_at, self.survey) = (None, None);
     }
 
     /// Something that a survey rests on may be different.
-    pub(in crate::core) fn note_stale(&mut self) {
+    pub(crate) fn note_stale(&mut self) {
         self.changed_since_survey = true;
     }
 
     /// No plan is made before this.
-    pub(in crate::core) fn rests_until(&self) -> Timestamp {
-        self.rest.1
+    pub(crate) fn rests_until(&self) -> Timestamp {
+        self.rests_until
     }
 
     /// Until when a logged survey stands, whatever happens.
-    pub(in crate::core) fn survey_rests_until(&self) -> Timestamp {
+    pub(crate) fn survey_rests_until(&self) -> Timestamp {
         self.survey.as_ref().map_or(Timestamp::EPOCH, |survey| survey.rests_until)
     }
 
     /// A task or a node is different.
-    pub(in crate::core) fn note_change(&mut self, now: Timestamp) {
+    pub(crate) fn note_change(&mut self, now: Timestamp) {
         (self.changed_at, self.changed_since_survey) = (now, true);
         if now >= self.tidied_at + TIDY_EVERY {
             self.tidied_at = now;
@@ -187,11 +173,11 @@ impl Pool {
     }
 
     /// Nodes were needed after all, so none is spare until the next survey.
-    pub(in crate::core) fn note_scale_out(&mut self) {
+    pub(crate) fn note_scale_out(&mut self) {
         self.survey.iter_mut().for_each(|survey| survey.keep.clear());
     }
 
-    pub(in crate::core) fn apply_decision(&mut self, decision: &Decision, time: Timestamp) {
+    pub(crate) fn apply_decision(&mut self, decision: &Decision, time: Timestamp) {
         match decision {
             Decision::Demand(sample) => {
                 if let Some(policy) = &self.policy {
@@ -201,40 +187,43 @@ impl Pool {
             Decision::Surveyed(survey) => {
                 (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
             }
-            Decision::Resting { until } => self.rest = (time, *until),
+            Decision::Resting { until } => (self.rested_at, self.rests_until) = (time, *until),
             Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
-            _ => {}
+            Decision::Commanded(_)
+            | Decision::Held(_)
+            | Decision::Wanted(_)
+            | Decision::Followed { .. }
+            | Decision::CooldownStarted(_)
+            | Decision::CooldownEnded(_)
+            | Decision::Budget { .. } => {}
         }
     }
 
-    /// Follows a node, which its group keeps as a task. Returns whether anything is different.
-    pub(in crate::core) fn set_node(&mut self, name: &Text, group: &Name, news: &Task) -> bool {
-        let state = match news.state {
-            Some(TaskState::Pending | TaskState::Starting) => Some(NodeState::Starting),
-            Some(TaskState::Running) => Some(NodeState::Ready),
-            Some(TaskState::Stopping) => Some(NodeState::Draining),
-            Some(TaskState::Stopped) | None => None,
-        };
-        let resources = news.resources.clone().filter(|_| state.is_some());
-        let is_same = |node: &Node| {
-            (&node.group, node.state, &node.resources, &node.labels)
-                == (group, state, &resources, &news.requires)
-        };
-        if self.node(name).map_or(state.is_none(), is_same) {
-            return false;
+    /// Stores what events say of a node. Returns whether a plan would see a difference.
+    pub(crate) fn set_node(&mut self, mut reported: Node) -> bool {
+        reported.state.take_if(|state| *state == NodeState::Gone);
+        if reported.state.is_none() {
+            reported.resources = None;
         }
-        resources.iter().for_each(|resources| self.stated.add(resources, 1));
-        let before = self.edit_node(name, |node| {
-            (node.group, node.state, node.since) = (group.clone(), state, news.since);
-            node.labels.clone_from(&news.requires);
-            std::mem::replace(&mut node.resources, resources)
+        let is_different = match self.node(&reported.name) {
+            Some(node) => !node.is_like(&reported),
+            None if reported.state.is_none() => return false,
+            None => true,
+        };
+        let before = self.edit_node(&reported.name, |node| {
+            let before = node.resources.take();
+            node.copy_reported(&reported);
+            before
         });
-        before.iter().for_each(|resources| self.stated.add(resources, -1));
-        true
+        if is_different {
+            reported.resources.iter().for_each(|resources| self.stated.add(resources, 1));
+            before.iter().for_each(|resources| self.stated.add(resources, -1));
+        }
+        is_different
     }
 
     fn edit_node<T>(&mut self, name: &Text, change: impl FnOnce(&mut Node) -> T) -> T {
-        let new = || Node { name: name.clone(), group: Node::unknown_group(), ..Node::default() }.into();
+        let new = || Node::new(name, &Node::unknown_group()).into();
         let node = Arc::make_mut(self.nodes.entry(name.clone()).or_insert_with(new));
         let result = change(node);
         if matches!(node.state, None | Some(NodeState::Draining)) && !node.tasks.is_empty() {
@@ -249,7 +238,7 @@ impl Pool {
     }
 
     /// Adds a task to the index, or with a `sign` of -1 takes it out.
-    pub(in crate::core) fn count(&mut self, key: &TaskKey, entry: &Entry, sign: i32) {
+    pub(crate) fn count(&mut self, key: &TaskKey, entry: &Entry, sign: i32) {
         let is_crowded = self.members.len() > REMEMBERED_TARGETS;
         let member = Arc::make_mut(self.members.entry(key.target.clone()).or_default());
         member.count(key, entry, sign);
@@ -287,7 +276,7 @@ impl Pool {
     }
 
     /// Notes that a task of `target` ran for `span`.
-    pub(in crate::core) fn learn(&mut self, target: &Name, span: Span, now: Timestamp) {
+    pub(crate) fn learn(&mut self, target: &Name, span: Span, now: Timestamp) {
         if let Some(member) = self.members.get_mut(target) {
             Arc::make_mut(member).learn(span, now);
             self.knows_durations = true;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::input::TaskState;
 use crate::core::name::{Labels, Name, Text};
-use crate::core::pool::report::Class;
+use crate::core::record::pool::Class;
 use crate::core::resources::Resources;
 use crate::core::state::{Target, Task};
 use crate::core::time::{Span, Timestamp};
@@ -84,10 +84,10 @@ pub struct Entry {
 impl Entry {
     /// `None` for a task that is in no pool, or has gone.
     pub fn of(target: &Target, task: &Task) -> Option<Self> {
-        let (pool, policy) = (target.pool_of(task)?, target.policy.as_deref());
+        let (pool, policy) = (target.service.pool_of(task)?, target.service.policy.as_deref());
         let state = task.state.filter(|state| *state != TaskState::Stopped)?;
         let class = match task.duration {
-            _ if target.declared_pool() == Some(pool) => Class::Declared,
+            _ if target.service.declared_pool() == Some(pool) => Class::Declared,
             Some(_) => Class::Batch,
             None => Class::Unmanaged,
         };

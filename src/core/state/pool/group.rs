@@ -1,23 +1,25 @@
-//! How a group's `desired` divides into nodes that have joined and nodes that are awaited, and
-//! which nodes it no longer counts. The group's target keeps its nodes as tasks.
+//! A node group: how its `desired` divides into nodes that have joined and nodes that are awaited,
+//! and which nodes it no longer counts. The nodes themselves are in its [`Pool`].
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::input::TaskState;
+use super::{Node, Pool};
+use crate::core::input::NodeState;
+use crate::core::limits;
 use crate::core::name::{Name, Text};
 use crate::core::policy::PoolPolicy;
 use crate::core::record::{Command, Direction};
 use crate::core::resources::Resources;
-use crate::core::state::{CommandStatus, Sent, Tasks};
+use crate::core::state::{CommandStatus, Counts, RecentSpans, Sent, StoppedNames};
 use crate::core::time::{Span, Timestamp};
 
 /// Orders told apart. Beyond this a new one joins the last, which then counts as new.
 const ORDERS: usize = 512;
 /// Ordered nodes that must agree before they are believed over the policy. One may be faulty.
-const WITNESSES: usize = 2;
+const NODES_TO_BELIEVE: usize = 2;
 
 /// Nodes that `desired` counts, and that are not ready yet.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -43,43 +45,88 @@ pub enum Moved<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Leaving {
+pub(crate) struct Leaving {
     /// Of the command that named it.
-    generation: Option<u64>,
-    has_joined: bool,
+    pub(crate) generation: Option<u64>,
+    pub(crate) has_joined: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct GroupFacts {
+#[serde(default)]
+pub struct NodeGroup {
     pub pool: Name,
     /// Its name within the pool.
     pub name: Name,
     /// The pool's, while that lists this group.
     pub policy: Option<Arc<PoolPolicy>>,
+    pub(crate) counts: Counts,
+    /// Nodes that an inventory left out, or that moved to another group. They are remembered for
+    /// [`limits::MEMORY`], so that a late event does not bring them back.
+    pub(crate) omitted: BTreeMap<Text, Node>,
+    pub(crate) gone: StoppedNames,
+    pub(crate) startups: RecentSpans,
     /// Oldest first.
-    awaited: VecDeque<Awaited>,
+    pub(crate) awaited: VecDeque<Awaited>,
     /// Nodes that are still there, though `desired` no longer counts them.
-    leaving: BTreeMap<Text, Leaving>,
+    pub(crate) leaving: BTreeMap<Text, Leaving>,
     /// Those of `leaving` that are ready or draining.
-    leaving_joined: u32,
+    pub(crate) leaving_joined: u32,
     /// As they were after the last change.
-    desired: Option<u32>,
-    joined: u32,
+    pub(crate) desired: Option<u32>,
+    pub(crate) joined: u32,
     /// Whether a node has ever been reported.
-    reports_nodes: bool,
+    pub(crate) reports_nodes: bool,
     /// The last nodes that joined for a command, with what they say they have.
-    delivered: VecDeque<(Text, Resources)>,
+    pub(crate) delivered: VecDeque<(Text, Resources)>,
     /// When an order was last withdrawn, and how many have been since a node last joined.
     pub stalled: Option<(Timestamp, u32)>,
 }
 
-fn has_joined(state: Option<TaskState>) -> bool {
-    matches!(state, Some(TaskState::Running | TaskState::Stopping))
-}
-
-impl GroupFacts {
+impl NodeGroup {
     pub fn new(pool: &Name, name: &Name) -> Self {
         Self { pool: pool.clone(), name: name.clone(), ..Self::default() }
+    }
+
+    /// Its nodes, leaving or not. A ready node is `running`, and a draining one `stopping`.
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// How long new nodes have lately taken to be ready.
+    pub fn learned_startup(&self) -> Option<Span> {
+        self.startups.upper_quartile()
+    }
+
+    /// The nodes that it counts or remembers.
+    pub(crate) fn size(&self) -> usize {
+        (self.counts.live() + self.counts.stopping) as usize + self.omitted.len() + self.gone.len()
+    }
+
+    /// Counts a node that was in the state `before`.
+    pub(crate) fn count_node(&mut self, before: Option<NodeState>, after: &Node, now: Timestamp) {
+        for (state, sign) in [(before, -1), (after.state, 1)] {
+            let count = match state {
+                Some(NodeState::Starting) => &mut self.counts.starting,
+                Some(NodeState::Ready) => &mut self.counts.running,
+                Some(NodeState::Draining) => &mut self.counts.stopping,
+                Some(NodeState::Gone) | None => continue,
+            };
+            *count = count.saturating_add_signed(sign);
+        }
+        self.omitted.remove(&after.name);
+        match after.state {
+            Some(NodeState::Ready) if before == Some(NodeState::Starting) => {
+                self.startups.push(after.since - after.appeared);
+            }
+            Some(NodeState::Gone) => self.gone.insert(&after.name, now),
+            None => _ = self.omitted.insert(after.name.clone(), after.clone()),
+            Some(NodeState::Starting | NodeState::Ready | NodeState::Draining) => {}
+        }
+    }
+
+    pub(crate) fn tidy(&mut self, now: Timestamp) {
+        self.omitted.retain(|_, node| now < node.heard.max(node.since) + limits::MEMORY);
+        self.gone.tidy(now);
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = &Awaited> {
@@ -105,11 +152,11 @@ impl GroupFacts {
         let mut amounts = self.delivered.iter().map(|(_, has)| has.stated(resource));
         amounts
             .try_fold(0.0, |most, amount| Some(amount?.max(most)))
-            .filter(|_| self.delivered.len() == WITNESSES)
+            .filter(|_| self.delivered.len() == NODES_TO_BELIEVE)
     }
 
     /// An edit of the group may come with another kind of machine.
-    pub(in crate::core) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
+    pub(crate) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
         let [before, after] = [&self.policy, &policy].map(|policy| policy.as_ref()?.group(&self.name));
         if before != after {
             self.delivered.clear();
@@ -129,55 +176,61 @@ impl GroupFacts {
     }
 
     /// Returns the nodes that began or ceased to be leaving.
-    pub(in crate::core) fn follow(
+    pub(crate) fn follow(
         &mut self,
         moved: Moved<'_>,
         desired: Option<u32>,
-        nodes: &Tasks,
+        pool: &Pool,
         now: Timestamp,
     ) -> Vec<Text> {
-        let mut changed = self.follow_names(moved, desired, nodes);
+        let mut changed = self.follow_names(moved, desired, pool);
         let Some(desired) = desired else {
-            (self.desired, self.joined) = (None, self.count_joined(nodes));
+            (self.desired, self.joined) = (None, self.count_joined());
             self.awaited.clear();
             return changed;
         };
         // The platform has already taken out a draining node that its count has no room for.
-        self.release_draining(self.count_joined(nodes).saturating_sub(desired), nodes, &mut changed);
+        self.release_draining(self.count_joined().saturating_sub(desired), pool, &mut changed);
         if !matches!(moved, Moved::Command(_)) {
             // A ready node that was to go is the likeliest to fill a place that has opened.
-            let open = desired.saturating_sub(self.count_joined(nodes) + self.count_awaited());
-            let is_ready = |name: &&Text| nodes.get(name).is_some_and(|node| node.is_running());
+            let open = desired.saturating_sub(self.count_joined() + self.count_awaited());
+            let is_ready = |name: &&Text| self.ready_node(name, pool).is_some();
             let back: Vec<Text> = self.leaving.keys().filter(is_ready).take(open as usize).cloned().collect();
             back.iter().for_each(|name| self.set_leaving(name, None));
             changed.extend(back);
         }
-        let joined = self.count_joined(nodes);
+        let joined = self.count_joined();
         if let Moved::Node(name) = moved {
-            self.follow_size(name, joined > self.joined, nodes);
+            self.follow_size(name, joined > self.joined, pool);
         }
         self.follow_counts(moved, desired, joined, now);
         changed
     }
 
-    fn follow_size(&mut self, name: &Text, has_just_joined: bool, nodes: &Tasks) {
-        let Some(node) = nodes.get(name).filter(|node| node.is_running()) else { return };
+    fn ready_node<'a>(&self, name: &Text, pool: &'a Pool) -> Option<&'a Node> {
+        pool.node_in(&self.name, name).filter(|node| node.state == Some(NodeState::Ready))
+    }
+
+    fn follow_size(&mut self, name: &Text, has_just_joined: bool, pool: &Pool) {
+        let Some(node) = self.ready_node(name, pool) else { return };
         let resources = node.resources.clone().unwrap_or_default();
         if let Some((_, known)) = self.delivered.iter_mut().find(|(known, _)| known == name) {
             *known = resources;
         } else if has_just_joined && self.awaited.front().is_some_and(|order| order.generation.is_some()) {
-            self.delivered.truncate(WITNESSES - 1);
+            self.delivered.truncate(NODES_TO_BELIEVE - 1);
             self.delivered.push_front((name.clone(), resources));
         }
     }
 
-    fn follow_names(&mut self, moved: Moved<'_>, desired: Option<u32>, nodes: &Tasks) -> Vec<Text> {
-        let state = |name: &Text| nodes.get(name).and_then(|node| node.state);
+    fn follow_names(&mut self, moved: Moved<'_>, desired: Option<u32>, pool: &Pool) -> Vec<Text> {
+        let group = self.name.clone();
+        let node = |name: &Text| pool.node_in(&group, name);
+        let has_joined = |node: Option<&Node>| node.is_some_and(Node::has_joined);
         let mut changed = Vec::new();
         match moved {
             Moved::Command(command) => {
-                for name in command.remove.iter().filter(|name| state(name).is_some()) {
-                    let (generation, has_joined) = (Some(command.generation), has_joined(state(name)));
+                for name in command.remove.iter().filter(|name| node(name).is_some()) {
+                    let (generation, has_joined) = (Some(command.generation), has_joined(node(name)));
                     self.set_leaving(name, Some(Leaving { generation, has_joined }));
                     changed.push(name.clone());
                 }
@@ -185,8 +238,8 @@ impl GroupFacts {
             Moved::Node(name) => {
                 self.reports_nodes = true;
                 if let Some(leaving) = self.leaving.get(name) {
-                    let leaving = Leaving { has_joined: has_joined(state(name)), ..*leaving };
-                    self.set_leaving(name, state(name).map(|_| leaving));
+                    let leaving = Leaving { has_joined: has_joined(node(name)), ..*leaving };
+                    self.set_leaving(name, node(name).map(|_| leaving));
                 }
             }
             Moved::Report { is_count, answered } => {
@@ -194,7 +247,7 @@ impl GroupFacts {
                     self.follow_answer(sent, &mut changed);
                 }
                 let fall = self.desired.zip(desired).map_or(0, |(from, to)| from.saturating_sub(to));
-                self.release_draining(if is_count { fall } else { 0 }, nodes, &mut changed);
+                self.release_draining(if is_count { fall } else { 0 }, pool, &mut changed);
             }
             Moved::Otherwise => {}
         }
@@ -241,22 +294,21 @@ impl GroupFacts {
         self.add_awaited(Awaited { nodes, ordered_at: now, generation: None, applied_at: Some(now) });
     }
 
-    fn count_joined(&self, nodes: &Tasks) -> u32 {
-        (nodes.counts().running + nodes.counts().stopping).saturating_sub(self.leaving_joined)
+    fn count_joined(&self) -> u32 {
+        (self.counts.running + self.counts.stopping).saturating_sub(self.leaving_joined)
     }
 
     fn count_awaited(&self) -> u32 {
         self.awaited.iter().map(|order| order.nodes).sum()
     }
 
-    fn release_draining(&mut self, count: u32, nodes: &Tasks, changed: &mut Vec<Text>) {
-        if count == 0 || nodes.counts().stopping == 0 {
+    fn release_draining(&mut self, count: u32, pool: &Pool, changed: &mut Vec<Text>) {
+        if count == 0 || self.counts.stopping == 0 {
             return;
         }
-        let draining = nodes
-            .iter()
-            .filter(|(name, node)| node.state == Some(TaskState::Stopping) && !self.is_leaving(name));
-        for name in draining.take(count as usize).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        let draining =
+            pool.nodes_in(&self.name, NodeState::Draining).filter(|node| !self.is_leaving(&node.name));
+        for name in draining.take(count as usize).map(|node| node.name.clone()).collect::<Vec<_>>() {
             self.set_leaving(&name, Some(Leaving { generation: None, has_joined: true }));
             changed.push(name);
         }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecaster, Goal};
+use super::{Series, Tasks};
+use crate::core::forecast::{Forecaster, Goal};
 use crate::core::input::Sample;
 use crate::core::policy::{Check, Forecast, ServicePolicy};
-use crate::core::state::{Series, Tasks};
 use crate::core::time::{Span, Timestamp};
 
 /// The start-up time until one is stated or seen. Too long costs a little, too short an overload.
@@ -103,8 +103,9 @@ fn load(
     now: Timestamp,
 ) -> Option<(Timestamp, f64)> {
     let aggregation = check.aggregation();
-    series.refresh(aggregation, tasks, policy.warmup.unwrap_or_default(), now);
-    let reading = series.reading(&aggregation);
+    let warmup = policy.warmup.unwrap_or_default();
+    series.warm_cache(aggregation, tasks, warmup, now);
+    let reading = series.reading(&aggregation, tasks, warmup, now);
     (!reading.is_blind())
         .then(|| (reading.newest, reading.value(aggregation.combine, tasks.counts().running, 0.0)))
 }

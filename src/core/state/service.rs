@@ -1,0 +1,231 @@
+//! What is known of a service: its policy, its tasks, its metrics and what was learned from them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::forecasts::Forecasts;
+use super::gauge::Reading;
+use super::running::RunningHistory;
+use super::series::Series;
+use super::task::Task;
+use super::tasks::{TaskChange, Tasks};
+use crate::core::input::{Sample, TaskState};
+use crate::core::limits;
+use crate::core::name::Name;
+use crate::core::policy::{Aggregation, Check, Phase, Schedule, ServicePolicy};
+use crate::core::record::{Commanded, Direction};
+use crate::core::time::{Span, Timestamp};
+
+/// The history of running tasks that is kept in any case, for a policy that is yet to come.
+const LEAST_HISTORY: Span = Span::minutes(10);
+
+/// An average as it was at the last scale-out, with the tasks that it was multiplied by.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pinned {
+    pub metric: Name,
+    pub value: f64,
+    pub multiplier: u32,
+    pub time: Timestamp,
+}
+
+/// The last change of `desired`, and when `running` reached it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub direction: Direction,
+    pub time: Timestamp,
+    pub reached_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    pub policy: Option<Arc<ServicePolicy>>,
+    pub tasks: Tasks,
+    /// The most tasks that its pool has room for, where that is less than it wants.
+    pub budget: Option<u32>,
+    /// Whether any of its tasks has named a pool.
+    pub(crate) names_pools: bool,
+    pub change: Option<Change>,
+    pub(crate) series: SmallVec<[Series; 1]>,
+    pub running: RunningHistory,
+    pub pinned: Vec<Pinned>,
+    pub forecasts: Forecasts,
+    /// A cache, by index of check: searching cron times is slow.
+    #[serde(skip)]
+    pub(crate) phases: Vec<Phase>,
+}
+
+impl Service {
+    /// The pool in which it declares its demand.
+    pub fn declared_pool(&self) -> Option<&Name> {
+        self.policy.as_ref().and_then(|policy| policy.pool.as_ref().filter(|_| policy.resources.is_some()))
+    }
+
+    /// The pool of a task: its own, or else its service's.
+    pub fn pool_of<'a>(&'a self, task: &'a Task) -> Option<&'a Name> {
+        task.pool.as_ref().or_else(|| self.default_pool())
+    }
+
+    pub(super) fn default_pool(&self) -> Option<&Name> {
+        self.policy.as_ref()?.pool.as_ref()
+    }
+
+    /// Whether any of its tasks could be in a pool.
+    pub(super) fn uses_pools(&self) -> bool {
+        self.names_pools || self.default_pool().is_some()
+    }
+
+    pub fn all_series(&self) -> &[Series] {
+        &self.series
+    }
+
+    pub fn series(&self, metric: &Name) -> Option<&Series> {
+        self.series.iter().find(|series| series.name() == metric)
+    }
+
+    /// A metric as it stands at `now`.
+    pub fn reading(&self, metric: &Name, aggregation: &Aggregation, now: Timestamp) -> Reading {
+        let warmup = self.policy.as_ref().and_then(|policy| policy.warmup).unwrap_or_default();
+        self.series(metric)
+            .map_or(Reading::EMPTY, |series| series.reading(aggregation, &self.tasks, warmup, now))
+    }
+
+    /// The phase at `now` of `schedule`, which is check number `index`.
+    pub fn phase(&self, index: usize, schedule: &Schedule, now: Timestamp) -> Phase {
+        let cached = self.phases.get(index).filter(|phase| (phase.from..phase.until).contains(&now));
+        cached.copied().unwrap_or_else(|| schedule.phase_at(now))
+    }
+
+    /// Makes [`Self::reading`] and [`Self::phase`] cheap at `now`. It changes neither's result.
+    pub(crate) fn warm_caches(&mut self, now: Timestamp) {
+        let Some(policy) = &self.policy else { return };
+        let warmup = policy.warmup.unwrap_or_default();
+        for (index, check) in policy.checks.iter().enumerate() {
+            check.each_signal(|metric, aggregation| {
+                if let Some(series) = self.series.iter_mut().find(|series| series.name() == metric) {
+                    series.warm_cache(aggregation, &self.tasks, warmup, now);
+                }
+            });
+            if let Check::Schedule(schedule) = check {
+                let phase = self.phase(index, schedule, now);
+                self.phases.resize(policy.checks.len(), Phase::default());
+                self.phases[index] = phase;
+            }
+        }
+    }
+
+    /// The tasks and sources held.
+    pub(super) fn size(&self) -> usize {
+        self.tasks.remembered() + self.series.iter().map(Series::sources).sum::<usize>()
+    }
+
+    fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.policy.iter().flat_map(|policy| &policy.checks)
+    }
+
+    /// The longest that `measure` gives for any check that reads `metric`, if one does.
+    pub(super) fn longest(&self, metric: &Name, measure: impl Fn(Aggregation) -> Span) -> Option<Span> {
+        let mut longest = None;
+        for check in self.checks() {
+            check.each_signal(|read, aggregation| {
+                longest = longest.max((read == metric).then(|| measure(aggregation)))
+            });
+        }
+        longest
+    }
+
+    pub(super) fn set_policy(&mut self, policy: Option<Arc<ServicePolicy>>, now: Timestamp) {
+        let pool = self.declared_pool().cloned();
+        self.policy = policy;
+        if self.declared_pool() != pool.as_ref() {
+            self.budget = None;
+        }
+        self.phases.clear();
+        for at in 0..self.series.len() {
+            let keep = self.longest(self.series[at].name(), |aggregation| aggregation.window);
+            self.series[at].keep(keep.unwrap_or_default());
+        }
+        self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
+    }
+
+    pub(super) fn apply_sample(&mut self, sample: &Sample, time: Timestamp, now: Timestamp) {
+        if !sample.source.is_empty() && self.tasks.has_stopped(&sample.source, now) {
+            return;
+        }
+        let at = self.series.iter().position(|series| *series.name() == sample.metric).unwrap_or_else(|| {
+            let keep = self.longest(&sample.metric, |aggregation| aggregation.window).unwrap_or_default();
+            self.series.reserve_exact(1);
+            self.series.push(Series::new(sample.metric.clone(), keep));
+            self.series.len() - 1
+        });
+        if self.series[at].record(&sample.source, time, sample.value, now)
+            && !self.forecasts.is_empty()
+            && let Some(policy) = &self.policy
+        {
+            self.forecasts.hear(policy, &mut self.series[at], &self.tasks, (sample, time), now);
+        }
+    }
+
+    /// Updates the metrics and the history of running tasks for a change that was true at `time`.
+    pub(super) fn note_task_change(&mut self, change: &TaskChange, time: Timestamp, desired: Option<u32>) {
+        let (before, after) = (change.state_before(), &change.after);
+        if change.before.is_none() || before != after.state {
+            for series in &mut self.series {
+                match series.slot(&change.name) {
+                    Some(slot) if after.state == Some(TaskState::Stopped) => series.remove(slot),
+                    Some(slot) => series.outdate(slot),
+                    None => {}
+                }
+            }
+        }
+        let started = i32::from(after.is_running()) - i32::from(before == Some(TaskState::Running));
+        self.running.record(time, started, self.surge_cap(desired), before.is_none());
+    }
+
+    pub(super) fn note_command(&mut self, Commanded { command, inputs, .. }: &Commanded, time: Timestamp) {
+        self.running.seal(time);
+        if command.direction == Direction::Up {
+            let pinned = inputs.checks.iter().filter_map(|check| {
+                let (sample, multiplier) = (check.samples.first()?, check.multiplier?);
+                let (metric, value) = (sample.metric.clone(), sample.value);
+                Some(Pinned { metric, value, multiplier, time: command.time })
+            });
+            self.pinned = pinned.collect();
+        }
+    }
+
+    pub(super) fn note_change(&mut self, direction: Direction, now: Timestamp) {
+        self.change = Some(Change { direction, time: now, reached_at: None });
+    }
+
+    /// Notes whether the running tasks reached `desired` at `time`, if they are `counted`.
+    pub(super) fn note_counts(&mut self, desired: u32, counted: bool, time: Timestamp, now: Timestamp) {
+        self.running.record(now, 0, self.surge_cap(Some(desired)), false);
+        if let Some(change) = self.change.as_mut().filter(|_| counted)
+            && Direction::between(self.tasks.counts().running, desired) != Some(change.direction)
+        {
+            change.reached_at.get_or_insert(time.max(change.time));
+        }
+    }
+
+    fn surge_cap(&self, desired: Option<u32>) -> Option<u32> {
+        desired.filter(|_| self.tasks.in_rollout())
+    }
+
+    /// Drops what no check can read any more.
+    pub(super) fn tidy(&mut self, now: Timestamp) {
+        self.tasks.tidy(now);
+        for at in (0..self.series.len()).rev() {
+            let needed = self.longest(self.series[at].name(), |aggregation| aggregation.forget_after);
+            self.series[at].forget_before(now - needed.unwrap_or_default().max(limits::MEMORY));
+            // One that a check reads stays, to say when it was last seen.
+            if self.series[at].sources() == 0 && needed.is_none() {
+                self.series.remove(at);
+            }
+        }
+        let history = self.checks().map(Check::running_history).fold(LEAST_HISTORY, Span::max);
+        self.running.forget_before(now - history);
+    }
+}
