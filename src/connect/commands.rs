@@ -249,6 +249,7 @@ impl<P: Platform> Commands<P> {
             generation: Some(command.generation),
             count: None,
             error,
+            ..PlatformReport::default()
         };
         self.link.publish([Event::new("scaling", target, answer, now())]).await;
         count

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::limits;
 use super::scalar::{self, FromScalar, scalar_type};
@@ -62,6 +62,27 @@ impl FromScalar for Count {
     }
 }
 scalar_type!(Count, "integer");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    /// `None` where the counts are equal.
+    pub fn between(from: u32, to: u32) -> Option<Self> {
+        (from != to).then_some(if to > from { Self::Up } else { Self::Down })
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Down => "down",
+        }
+    }
+}
 
 /// A change in a count: `4`, `-1` or `50%`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -112,6 +112,11 @@ impl Gate<'_> {
 
     /// The rules that even a `bounds` or `override` command obeys.
     pub fn allows(&self, direction: Direction) -> Result<(), Hold> {
+        let obstacle = self.scaling.platform.obstacle();
+        if let Some(obstacle) = obstacle.filter(|it| it.direction.is_none_or(|blocked| blocked == direction))
+        {
+            return Err(Hold::open(obstacle.code));
+        }
         if direction == Direction::Down && self.pacing.mode == Mode::UpOnly {
             return Err(Hold::open(Code::UpOnly));
         }
@@ -271,6 +276,9 @@ impl Gate<'_> {
         } else {
             (Direction::Down, "below", "scale-in")
         };
+        let obstacle = || {
+            self.scaling.platform.obstacle().and_then(|it| it.cause.as_deref()).unwrap_or("no cause given")
+        };
         Some(match hold.code {
             Code::Debounce => {
                 let debounce = self.pace(direction).debounce;
@@ -279,6 +287,16 @@ impl Gate<'_> {
                 )
             }
             Code::Cooldown => format!("wants {wanted}, but the {verb} cooldown runs until {until}"),
+            Code::Missing => format!("the workload does not exist ({})", obstacle()),
+            Code::Blocked => {
+                format!("wants {wanted}, but the platform blocks {verb} for now ({})", obstacle())
+            }
+            Code::Disconnected => {
+                let since = self.scaling.platform.reported_at().whole_seconds();
+                format!(
+                    "the platform has not reported since {since}, so the count of {desired} may be out of date"
+                )
+            }
             Code::UpOnly => format!("wants {wanted}, but the mode is up_only"),
             Code::Shadow => {
                 format!(

@@ -71,7 +71,7 @@ impl Driver {
         count: Option<Count>,
         now: Timestamp,
     ) {
-        let report = PlatformReport { status, command: None, generation, count, error: None };
+        let report = PlatformReport { status, command: None, generation, count, ..PlatformReport::default() };
         self.tell(target, Input::Scaling(report.into()), now);
     }
 }

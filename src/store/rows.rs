@@ -128,7 +128,7 @@ impl Rows {
             Record::Input(accepted) => {
                 let time = accepted.time();
                 let Accepted { message: Message { payload, received, .. }, target, input, .. } = accepted;
-                if let Input::Metric(Sample { metric, source, value, is_lossless }) = input {
+                if let Input::Metric(Sample { metric, source, value, is_lossless, .. }) = input {
                     let is_whole = is_lossless && accepted.stated_time.is_none_or(|stated| stated == time);
                     let payload = if is_whole { Bytes::new() } else { payload };
                     self.bytes += payload.len();
@@ -252,8 +252,13 @@ fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)
             let (metric, source) = (str::from_utf8(&metric)?, str::from_utf8(&source)?);
             let subject = format_compact!("metric.{target}.{metric}");
             if payload.is_empty() {
-                let sample =
-                    Sample { metric: parsed(metric)?, source: parsed(source)?, value, is_lossless: true };
+                let sample = Sample {
+                    metric: parsed(metric)?,
+                    source: parsed(source)?,
+                    value,
+                    ceiling: None,
+                    is_lossless: true,
+                };
                 let stated_time = (time != received).then_some(time);
                 let message = Message::new(subject, sample_payload(&sample, stated_time), received);
                 let input = Input::Metric(sample);

@@ -135,8 +135,13 @@ impl Message {
 fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> {
     let subject = Subject::parse(subject).map_err(|cause| Problem::at("subject", cause))?;
     if let Some(value) = json::plain_number(payload).filter(|_| subject.kind == "metric") {
-        let sample =
-            Sample { metric: subject.metric, source: Text::default(), value: Some(value), is_lossless: true };
+        let sample = Sample {
+            metric: subject.metric,
+            source: Text::default(),
+            value: Some(value),
+            ceiling: None,
+            is_lossless: true,
+        };
         return Ok((subject.target, Input::Metric(sample), Stamp::default()));
     }
     let limit = match subject.kind {
@@ -235,11 +240,12 @@ impl<'a> Subject<'a> {
         struct Fields {
             value: Option<Measure>,
             source: Option<Text>,
+            ceiling: Option<Measure>,
             gone: Option<bool>,
             id: Option<Text>,
             time: Option<Timestamp>,
         }
-        let Fields { value, source, gone, id, time } = if shape.is_object() {
+        let Fields { value, source, ceiling, gone, id, time } = if shape.is_object() {
             shape.object()?
         } else {
             Fields { value: Some(shape.read()?), ..Fields::default() }
@@ -251,6 +257,8 @@ impl<'a> Subject<'a> {
             metric: self.metric.clone(),
             source: source.unwrap_or_default(),
             value: value.filter(|_| !gone).map(|value| value.0),
+            // Some platforms write a limit of zero for none.
+            ceiling: ceiling.map(|ceiling| ceiling.0).filter(|ceiling| *ceiling > 0.0),
             is_lossless: shape.fields <= kept && !gone,
         };
         Ok((Input::Metric(sample), Stamp { id, time }))

@@ -39,6 +39,10 @@ pub struct TaskEvent {
     pub revision: Option<u64>,
     pub version: Option<Text>,
     pub busy: Option<bool>,
+    /// With `starting`: it has been running before, though no event may have said so.
+    pub unready: Option<bool>,
+    /// When it was first running, where that may be before its first event.
+    pub ready_since: Option<Timestamp>,
     pub pool: Option<Name>,
     pub node: Option<Text>,
     pub resources: Option<Resources>,

@@ -50,6 +50,14 @@ codes! {
     Backoff = "backoff",
     Unplaceable = "unplaceable",
     Futile = "futile",
+    /// For longer than `timeout`, ordered capacity has not come, or a task has found no place.
+    Stalled = "stalled",
+    /// The platform says that the workload does not exist.
+    Missing = "missing",
+    /// The platform takes no command for now.
+    Blocked = "blocked",
+    /// The platform has not reported as often as it promised.
+    Disconnected = "disconnected",
     UpOnly = "up_only",
     /// The command that it would send is already logged.
     Shadow = "shadow",

@@ -15,6 +15,7 @@ use self::pool::PoolReport;
 use super::input::{Accepted, Rejection};
 use super::limits;
 use super::name::{Name, Text};
+pub use super::number::Direction;
 use super::resources::Resources;
 use super::time::{Span, Timestamp};
 
@@ -119,27 +120,6 @@ impl Decision {
             Self::Surveyed(_) => "pool.surveyed",
             Self::Resting { .. } => "pool.resting",
             Self::EvaluatorFailed { .. } => "evaluator.failed",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Direction {
-    Up,
-    Down,
-}
-
-impl Direction {
-    /// `None` where the counts are equal.
-    pub fn between(from: u32, to: u32) -> Option<Self> {
-        (from != to).then_some(if to > from { Self::Up } else { Self::Down })
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Up => "up",
-            Self::Down => "down",
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::debounce::Debounce;
+use super::platform::Platform;
 use crate::core::input::{PlatformReport, ReportStatus};
 use crate::core::policy::Pacing;
 use crate::core::record::{Code, Cooldown, Decision, Direction};
@@ -14,7 +15,6 @@ use crate::core::time::{Span, Timestamp};
 const REMEMBERED_COMMANDS: usize = 8;
 const FIRST_RETRY: Span = Span::seconds(5);
 const LONGEST_RETRY: Span = Span::minutes(1);
-const LONGEST_ERROR: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,6 +91,7 @@ pub struct ScalingState {
     pub(crate) cooldowns: Vec<Cooldown>,
     pub(crate) debounce: Debounce,
     pub(crate) sent: Vec<Sent>,
+    pub platform: Platform,
     /// The live tasks or nodes can stand for `desired`.
     pub(crate) counted: bool,
     /// Input was lost, so single events prove no count until there is an inventory.
@@ -226,7 +227,7 @@ impl ScalingState {
         self.update_ordered();
     }
 
-    /// Takes in an `applied` or `failed`, and returns the command if that changed its status.
+    /// Takes in an answer to a command, and returns the command if that changed its status.
     pub(super) fn answer(
         &mut self,
         report: &PlatformReport,
@@ -237,26 +238,30 @@ impl ScalingState {
         let is_meant =
             |sent: &&mut Sent| id.map_or(Some(sent.generation) == report.generation, |id| id == sent.id);
         let command = self.sent.iter_mut().find(is_meant)?;
-        let status = if report.status == ReportStatus::Failed {
-            CommandStatus::Failed
-        } else {
-            CommandStatus::Applied
+        let status = match report.status {
+            ReportStatus::Applied | ReportStatus::Observed => CommandStatus::Applied,
+            ReportStatus::Failed => CommandStatus::Failed,
+            // Only an id names a command here: a generation says what has been handled.
+            ReportStatus::Missing | ReportStatus::Blocked => id.map(|_| CommandStatus::Failed)?,
         };
         // A failure is final; it may follow `applied`, as when a cloud runs out of stock.
         if command.status == status || command.status == CommandStatus::Failed {
             return None;
         }
         (command.status, command.answered_at) = (status, Some(time));
-        command.error = report.error.as_ref().map(|error| error.chars().take(LONGEST_ERROR).collect());
+        command.error = report.short_error();
         let command = command.clone();
         if status == CommandStatus::Failed {
             self.cut_cooldowns(now, |cooldown| cooldown.generation == command.generation);
+            self.update_ordered();
+        }
+        // What is missing or blocked is tried again as soon as it no longer is.
+        if report.status == ReportStatus::Failed {
             let earlier = self.backoff.filter(|backoff| backoff.direction == command.direction);
             let failures = earlier.map_or(0, |backoff| backoff.failures);
             let wait = Backoff::wait_after(failures + 1);
             self.backoff =
                 Some(Backoff { direction: command.direction, failures: failures + 1, until: now + wait });
-            self.update_ordered();
         }
         Some(command)
     }

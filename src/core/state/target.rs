@@ -158,21 +158,20 @@ impl Target {
         is_dated: bool,
         now: Timestamp,
     ) -> Vec<Sent> {
-        let desired = self.desired();
-        let answered = match (report.status, report.count) {
-            (ReportStatus::Observed, Some(count)) => {
-                let answered = self.scaling.observe(count.0, report.generation, time, is_dated);
-                self.note_outside_move(desired, now);
-                self.note_change(desired, now);
-                answered
-            }
-            _ => {
-                let answered = self.scaling.answer(report, time, now);
-                // A change that failed leaves nothing to wait for.
-                self.service.change = self.service.change.filter(|_| self.desired() == desired);
-                Vec::from_iter(answered)
-            }
-        };
+        self.scaling.platform.apply(report, time);
+        let mut answered = Vec::new();
+        if report.status != ReportStatus::Observed {
+            let desired = self.desired();
+            answered.extend(self.scaling.answer(report, time, now));
+            // A change that failed leaves nothing to wait for.
+            self.service.change = self.service.change.filter(|_| self.desired() == desired);
+        }
+        if let (ReportStatus::Observed | ReportStatus::Blocked, Some(count)) = (report.status, report.count) {
+            let desired = self.desired();
+            answered.extend(self.scaling.observe(count.0, report.generation, time, is_dated));
+            self.note_outside_move(desired, now);
+            self.note_change(desired, now);
+        }
         self.note_counts(now, now);
         answered
     }

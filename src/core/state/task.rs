@@ -22,6 +22,8 @@ pub struct Task {
     pub(crate) precedence: Precedence,
     /// The time of the newest event of any kind.
     pub heard: Timestamp,
+    /// When it was first running. `None` while it is new.
+    pub ready_since: Option<Timestamp>,
     pub version: Option<Text>,
     pub busy: Option<bool>,
     /// When `busy` took its value.
@@ -43,6 +45,11 @@ impl Task {
 
     pub fn is_running(&self) -> bool {
         self.state == Some(TaskState::Running)
+    }
+
+    /// It has been running, and is `starting` again.
+    pub fn is_unready(&self) -> bool {
+        self.state == Some(TaskState::Starting) && self.ready_since.is_some()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -74,6 +81,14 @@ impl Task {
                 self.enter(Some(state), time);
             }
         }
+        // Even a late event proves that the task has run.
+        let has_run = match event.state {
+            Some(TaskState::Running) => Some(time),
+            Some(TaskState::Starting) if event.unready == Some(true) => Some(Timestamp::EPOCH),
+            _ => None,
+        };
+        let stated = event.ready_since.map(|since| since.min(time));
+        self.ready_since = self.ready_since.into_iter().chain(stated.or(has_run)).min();
         merge(&mut self.version, &event.version, is_newest);
         merge(&mut self.pool, &event.pool, is_newest);
         merge(&mut self.node, &event.node, is_newest);

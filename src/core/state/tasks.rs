@@ -48,6 +48,7 @@ pub struct Tasks {
     pub(crate) counts: Counts,
     pub(crate) busy: u32,
     pub(crate) idle: u32,
+    pub(crate) unready: u32,
     /// Live tasks by version.
     pub(crate) versions: BTreeMap<Text, u32>,
     /// When a rollout last started, or a task last appeared or changed state.
@@ -69,6 +70,11 @@ impl Tasks {
     /// Running tasks that have said that they are not busy.
     pub fn idle(&self) -> u32 {
         self.idle
+    }
+
+    /// Tasks that have been running, and are `starting` again.
+    pub fn unready(&self) -> u32 {
+        self.unready
     }
 
     pub fn in_rollout(&self) -> bool {
@@ -147,9 +153,8 @@ impl Tasks {
         if self.in_rollout() && !was_rollout {
             self.progressed_at = self.progressed_at.max(after.heard);
         }
-        if after.is_running()
-            && matches!(change.state_before(), Some(TaskState::Pending | TaskState::Starting))
-        {
+        let was_new = change.before.as_ref().is_some_and(|task| task.is_live() && task.ready_since.is_none());
+        if was_new && after.is_running() && after.ready_since >= Some(after.appeared) {
             self.startups.push(after.since - after.appeared);
         }
         if after.state == Some(TaskState::Stopped) {
@@ -168,6 +173,7 @@ impl Tasks {
         add(&mut self.counts.starting, task.state == Some(TaskState::Starting));
         add(&mut self.counts.running, task.is_running());
         add(&mut self.counts.stopping, task.state == Some(TaskState::Stopping));
+        add(&mut self.unready, task.is_unready());
         add(&mut self.busy, task.is_busy());
         add(&mut self.idle, task.idle_since().is_some());
         if let Some(version) = task.version.as_ref().filter(|_| task.is_live()) {

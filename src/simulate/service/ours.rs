@@ -91,6 +91,7 @@ impl Controller for Core<'_> {
                 metric: metric.clone(),
                 source: Text::default(),
                 value: sample.value,
+                ceiling: None,
                 is_lossless: true,
             };
             self.driver.tell(&self.world.target, Input::Metric(sample), now);

@@ -72,6 +72,7 @@ impl From<Task> for live::Task {
             appeared: old.appeared,
             precedence: Precedence { time: old.time, revision: old.revision },
             heard: old.heard,
+            ready_since: (old.state == Some(TaskState::Running)).then_some(old.since),
             version: old.version,
             busy: old.busy,
             busy_since: old.busy_since,
