@@ -35,10 +35,7 @@ impl Resources {
 
     /// Sums can pass the limits on resources, and would then not be read back from the log.
     pub(crate) fn within_limits<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Self {
-        amounts
-            .take(limits::LIST)
-            .map(|(name, amount)| (name.clone(), amount.min(Quantity::LARGEST)))
-            .collect()
+        amounts.take(limits::LIST).map(|(name, amount)| (name.clone(), amount.min(LARGEST))).collect()
     }
 
     pub fn is_empty(&self) -> bool {
