@@ -133,7 +133,7 @@ async fn summary(store: &Store, view: &mut View) -> Result<Option<String>> {
         parts.push(format!(
             "{} {}/{}{}",
             row.target,
-            row.running,
+            count(row.known(row.running)),
             count(row.desired),
             load.unwrap_or_default()
         ));

@@ -9,11 +9,7 @@ use super::output::{self, BOLD, cell, printable};
 use super::{BadInput, runtime};
 use crate::core::name::Name;
 use crate::core::record::Explanation;
-use crate::core::time::Span;
 use crate::query::{self, Account, Explained, View};
-
-/// A clock this far ahead of Postgres's still means now.
-const SKEW: Span = Span::minutes(1);
 
 /// Say why a target did or did not scale, now or at any past moment
 #[derive(Debug, clap::Args)]
@@ -40,10 +36,7 @@ pub fn run(args: Args) -> Result<()> {
     let explained = runtime::block_on(async {
         let store = args.database.connect().await?;
         let mut view = View::of(&store).await?;
-        let at = args.at.map(|at| at.resolve(view.now));
-        if let Some(at) = at.filter(|at| *at > view.now + SKEW) {
-            return Err(BadInput(format!("{at} is in the future: it is {}", view.now.whole_seconds())).into());
-        }
+        let at = args.at.map(|at| at.no_later_than(view.now)).transpose().map_err(BadInput)?;
         match &args.target {
             Some(target) => query::explain(&store, &mut view, target, at).await,
             None => query::explain_decision(&mut view, args.decision.unwrap_or_default()).await,
@@ -58,11 +51,11 @@ pub fn run(args: Args) -> Result<()> {
 
 fn show(explained: &Explained, out: &mut impl Write) -> Result<()> {
     let Account { headline, facts, checks, sections } = explained.account();
-    let Explanation { reason, time, .. } = &explained.explanation;
+    let Explanation { time, .. } = &explained.explanation;
     for warning in &explained.warnings {
         writeln!(out, "{BOLD}{}{BOLD:#}\n", printable(warning))?;
     }
-    writeln!(out, "{BOLD}{headline}: {}{BOLD:#}   ({})\n", reason.code, time.whole_seconds())?;
+    writeln!(out, "{BOLD}{headline}: {}{BOLD:#}   ({})\n", explained.state(), time.whole_seconds())?;
     output::table(out, &[], facts.iter().map(|(label, text)| vec![cell(label), cell(text)]))?;
     if !checks.is_empty() {
         writeln!(out, "\n{BOLD}Checks{BOLD:#}")?;

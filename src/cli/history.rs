@@ -8,9 +8,9 @@ use super::flags::{Database, Past};
 use super::output::{self, cell, coloured};
 use super::runtime;
 use crate::core::name::Name;
-use crate::query::{DecisionFilter, DecisionRow, RejectionRow, View};
+use crate::query::{DecisionFilter, HistoryRow, RejectionRow, View};
 
-/// List the latest decisions, oldest first
+/// List the latest decisions, policy changes, overrides and counts set by others, oldest first
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   evenkeel history web
@@ -21,7 +21,7 @@ use crate::query::{DecisionFilter, DecisionRow, RejectionRow, View};
 pub struct Args {
     /// Only this target, or this pool and its groups
     target: Option<Name>,
-    /// Only commands, and no holds
+    /// Only commands
     #[arg(long)]
     commands: bool,
     /// List rejected messages instead
@@ -44,7 +44,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     runtime::block_on(async {
         let mut view = View::of(&args.database.connect().await?).await?;
-        let mut filter = DecisionFilter {
+        let filter = DecisionFilter {
             targets: Vec::from_iter(args.target.clone()),
             only_commands: args.commands,
             since: args.since.map(|since| since.resolve(view.now)),
@@ -54,20 +54,22 @@ pub fn run(args: Args) -> Result<()> {
         };
         if args.rejected {
             let header = ["TIME", "SUBJECT", "CAUSE AND PAYLOAD"];
-            return show(&args, view.rejections(&filter).await?, &header, rejection);
+            let (rows, older) = view.page_of_rejections(&filter).await?;
+            return show(&args, rows, older.is_some(), &header, rejection);
         }
         if let Some(target) = &args.target {
             view.must_know(target).await?;
-            filter.targets.extend(view.groups(target).await?);
         }
         let header = ["ID", "TIME", "TARGET", "ACTION", "COUNT", "REASON", "WHY"];
-        show(&args, view.decisions(&filter).await?, &header, decision)
+        let history = view.history(&filter).await?;
+        show(&args, history.rows(), history.older.is_some(), &header, cells)
     })
 }
 
 fn show<T: serde::Serialize>(
     args: &Args,
     mut rows: Vec<T>,
+    is_cut: bool,
     header: &[&str],
     cells: fn(&T) -> Vec<comfy_table::Cell>,
 ) -> Result<()> {
@@ -83,13 +85,23 @@ fn show<T: serde::Serialize>(
             if args.rejected { "No rejection was found." } else { "No decision was found." }
         )?);
     }
-    if rows.len() == args.limit as usize {
+    if is_cut {
         writeln!(out, "These are the latest {}: --limit shows more.", args.limit)?;
     }
     Ok(output::table(&mut out, header, rows.iter().map(cells))?)
 }
 
-fn decision(row: &DecisionRow) -> Vec<comfy_table::Cell> {
+fn cells(row: &HistoryRow<'_>) -> Vec<comfy_table::Cell> {
+    let row = match row {
+        HistoryRow::Decision(row) => row,
+        HistoryRow::Change(change) => {
+            let (time, count) = (change.time.whole_seconds().to_string(), change.change());
+            let id = change.position.to_string();
+            return [&*id, &time, &change.target, change.action, &count, "", &change.explanation]
+                .map(cell)
+                .into();
+        }
+    };
     let outcome = row.command.map(|_| format!(" [{}]", row.outcome())).unwrap_or_default();
     vec![
         cell(row.position),
@@ -98,7 +110,7 @@ fn decision(row: &DecisionRow) -> Vec<comfy_table::Cell> {
         cell(&row.action),
         cell(row.change()),
         coloured(row.reason, row.level()),
-        cell(format!("{}{outcome}", row.explanation)),
+        cell(format!("{}{outcome}", row.why())),
     ]
 }
 

@@ -23,6 +23,8 @@ use crate::store::Store;
 /// About a screenful.
 const ROWS_ON_A_TERMINAL: u32 = 40;
 const WATCH_EVERY: Duration = Duration::from_secs(2);
+/// A database that hangs gives no error, so a watch says so after this.
+const OLD_AFTER: Duration = Duration::from_secs(5);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Show each target's counts and last decision, with what needs attention first
@@ -32,7 +34,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
   evenkeel status web --watch
   evenkeel status no_data --json | jq -r '.targets[].target'")]
 pub struct Args {
-    /// Only targets with this in their name, or that hold for this reason
+    /// Only targets with this in their name or as their state; failing that, anywhere in their row
     search: Option<String>,
     /// The most targets to show [default: 40 on a terminal, else all]
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -71,7 +73,14 @@ pub fn run(args: Args) -> Result<()> {
             return if json { output::json(&status) } else { show(&status, &mut anstream::stdout().lock()) };
         }
         loop {
-            let status = read(&store, &filter).await;
+            let mut reading = std::pin::pin!(read(&store, &filter));
+            let status = match tokio::time::timeout(OLD_AFTER, &mut reading).await {
+                Ok(status) => status,
+                Err(_) => {
+                    output::warn("Postgres does not answer, so what is shown is out of date");
+                    reading.await
+                }
+            };
             if on_screen {
                 write!(std::io::stdout(), "{CLEAR_SCREEN}")?;
             }
@@ -138,7 +147,7 @@ fn show(status: &Status, out: &mut impl Write) -> Result<()> {
     }
 
     let rows = listing.targets.iter().map(|row| {
-        let tasks = |tasks: u32| cell(count((row.kind != Kind::Pool).then_some(tasks)));
+        let tasks = |tasks: u32| cell(count(row.known(tasks)));
         vec![
             cell(&row.target),
             cell(count(row.desired)),

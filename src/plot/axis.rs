@@ -81,6 +81,11 @@ impl Scale {
         self.kind == Kind::Clock
     }
 
+    /// The time at a share of a clock's axis, in the milliseconds that scripts count in.
+    pub fn millis_at(&self, share: f64) -> Option<f64> {
+        self.is_clock().then(|| ((self.from + (self.to - self.from) * share) * 1000.0).round())
+    }
+
     /// The share and label of each tick.
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let origin = if self.kind == Kind::Elapsed { self.from } else { 0.0 };

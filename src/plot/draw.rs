@@ -14,7 +14,7 @@ const SIDE: f64 = 2000.0;
 /// Stretches that a line is thinned to: about two pixels each on a wide page.
 const STRETCHES: f64 = 600.0;
 /// Strips that show the values under the pointer.
-const STRIPS: u32 = 60;
+const STRIPS: u32 = 100;
 
 fn percent(share: f64) -> String {
     format!("{:.2}%", share * 100.0)
@@ -32,7 +32,7 @@ impl Render for Plot {
         let y = if self.logarithmic { Scale::logarithmic(values) } else { Scale::from_zero(values) };
         let marks = || self.marks.iter().filter(|mark| mark.overlaps(&self.x));
         html! {
-            figure.plot {
+            figure.plot data-key=(self.title) {
                 figcaption { b { (self.title) } (self.legend()) }
                 svg role="group" aria-label=(self.title) {
                     (self.grid(&y))
@@ -75,7 +75,7 @@ impl Plot {
             @for (index, (share, label)) in self.x.ticks().enumerate() {
                 @let across = percent(share);
                 line.grid x1=(across) x2=(across) y1="0" y2="100%" {}
-                text.across.minor[index % 2 == 1] x=(across) y="100%" dy="16" { (label) }
+                text.across.minor[index % 2 == 1] x=(across) y="100%" dy="16" data-time=[self.x.millis_at(share)] { (label) }
             }
         }
     }
@@ -85,7 +85,8 @@ impl Plot {
         let edge = |strip| self.x.from + (self.x.to - self.x.from) * share(strip);
         html! {
             @for strip in 0..STRIPS {
-                rect.strip x=(percent(share(strip))) width=(percent(share(1))) height="100%" {
+                rect.strip x=(percent(share(strip))) width=(percent(share(1))) height="100%"
+                    data-time=[self.x.millis_at(share(strip))] {
                     title {
                         (self.x.describe(edge(strip)))
                         @for (line, points) in shown {
@@ -175,7 +176,7 @@ impl Mark {
     fn draw(&self, x: &Scale) -> Markup {
         let start = x.share(self.from.secs_f64());
         let shape = html! {
-            g.mark.(self.tone.class()) {
+            g.mark.(self.tone.class()).stressed[self.stressed] {
                 title { (self.title) }
                 @if let Some(to) = self.to {
                     @let width = (x.share(to.secs_f64()) - start).max(0.001);
@@ -187,7 +188,8 @@ impl Mark {
             }
         };
         match &self.link {
-            Some(address) => html! { a href=(address) aria-label=(self.title) { (shape) } },
+            // A plot may have hundreds, and the keyboard reaches the same links in the table below it.
+            Some(address) => html! { a href=(address) tabindex="-1" aria-label=(self.title) { (shape) } },
             None => shape,
         }
     }

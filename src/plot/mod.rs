@@ -128,12 +128,13 @@ pub struct Mark {
     title: String,
     link: Option<String>,
     legend: Option<&'static str>,
+    stressed: bool,
 }
 
 impl Mark {
     /// A pin at the top of the plot. `title` shows on hover.
     pub fn at(time: Timestamp, tone: Tone, title: impl Into<String>) -> Self {
-        Self { from: time, to: None, tone, title: title.into(), link: None, legend: None }
+        Self { from: time, to: None, tone, title: title.into(), link: None, legend: None, stressed: false }
     }
 
     /// A shaded band behind the lines.
@@ -144,6 +145,11 @@ impl Mark {
     /// The address is escaped but not vetted, so it must be the caller's own.
     pub fn link(self, address: impl Into<String>) -> Self {
         Self { link: Some(address.into()), ..self }
+    }
+
+    /// Makes a pin stand out from the others.
+    pub fn stressed(self) -> Self {
+        Self { stressed: true, ..self }
     }
 
     /// What marks of this kind are called in the legend.

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{DecisionRow, Explained, count, describe, moment, rough};
+use super::{DecisionRow, Explained, Level, NodeRow, count, describe, moment, rough};
 use crate::core::number::{Figure, counted};
 use crate::core::pool::{Cause, LISTED, PoolReport, TaskReport};
 use crate::core::record::{CheckReport, Explanation};
@@ -16,6 +16,11 @@ pub struct Account {
     pub facts: Vec<(&'static str, String)>,
     pub checks: Vec<CheckLine>,
     pub sections: Vec<Section>,
+}
+
+impl Account {
+    /// The label of the fact that says what to do. It has commands in backticks.
+    pub const ADVICE: &str = "What to do";
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +57,17 @@ impl Explained {
         };
         let command = self.logged.as_ref().filter(|logged| logged.command.is_some());
         let facts = [
+            ("Unanswered", self.context.unanswered.clone().filter(|_| self.is_unanswered)),
             ("Why", Some(reason.text.clone())),
+            (
+                "Removes",
+                command.map(|command| command.remove.iter().join(", ")).filter(|names| !names.is_empty()),
+            ),
             ("Ends", until.map(ends)),
-            ("What to do", self.advice().filter(|_| self.is_current)),
+            (Account::ADVICE, self.advice().filter(|_| self.is_current)),
             ("Outcome", command.map(outcome)),
             ("Override", self.r#override.as_ref().map(describe)),
+            ("Workload", self.context.workload.clone()),
             ("Counts", (!self.is_pool()).then(|| self.counts())),
             ("Last command", self.last_command.as_ref().map(|last| self.recall(last))),
             ("Just after", self.next_command.as_ref().map(next_command)),
@@ -65,8 +76,18 @@ impl Explained {
             headline: self.headline(),
             facts: facts.into_iter().filter_map(|(label, text)| Some((label, text?))).collect(),
             checks: inputs.checks.iter().map(|check| check_line(check, *time)).collect(),
-            sections: inputs.pool.as_deref().map(pool_sections).unwrap_or_default(),
+            sections: inputs.pool.as_deref().map(|report| self.pool_sections(report)).unwrap_or_default(),
         }
+    }
+
+    /// One word for where it stands, as in the list of targets.
+    pub fn state(&self) -> &'static str {
+        let code = self.explanation.reason.code;
+        if self.is_unanswered && Level::of_hold(code) == Level::Calm { "unanswered" } else { code.as_str() }
+    }
+
+    pub fn level(&self) -> Level {
+        if self.is_unanswered { Level::Fault } else { Level::of_hold(self.explanation.reason.code) }
     }
 
     pub fn is_pool(&self) -> bool {
@@ -97,8 +118,10 @@ impl Explained {
         let others =
             others.iter().filter(|(_, tasks)| *tasks > 0).map(|(state, tasks)| format!(", {state} {tasks}"));
         // A platform may report its count and none of its tasks.
-        let running =
-            (self.tasks.is_some() || inputs.running > 0).then(|| format!(", running {}", inputs.running));
+        let running = match self.tasks.is_some() || inputs.running > 0 {
+            true => Some(format!(", running {}", inputs.running)),
+            false => self.logged.is_none().then(|| ", running unknown".into()),
+        };
         format!(
             "desired {}{}{}; wanted {}, within {} to {}",
             count(inputs.desired),
@@ -115,12 +138,37 @@ impl Explained {
             if last.target == self.explanation.target { String::new() } else { format!("{} ", last.target) };
         let (age, before) =
             (rough(self.explanation.time - last.time), if self.is_current { "ago" } else { "before" });
-        format!("{whose}{}, {age} {before} ({}): {}", last.change(), last.outcome(), last.explanation)
+        let mut last = last.clone();
+        last.rewind_to(self.explanation.time);
+        format!("{whose}{}, {age} {before} ({}): {}", last.change(), last.outcome(), last.why())
+    }
+
+    fn pool_sections(&self, report: &PoolReport) -> Vec<Section> {
+        let mut sections = demand_sections(report);
+        if self.logged.is_some() {
+            let stays = report.stays.iter().map(|stay| format!("{}: {}", stay.node, stay.stay));
+            sections.extend([
+                (Topic::ScaleIn, "Nodes that can go", logged_list(report.spare.iter())),
+                (Topic::ScaleIn, "Why nodes stay", logged_list(stays)),
+            ]);
+        } else {
+            let line = |row: &NodeRow| {
+                let (node, full) = (&row.report, (row.report.fullness * 100.0).round());
+                format!("{} ({}, {}, {full}% full) {}", node.node, node.group, row.status, row.why)
+            };
+            sections.push((
+                Topic::ScaleIn,
+                "Why nodes stay or go",
+                self.context.nodes.iter().map(line).collect(),
+            ));
+        }
+        let sections = sections.into_iter().map(|(topic, title, lines)| Section { topic, title, lines });
+        sections.filter(|section| !section.lines.is_empty()).collect()
     }
 }
 
 fn next_command(next: &DecisionRow) -> String {
-    format!("{} {} (decision {}): {}", next.target, next.change(), next.position, next.explanation)
+    format!("{} {} (decision {}): {}", next.target, next.change(), next.position, next.why())
 }
 
 fn outcome(command: &DecisionRow) -> String {
@@ -143,7 +191,18 @@ fn check_line(report: &CheckReport, time: Timestamp) -> CheckLine {
     CheckLine { check, wants, arithmetic, samples: samples.format("; ").to_string() }
 }
 
-fn pool_sections(report: &PoolReport) -> Vec<Section> {
+/// A list of nodes in a logged report, which keeps only the first of them.
+fn logged_list(items: impl Iterator<Item = impl ToString>) -> Vec<String> {
+    let mut lines: Vec<_> = items.map(|item| item.to_string()).collect();
+    if lines.len() >= LISTED {
+        lines.push(format!(
+            "… a decision keeps the first {LISTED}. Explaining the pool at its time gives them all."
+        ));
+    }
+    lines
+}
+
+fn demand_sections(report: &PoolReport) -> Vec<(Topic, &'static str, Vec<String>)> {
     let demand = report.demand.iter().filter(|class| class.tasks > 0).map(|class| {
         let (name, resources) = (class.class.as_str(), &class.resources);
         format!("{name}: {}, {} without a node; {resources}", counted(class.tasks, "task"), class.waiting)
@@ -163,10 +222,8 @@ fn pool_sections(report: &PoolReport) -> Vec<Section> {
             group.reason.map(|code| format!(" ({code})")).unwrap_or_default()
         )
     });
-    let stays = report.stays.iter().take(LISTED).map(|stay| format!("{}: {}", stay.node, stay.stay));
-    let unlisted = (report.stays.len() > LISTED).then(|| format!("and {} more", report.stays.len() - LISTED));
     let listed = |tasks: &[TaskReport]| tasks.iter().map(ToString::to_string).collect();
-    let sections: [(_, _, Vec<String>); 8] = [
+    vec![
         (Topic::Shortfall, "Fits nowhere", listed(&report.unplaceable)),
         (Topic::Shortfall, "Waits for a group that cannot grow", listed(&report.blocked)),
         (
@@ -177,15 +234,12 @@ fn pool_sections(report: &PoolReport) -> Vec<Section> {
         (Topic::Shortfall, "Nodes to add, and for what", report.causes.iter().map(cause).collect()),
         (Topic::Standing, "Demand", demand.chain(anticipated).chain([capacity]).collect()),
         (Topic::Standing, "Groups", groups.collect()),
-        (Topic::ScaleIn, "Nodes that can go", report.spare.iter().map(ToString::to_string).collect()),
-        (Topic::ScaleIn, "Why nodes stay", stays.chain(unlisted).collect()),
-    ];
-    let sections = sections.into_iter().map(|(topic, title, lines)| Section { topic, title, lines });
-    sections.filter(|section| !section.lines.is_empty()).collect()
+    ]
 }
 
 fn cause(cause: &Cause) -> String {
-    let headroom = (cause.for_utilization > 0).then(|| format!("`utilization` ({})", cause.for_utilization));
+    let headroom =
+        (cause.for_utilization > 0).then(|| format!("the pool's utilization ({})", cause.for_utilization));
     let reasons = cause.tasks.iter().map(ToString::to_string).chain(headroom).join("; ");
     format!("{} × {} for {reasons}", cause.nodes, cause.group)
 }

@@ -3,24 +3,35 @@
 use itertools::Itertools;
 
 use super::Explained;
+use super::context::{MaxOnceLifted, holder};
+use super::words::some_of;
 use crate::core::name::Name;
 use crate::core::record::{Code, Explanation};
+
+/// The unread metrics that advice names.
+const NAMED: usize = 10;
 
 impl Explained {
     /// `None` where the hold is as it should be, or its own text says what to do.
     pub fn advice(&self) -> Option<String> {
-        let Explanation { target, reason, inputs, .. } = &self.explanation;
-        // Counts and bounds are a group's, so a pool's advice names the one that holds it.
-        let groups = inputs.pool.iter().filter(|_| self.is_pool()).flat_map(|pool| &pool.groups);
-        let group = groups.filter(|group| group.reason == Some(reason.code)).map(|group| &group.group).next();
-        let target = group.map_or_else(|| target.clone(), |group| Name::of_group(target, group));
+        let Explanation { reason, .. } = &self.explanation;
+        let target = holder(&self.explanation);
         let own = match (reason.code, self.paused.as_deref()) {
             (Code::Paused, Some(Name::ALL)) => for_hold(Code::Paused, "--all"),
             (Code::Paused, Some(paused)) => for_hold(Code::Paused, paused),
             (Code::NoData, _) if !self.unread_metrics.is_empty() => Some(format!(
                 "Check the metric's name. No check reads these, which have come: {}.",
-                self.unread_metrics.iter().take(10).format(", ")
+                some_of(&self.unread_metrics, NAMED)
             )),
+            (Code::AtMax, _) if self.context.max_once_lifted.is_some() => self.context.max_once_lifted.map(|max| match max {
+                MaxOnceLifted::Higher(max) => {
+                    format!("Lift the override, and the policy allows {max}: `evenkeel resume {target}`")
+                }
+                MaxOnceLifted::NoHigher => {
+                    format!("Raise the override's max: `evenkeel override {target} --max N --for 2h --reason WHY`")
+                }
+            }),
+            (Code::AtMin, _) if self.context.min_is_overridden => for_hold(Code::Override, &target),
             (code, _) => for_hold(code, &target),
         };
         let unanswered = "Check the connector: the last command was neither answered nor followed.";
@@ -36,12 +47,12 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         }
         Code::NoCount => "If a connector should report it, check that it runs and names this target.".into(),
         Code::AtMax => format!(
-            "Raise max in the policy, or for a while: evenkeel override {target} --max N --for 2h --reason WHY"
+            "Raise max in the policy, or for a while: `evenkeel override {target} --max N --for 2h --reason WHY`"
         ),
         Code::Debounce | Code::Cooldown | Code::Rollout => {
-            format!("Wait, or set the count at once: evenkeel override {target} --count N --for 30m")
+            format!("Wait, or set the count at once: `evenkeel override {target} --count N --for 30m`")
         }
-        Code::Paused | Code::Override => format!("To hand it back to its policy: evenkeel resume {target}"),
+        Code::Paused | Code::Override => format!("To hand it back to its policy: `evenkeel resume {target}`"),
         Code::Backoff => "Mend what the platform refused. The retry goes out by itself.".into(),
         Code::Budget => "Raise the max of the pool's groups, or this service's weight.".into(),
         Code::Unplaceable => {

@@ -1,17 +1,18 @@
-//! Logged decisions and rejections, newest first.
+//! Logged decisions, newest first.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::targets::texts;
+use super::words::some_of;
 use super::{View, count};
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
 use crate::core::record::{Code, Inputs};
-use crate::core::time::{Span, Timestamp};
+use crate::core::time::Timestamp;
 
-/// Enough of a rejected payload to recognise it by.
-const PAYLOAD_BYTES: usize = 200;
+/// The nodes or tasks of a scale-in that one line names.
+const NAMED: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DecisionRow {
@@ -31,6 +32,8 @@ pub struct DecisionRow {
     pub status: Option<String>,
     pub answered_at: Option<Timestamp>,
     pub error: Option<String>,
+    /// The nodes or tasks that a scale-in names.
+    pub remove: Vec<Text>,
     pub inputs: Inputs,
 }
 
@@ -40,6 +43,21 @@ impl DecisionRow {
         match self.command {
             Some(_) => format!("{} → {}", count(self.from_count), count(self.to_count)),
             None => count(self.from_count),
+        }
+    }
+
+    /// The explanation, and what it takes away.
+    pub fn why(&self) -> String {
+        match self.remove.is_empty() {
+            true => self.explanation.clone(),
+            false => format!("{}; removes {}", self.explanation, some_of(&self.remove, NAMED)),
+        }
+    }
+
+    /// Forgets an answer that came after `time`.
+    pub fn rewind_to(&mut self, time: Timestamp) {
+        if self.answered_at.is_some_and(|answered| answered > time) {
+            (self.status, self.answered_at, self.error) = (Some("sent".into()), None, None);
         }
     }
 
@@ -67,17 +85,7 @@ pub struct DecisionFilter {
     pub limit: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RejectionRow {
-    pub position: i64,
-    pub time: Timestamp,
-    pub subject: String,
-    pub cause: String,
-    /// Its start, with escapes for bytes that are not ASCII.
-    pub payload: String,
-}
-
-const WITHIN: &str = "
+pub(super) const WITHIN: &str = "
     cluster = $1 AND position > $2 AND position <= $3
     AND ($4::timestamptz IS NULL OR time >= $4) AND ($5::timestamptz IS NULL OR time <= $5)";
 
@@ -95,7 +103,12 @@ impl View {
             false => format!("SELECT d.* FROM unnest($7) name, LATERAL ({}) d", newest("target = name")),
         };
         let sql = format!(
-            "SELECT d.*, c.status, c.answered_at, c.error FROM ({chosen}) d
+            "SELECT d.*, c.status, c.answered_at, c.error,
+                    coalesce(CASE WHEN d.action = 'down' THEN (
+                        SELECT data #> '{{command,remove}}' FROM evenkeel.events e
+                        WHERE e.cluster = $1 AND e.position = d.position AND e.kind = 'scaling.commanded'
+                    ) END, '[]') AS remove
+             FROM (SELECT * FROM ({chosen}) d ORDER BY position DESC LIMIT $6) d
              LEFT JOIN LATERAL (SELECT status, answered_at, error FROM evenkeel.commands c
                                 WHERE c.cluster = $1 AND c.target = d.target AND c.id = d.command
                                   AND c.generation >= floor(extract(epoch FROM d.time) * 1000)::bigint
@@ -105,25 +118,6 @@ impl View {
         self.within(sql, filter).bind(filter.only_commands).rows().await
     }
 
-    /// A rejection has no target, so `filter.targets` is looked for in its subject.
-    pub async fn rejections(&mut self, filter: &DecisionFilter) -> Result<Vec<RejectionRow>> {
-        let sql = format!(
-            "SELECT position, time, subject, cause,
-                    encode(substring(coalesce(payload, '') FOR {PAYLOAD_BYTES}), 'escape') AS payload
-             FROM evenkeel.rejections
-             WHERE {WITHIN} AND (cardinality($7) = 0 OR split_part(subject, '.', 2) = ANY ($7))
-             ORDER BY position DESC LIMIT $6"
-        );
-        self.within(sql, filter).rows().await
-    }
-
-    /// The newest rejections of the last hour.
-    pub async fn recent_rejections(&mut self, limit: u32) -> Result<Vec<RejectionRow>> {
-        let mut newest = self.rejections(&DecisionFilter { limit, ..DecisionFilter::default() }).await?;
-        newest.retain(|rejection| rejection.time + Span::hours(1) > self.now);
-        Ok(newest)
-    }
-
     /// Whether the writer has logged an input of this kind and target after a position.
     pub async fn has_logged(&mut self, kind: &str, target: &Name, after: i64) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT FROM evenkeel.records
@@ -131,7 +125,8 @@ impl View {
         Ok(self.sql(sql).bind(kind).bind(target.as_str()).bind(after).value().await? == Some(true))
     }
 
-    fn within(&mut self, sql: String, filter: &DecisionFilter) -> super::Sql<'_> {
+    /// Binds what [`WITHIN`] needs, then the limit as `$6` and the targets as `$7`.
+    pub(super) fn within(&mut self, sql: String, filter: &DecisionFilter) -> super::Sql<'_> {
         let query = self.sql(sql).bind(filter.after).bind(filter.through.unwrap_or(i64::MAX));
         let query = query.bind_time(filter.since).bind_time(filter.until);
         query.bind(i64::from(filter.limit)).bind(texts(&filter.targets))

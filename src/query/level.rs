@@ -43,7 +43,7 @@ impl Level {
 
 impl TargetRow {
     pub fn level(&self) -> Level {
-        self.concern.map_or(Level::Calm, Concern::level)
+        self.concern.map_or_else(|| self.hold.map_or(Level::Calm, Level::of_hold), Concern::level)
     }
 }
 

@@ -3,14 +3,20 @@
 
 mod account;
 mod advice;
+mod changes;
+mod context;
 mod decisions;
 mod fold;
+mod history;
 mod level;
 mod past;
 mod pools;
 mod preview;
+mod rejections;
+mod standing;
 mod targets;
 mod timeline;
+mod times;
 mod words;
 
 use serde::de::DeserializeOwned;
@@ -19,13 +25,19 @@ use sqlx::types::Json;
 use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Transaction, Type};
 
 pub use self::account::{Account, CheckLine, Section, Topic};
-pub use self::decisions::{DecisionFilter, DecisionRow, RejectionRow};
+pub use self::changes::ChangeRow;
+pub use self::context::Context;
+pub use self::decisions::{DecisionFilter, DecisionRow};
+pub use self::history::{History, HistoryRow};
 pub use self::level::Level;
 pub use self::past::{Explained, explain, explain_decision};
-pub use self::pools::{NodeListing, NodeRow};
+pub use self::pools::NodeRow;
 pub use self::preview::{Effect, preview};
-pub use self::targets::{Concern, Growth, Health, Kind, Listing, Tally, TargetFilter, TargetRow, Unknown};
+pub use self::rejections::RejectionRow;
+pub use self::standing::{Concern, Kind, TargetRow};
+pub use self::targets::{Growth, Health, Listing, Tally, TargetFilter, Unknown};
 pub use self::timeline::{Pin, Point, Reading, Signal, Stretch, Timeline, timeline};
+pub use self::times::Past;
 pub use self::words::{count, describe, moment, rough, when};
 use crate::core::time::Timestamp;
 use crate::store::Store;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::fold::{Folded, Samples, Scope, fold};
-use super::{DecisionFilter, DecisionRow, Unknown, View};
+use super::{Context, DecisionFilter, DecisionRow, Unknown, View};
 use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
 use crate::core::record::{Explanation, Reason};
@@ -16,6 +16,8 @@ use crate::store::Store;
 pub struct Explained {
     #[serde(flatten)]
     pub explanation: Explanation,
+    #[serde(flatten)]
+    pub context: Context,
     /// The decision itself, where this is a logged one and not worked out again.
     pub logged: Option<DecisionRow>,
     pub tasks: Option<Counts>,
@@ -81,6 +83,7 @@ pub async fn explain(
     let target = engine.state().targets.named(name);
     let is_unanswered = at.is_none() && view.target(name).await?.is_some_and(|row| row.is_unanswered());
     Ok(Explained {
+        context: view.context(&engine, &explanation).await?,
         explanation,
         logged: None,
         next_command: view.decisions(&next).await?.pop().filter(|next| next.time > time),
@@ -117,6 +120,7 @@ impl From<DecisionRow> for Explained {
             inputs: decision.inputs.clone(),
         };
         Self {
+            context: Context::default(),
             explanation,
             logged: Some(decision),
             tasks: None,

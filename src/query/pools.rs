@@ -1,31 +1,77 @@
-//! A pool's nodes and demand, from their projections.
+//! A pool's nodes, demand and groups.
+
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use itertools::Itertools;
+use serde::Serialize;
 
-use super::View;
+use super::{Level, View};
 use crate::core::input::NodeState;
-use crate::core::name::{Name, Text};
-use crate::core::pool::ClassDemand;
-use crate::core::resources::Resources;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NodeRow {
-    pub node: Text,
-    pub group: Name,
-    pub state: NodeState,
-    pub capacity: Resources,
-    pub used: Resources,
-    /// The share in use of its fullest resource. `None` where it has none of one that is in use.
-    pub fullness: Option<f64>,
-    pub tasks: u32,
-}
+use crate::core::name::Name;
+use crate::core::pool::{ClassDemand, NodeReport, PoolReport};
+use crate::core::state::State;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct NodeListing {
-    /// All that the pool has, whatever the limit.
-    pub count: u64,
-    pub nodes: Vec<NodeRow>,
+pub struct NodeRow {
+    #[serde(flatten)]
+    pub report: NodeReport,
+    /// Its state, or `leaving` from the scale-in that names it until the platform drains it.
+    pub status: &'static str,
+    /// Why it stays, or how far it is from going.
+    pub why: String,
+}
+
+impl NodeRow {
+    /// Those on their way out first, and then the emptiest, since those are the ones that people ask about.
+    pub(super) fn all(state: &State, pool: &PoolReport) -> Vec<Self> {
+        let stays: HashMap<_, _> = pool.stays.iter().map(|stay| (&stay.node, &stay.stay)).collect();
+        let spare: HashSet<_> = pool.spare.iter().collect();
+        let row = |report: NodeReport| {
+            let stay = stays.get(&report.node).map(|stay| format!("stays: {stay}"));
+            let (status, why) = match (report.state, report.leaving) {
+                (NodeState::Draining | NodeState::Gone, true) => ("draining", "goes once it is empty".into()),
+                (NodeState::Draining | NodeState::Gone, false) => {
+                    ("draining", "takes no new tasks, and no scale-in names it".into())
+                }
+                (NodeState::Starting | NodeState::Ready, true) => {
+                    ("leaving", "a scale-in takes it, and the platform has not begun to drain it".into())
+                }
+                (state, false) => {
+                    let (status, otherwise) = match state == NodeState::Ready {
+                        true => ("ready", "stays: the pool has no node to spare"),
+                        false => ("starting", "takes tasks once it is ready"),
+                    };
+                    let can_go =
+                        spare.contains(&report.node).then(|| "can go at its group's next scale-in".into());
+                    (status, can_go.or(stay).unwrap_or_else(|| otherwise.into()))
+                }
+            };
+            Self { report, status, why }
+        };
+        let in_order = |a: &NodeReport, b: &NodeReport| {
+            b.leaving
+                .cmp(&a.leaving)
+                .then(a.fullness.total_cmp(&b.fullness))
+                .then_with(|| a.node.cmp(&b.node))
+        };
+        state.node_reports(&pool.pool).sorted_by(in_order).map(row).collect()
+    }
+
+    pub fn level(&self) -> Level {
+        if self.report.leaving || self.report.state == NodeState::Draining {
+            Level::Notice
+        } else {
+            Level::Calm
+        }
+    }
+
+    /// Whether its name, group, status, reason or a label has this text, which is in lower case.
+    pub fn matches(&self, search: &str) -> bool {
+        let NodeReport { node, group, labels, .. } = &self.report;
+        let labels = labels.iter().map(|(key, value)| format!("{key}={value}")).format("\n");
+        format!("{node}\n{group}\n{}\n{}\n{labels}", self.status, self.why).to_lowercase().contains(search)
+    }
 }
 
 impl View {
@@ -34,15 +80,6 @@ impl View {
         let mut demand: Vec<ClassDemand> = self.sql(sql).bind(pool.as_str()).rows().await?;
         demand.sort_by_key(|demand| demand.class);
         Ok(demand)
-    }
-
-    /// The emptiest first, since those are the ones that people ask about.
-    pub async fn nodes(&mut self, pool: &Name, offset: u32, limit: u32) -> Result<NodeListing> {
-        let all = "FROM evenkeel.nodes WHERE cluster = $1 AND pool = $2";
-        let count = self.sql(format!("SELECT count(*) {all}")).bind(pool.as_str()).value().await?;
-        let page = self.sql(format!("SELECT * {all} ORDER BY fullness, node OFFSET $3 LIMIT $4"));
-        let nodes = page.bind(pool.as_str()).bind(i64::from(offset)).bind(i64::from(limit)).rows().await?;
-        Ok(NodeListing { count: count.unwrap_or(0), nodes })
     }
 
     /// The targets of a pool's groups. None for any other name.

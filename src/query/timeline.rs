@@ -34,6 +34,10 @@ pub struct Timeline {
     pub overrides: Vec<Stretch>,
 }
 
+impl Timeline {
+    pub const MARKS: usize = MARKS;
+}
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Point {
     pub time: Timestamp,

@@ -28,6 +28,12 @@ pub fn moment(time: Timestamp, now: Timestamp) -> String {
     format!("{} ({})", when(time, now), time.whole_seconds())
 }
 
+/// "a, b and 3 more".
+pub(super) fn some_of(items: &[impl std::fmt::Display], most: usize) -> String {
+    let named = items.iter().take(most).join(", ");
+    if items.len() > most { format!("{named} and {} more", items.len() - most) } else { named }
+}
+
 /// A count that may not be known.
 pub fn count(count: Option<u32>) -> String {
     count.map_or("-".into(), |count| count.to_string())

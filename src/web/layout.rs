@@ -3,21 +3,26 @@
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
-use super::parts::clock;
+use super::parts::{clock, prose};
 use super::{API, Page};
 use crate::plot;
 use crate::query::Health;
 
-pub(super) fn page(page: &impl Page, health: &Health, path: &str) -> Markup {
+/// `stale` says why the figures may be old. Like the cluster's pause, it is about the present, and so
+/// has no place on a page about the past.
+pub(super) fn page(page: &impl Page, health: &Health, stale: Option<String>, path: &str) -> Markup {
+    let (stale, pause) = if page.is_live() { (stale, health.pause_warning()) } else { (None, None) };
     let content = html! {
-        (page.controls())
-        main data-live[page.is_live()] {
-            @for warning in health.warnings() { p.alert.red role="alert" { (warning) } }
+        main #main .old[stale.is_some()] tabindex="-1" data-live[page.is_live()] {
+            @if let Some(stale) = &stale { p #behind .alert.notice.red role="status" { (prose(stale)) } }
+            @if let Some(pause) = &pause { p #paused .alert.red role="alert" { (pause) } }
             (page.body(health))
             footer.faint {
-                "As of " (clock(health.time)) " UTC"
-                @if let Some(writer) = &health.writer { " · writer " (writer) }
-                " · " a href={ (API) (path) } { "JSON" }
+                @if page.is_live() {
+                    "As of " (clock(health.time)) " · "
+                    @if let Some(writer) = &health.writer { "writer " (writer) " · " }
+                }
+                a href={ (API) (path) } { "JSON" }
             }
         }
     };
@@ -25,9 +30,17 @@ pub(super) fn page(page: &impl Page, health: &Health, path: &str) -> Markup {
 }
 
 pub(super) fn failure(cluster: &str, status: StatusCode, cause: &str) -> Markup {
-    let title = if status == StatusCode::NOT_FOUND { "Not found" } else { "Not available" };
-    let content =
-        html! { main data-live[status.is_server_error()] { h1 { (title) } p.alert.red { (cause) } } };
+    let title = match status {
+        StatusCode::NOT_FOUND => "Not found",
+        StatusCode::BAD_REQUEST => "This address cannot be read",
+        _ => "Not available",
+    };
+    let content = html! {
+        main #main tabindex="-1" data-live[status.is_server_error()] {
+            h1 { (title) }
+            p #cause .alert.red { (prose(cause)) }
+        }
+    };
     frame(title, cluster, &content)
 }
 
@@ -37,14 +50,17 @@ fn frame(title: &str, cluster: &str, content: &Markup) -> Markup {
         script src="/dashboard.js" defer {}
     };
     let body = html! {
+        a.skip href="#main" { "Skip to the content" }
         nav.top {
             a.brand href="/" { "evenkeel" }
             span.faint { "cluster " (cluster) }
             a href="/" { "Targets" }
+            a href="/history" { "History" }
             a href="/rejections" { "Rejections" }
         }
-        p #stale .alert.orange role="status" hidden { "This page could not be renewed, so it may be out of date." }
+        p #stale .alert.notice.red role="alert" {}
         (content)
+        div #readout hidden {}
     };
     plot::page(&format!("{title} · evenkeel"), head, body)
 }

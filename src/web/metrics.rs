@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::Site;
 use crate::core::record::Code;
-use crate::query::{Health, Kind, Listing, Tally, TargetFilter, TargetRow, View};
+use crate::query::{Health, Listing, Tally, TargetFilter, TargetRow, View};
 
 /// Half of Prometheus's default timeout, so that a silent database still leaves the process's figures.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -94,7 +94,7 @@ fn of_targets(rows: &[TargetRow]) -> [(&'static str, &'static str, Series); 3] {
             ("running", row.running),
             ("stopping", row.stopping),
         ];
-        for (state, count) in states.into_iter().filter(|_| row.kind != Kind::Pool) {
+        for (state, count) in states.into_iter().filter(|(_, count)| row.known(*count).is_some()) {
             tasks.push((vec![target.clone(), ("state", state.into())], count.into()));
         }
         held.extend(row.hold.map(|code| (vec![target, ("reason", code.to_string())], 1.0)));

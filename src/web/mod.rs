@@ -3,29 +3,34 @@
 
 mod decision;
 mod guard;
+mod history;
 mod layout;
 mod metrics;
 mod overview;
+mod parameters;
 mod parts;
 mod plots;
 mod pool;
 mod rejections;
 mod target;
+mod window;
 
 use std::sync::Arc;
 
+use async_nats::connection::State as Connection;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use maud::{Markup, html};
+use maud::Markup;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use self::parameters::BadParameter;
 use crate::query::{Health, Unknown, View};
-use crate::server::Server;
+use crate::server::{Role, Server};
 use crate::store::Store;
 
 /// Pages that are made at once. The rest wait, so that the writer keeps a core and its connections.
@@ -65,6 +70,7 @@ pub fn router(server: &Server) -> Router {
             .route(&format!("{prefix}/"), get(overview::page))
             .route(&format!("{prefix}/targets/{{*name}}"), get(target::page))
             .route(&format!("{prefix}/decisions/{{position}}"), get(decision::page))
+            .route(&format!("{prefix}/history"), get(history::page))
             .route(&format!("{prefix}/rejections"), get(rejections::page));
     }
     router
@@ -76,11 +82,6 @@ pub fn router(server: &Server) -> Router {
 /// What a page shows. Its fields are the page's JSON.
 trait Page: Serialize {
     fn title(&self) -> String;
-
-    /// What stays put while the rest is renewed, such as a search box.
-    fn controls(&self) -> Markup {
-        html! {}
-    }
 
     fn body(&self, health: &Health) -> Markup;
 
@@ -132,21 +133,39 @@ impl Request {
         #[derive(Serialize)]
         struct Whole<P> {
             health: Health,
+            stale: Option<String>,
             #[serde(flatten)]
             page: P,
         }
         let store = &self.site.server.store;
         let mut view = View::of(store).await?;
         let (health, page) = (view.health().await?, gather(store, &mut view).await?);
+        let stale = self.staleness(&health);
         Ok(match self.wants_json() {
-            true => Json(Whole { health, page }).into_response(),
-            false => Html(layout::page(&page, &health, &self.path).into_string()).into_response(),
+            true => Json(Whole { health, stale, page }).into_response(),
+            false => Html(layout::page(&page, &health, stale, &self.path).into_string()).into_response(),
         })
     }
 
+    /// Why the database may be behind the world. A writer that has lost NATS keeps its lease a while.
+    fn staleness(&self, health: &Health) -> Option<String> {
+        let server = &self.site.server;
+        let cause = match (server.bus.client.connection_state(), server.vitals.role()) {
+            (Connection::Disconnected | Connection::Pending, _) => "This server cannot reach NATS",
+            (Connection::Connected, Role::CatchingUp) => "The writer is catching up on its input",
+            (Connection::Connected, Role::Unready(_) | Role::Standby | Role::Deciding) => {
+                return health.idle_warning();
+            }
+        };
+        Some(format!("{cause}, so the figures may be old{}.", health.since()))
+    }
+
     fn fail(&self, error: &anyhow::Error) -> Response {
-        let status =
-            if error.is::<Unknown>() { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE };
+        let status = match error {
+            _ if error.is::<Unknown>() => StatusCode::NOT_FOUND,
+            _ if error.is::<BadParameter>() => StatusCode::BAD_REQUEST,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
         let cause = format!("{error:#}");
         match self.wants_json() {
             true => (status, Json(serde_json::json!({"error": cause}))).into_response(),

@@ -1,13 +1,14 @@
 //! The first page: what needs attention, and then every target.
 
-use axum::extract::Query;
+use anyhow::Result;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::{Page, Request, parts};
 use crate::query::{
-    Concern, DecisionFilter, DecisionRow, Health, Listing, RejectionRow, Tally, TargetFilter,
+    Concern, DecisionFilter, DecisionRow, Health, HistoryRow, Listing, RejectionRow, Tally, TargetFilter,
+    View,
 };
 
 const TARGETS_A_PAGE: u32 = 100;
@@ -28,12 +29,24 @@ impl Search {
     fn address(&self) -> String {
         format!("/?{}", serde_urlencoded::to_string(self).unwrap_or_default())
     }
+
+    fn filter(&self) -> TargetFilter {
+        TargetFilter {
+            search: self.q.clone(),
+            concern: self.concern,
+            offset: self.page.unwrap_or(0).saturating_mul(TARGETS_A_PAGE),
+            limit: Some(TARGETS_A_PAGE),
+            ..TargetFilter::default()
+        }
+    }
 }
 
 #[derive(Serialize)]
 struct Overview {
     #[serde(skip)]
     search: Search,
+    #[serde(skip)]
+    has_older_commands: bool,
     tally: Tally,
     #[serde(flatten)]
     listing: Listing,
@@ -41,26 +54,28 @@ struct Overview {
     rejections: Vec<RejectionRow>,
 }
 
-pub(super) async fn page(request: Request, Query(search): Query<Search>) -> Response {
-    let filter = TargetFilter {
-        search: search.q.clone(),
-        concern: search.concern,
-        offset: search.page.unwrap_or(0).saturating_mul(TARGETS_A_PAGE),
-        limit: Some(TARGETS_A_PAGE),
-        ..TargetFilter::default()
-    };
+pub(super) async fn page(request: Request) -> Response {
+    let search = request.parameters::<Search>();
+    request.answer(async move |_, view| gather(view, search?).await).await
+}
+
+async fn gather(view: &mut View, mut search: Search) -> Result<Overview> {
+    let mut listing = view.targets(&search.filter()).await?;
+    let page = parts::page_within(search.page, TARGETS_A_PAGE, listing.matching);
+    if search.page.is_some_and(|asked| asked != page) {
+        search.page = Some(page);
+        listing = view.targets(&search.filter()).await?;
+    }
     let latest = DecisionFilter { only_commands: true, limit: COMMANDS, ..DecisionFilter::default() };
-    request
-        .answer(async move |_, view| {
-            Ok(Overview {
-                search,
-                tally: view.tally().await?,
-                listing: view.targets(&filter).await?,
-                commands: view.decisions(&latest).await?,
-                rejections: view.recent_rejections(REJECTIONS).await?,
-            })
-        })
-        .await
+    let commands = view.history(&latest).await?;
+    Ok(Overview {
+        search,
+        has_older_commands: commands.older.is_some(),
+        tally: view.tally().await?,
+        listing,
+        commands: commands.decisions,
+        rejections: view.recent_rejections(REJECTIONS).await?,
+    })
 }
 
 impl Page for Overview {
@@ -68,19 +83,12 @@ impl Page for Overview {
         "Targets".into()
     }
 
-    fn controls(&self) -> Markup {
-        html! {
-            form #search action="/" role="search" {
-                input type="search" name="q" value=(self.search.q) aria-label="Search targets" autocomplete="off"
-                    placeholder="Search by name, or by a reason such as at_max";
-            }
-        }
-    }
-
     fn body(&self, health: &Health) -> Markup {
         let Self { search, tally, listing, .. } = self;
+        let kept = Search { concern: search.concern, ..Search::default() };
         let turn = |page| Search { page: Some(page), ..search.clone() }.address();
         html! {
+            (parts::search("Search targets", "Search by name, or by a state such as at_max", &search.q, &kept))
             (self.tiles())
             @if tally.targets == 0 {
                 h2 { "No targets yet" }
@@ -89,12 +97,15 @@ impl Page for Overview {
             } @else if listing.targets.is_empty() {
                 p.faint { "No target matches. " a href="/" { "Show them all" } }
             } @else {
-                (parts::targets(&listing.targets, health.time))
+                (parts::targets(&listing.targets, Some(health.time)))
                 (parts::pager(search.page.unwrap_or(0), TARGETS_A_PAGE, listing.matching, turn))
             }
             @if !self.commands.is_empty() && search.q.is_empty() {
-                h2 { "Latest commands" }
-                (parts::decisions(&self.commands, health.time))
+                h2 data-key="commands" { "Latest commands" }
+                (parts::history(&Vec::from_iter(self.commands.iter().map(HistoryRow::Decision)), Some(health.time), None))
+                @if self.has_older_commands {
+                    p.faint data-key="older" { "These are the latest " (COMMANDS) ". " a href="/history?commands=true" { "All commands" } }
+                }
             }
         }
     }
@@ -108,20 +119,20 @@ impl Overview {
     fn tiles(&self) -> Markup {
         let (tally, rejected) = (&self.tally, self.rejections.len());
         html! {
-            nav.tiles aria-label="What needs attention" {
+            nav #tiles .tiles aria-label="What needs attention" {
                 @for (&concern, targets) in &tally.concerns {
                     a.(parts::tone(concern.level()).class()).chosen[self.search.concern == Some(concern)]
-                        href=(Search { concern: Some(concern), ..Search::default() }.address()) {
+                        data-key=(concern.label()) href=(Search { concern: Some(concern), page: None, ..self.search.clone() }.address()) {
                         b { (targets) } " " (concern.label())
                     }
                 }
                 @if rejected > 0 {
-                    a.red href="/rejections" {
+                    a.red data-key="rejected" href="/rejections" {
                         b { (rejected) @if rejected == REJECTIONS as usize { "+" } } " rejected this hour"
                     }
                 }
                 @if tally.concerns.is_empty() && rejected == 0 && tally.targets > 0 {
-                    span.green { b { "✓" } " nothing needs attention" }
+                    span.green.all-well { b { "✓" } " nothing needs attention" }
                 }
                 a.grey href="/" { b { (tally.targets) } @if tally.targets == 1 { " target" } @else { " targets" } }
             }

@@ -7,7 +7,7 @@ use super::parts::decision_address;
 use crate::core::record::Direction;
 use crate::core::time::Span;
 use crate::plot::{Line, Mark, Plot, Tone};
-use crate::query::{Stretch, Timeline};
+use crate::query::{DecisionRow, Stretch, Timeline};
 
 /// A target that is younger than the range fills the width all the same.
 fn frame(title: &str, timeline: &Timeline) -> Plot {
@@ -30,11 +30,16 @@ fn joined(cooldowns: &[Stretch]) -> Vec<Stretch> {
     cooldowns.iter().cloned().sorted_by_key(|cooldown| cooldown.from).coalesce(join).collect()
 }
 
-pub fn load(timeline: &Timeline) -> Markup {
+/// The decision that the address points out.
+fn pointer(marked: Option<&DecisionRow>) -> Option<Mark> {
+    marked.map(|row| Mark::at(row.time, Tone::Red, row.why()).legend("the marked decision").stressed())
+}
+
+pub fn load(timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     let plots = timeline.signals.iter().map(|(metric, signal)| {
         let values = signal.readings.iter().map(|reading| (reading.time, reading.value.unwrap_or(f64::NAN)));
         let limits = signal.readings.iter().map(|reading| (reading.time, reading.limit.unwrap_or(f64::NAN)));
-        let plot = frame("Load", timeline);
+        let plot = frame("Load", timeline).marks(pointer(marked));
         let plot = plot.line(Line::new(metric.as_str(), Tone::Blue, values).filled());
         match signal.limit {
             Some(limit) => plot.line(Line::steps(limit, Tone::Orange, limits)),
@@ -44,7 +49,7 @@ pub fn load(timeline: &Timeline) -> Markup {
     html! { @for plot in plots { (plot) } }
 }
 
-pub fn counts(title: &str, timeline: &Timeline) -> Plot {
+pub fn counts(title: &str, timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     let desired = timeline.counts.iter().map(|point| (point.time, point.desired.map_or(f64::NAN, f64::from)));
     let running = timeline.counts.iter().map(|point| (point.time, point.running.map_or(f64::NAN, f64::from)));
     let band = |tone, legend| {
@@ -57,10 +62,17 @@ pub fn counts(title: &str, timeline: &Timeline) -> Plot {
         };
         Mark::at(pin.time, tone, &pin.text).link(decision_address(pin.position)).legend(legend)
     });
-    frame(title, timeline)
+    let plot = frame(title, timeline)
         .line(Line::steps("running", Tone::Teal, running).filled())
         .line(Line::steps("desired", Tone::Blue, desired))
         .marks(joined(&timeline.cooldowns).iter().map(band(Tone::Grey, "cooldown")))
         .marks(timeline.overrides.iter().map(band(Tone::Purple, "override")))
         .marks(commands)
+        .marks(pointer(marked));
+    let is_cut = [timeline.commands.len(), timeline.cooldowns.len(), timeline.overrides.len()]
+        .contains(&Timeline::MARKS);
+    html! {
+        (plot)
+        @if is_cut { p.faint { "Only the latest " (Timeline::MARKS) " marks of a kind are drawn. A shorter range has them all." } }
+    }
 }

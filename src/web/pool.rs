@@ -5,13 +5,15 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 use serde::Serialize;
 
-use super::target::Window;
+use super::window::Window;
 use super::{parts, plots};
 use crate::core::name::Name;
-use crate::core::number::Figure;
-use crate::core::pool::ClassDemand;
+use crate::core::number::{Figure, counted};
+use crate::core::pool::{ClassDemand, PoolReport};
 use crate::core::time::Timestamp;
-use crate::query::{self, Account, NodeListing, NodeRow, TargetFilter, TargetRow, Timeline, Topic, View};
+use crate::query::{
+    self, Account, DecisionFilter, DecisionRow, NodeRow, TargetFilter, TargetRow, Timeline, Topic, View,
+};
 use crate::store::Store;
 
 const NODES_A_PAGE: u32 = 120;
@@ -23,39 +25,75 @@ pub(super) struct Pool {
     demand: Vec<ClassDemand>,
     groups: Vec<TargetRow>,
     timelines: IndexMap<Name, Timeline>,
-    nodes: NodeListing,
+    nodes: Nodes,
+    /// The groups' own names, without the pool's.
+    #[serde(skip)]
+    group_names: Vec<Name>,
+}
+
+#[derive(Serialize)]
+struct Nodes {
+    /// All that the pool has.
+    count: u64,
+    /// Those that the search and the group leave, whatever the page.
+    matching: u64,
+    page: u32,
+    nodes: Vec<NodeRow>,
+}
+
+impl Nodes {
+    fn chosen(all: &[NodeRow], window: &Window) -> Self {
+        let search = window.q.trim().to_lowercase();
+        let in_group = |row: &&NodeRow| window.group.as_ref().is_none_or(|group| *group == row.report.group);
+        let matches: Vec<_> = all.iter().filter(in_group).filter(|row| row.matches(&search)).collect();
+        let page = parts::page_within(window.page, NODES_A_PAGE, matches.len() as u64);
+        let nodes = matches.chunks(NODES_A_PAGE as usize).nth(page as usize).unwrap_or_default();
+        let nodes = nodes.iter().copied().cloned().collect();
+        Self { count: all.len() as u64, matching: matches.len() as u64, page, nodes }
+    }
 }
 
 impl Pool {
+    /// `report` and `nodes` are of the window's end.
     pub async fn gather(
         store: &Store,
         view: &mut View,
-        (pool, groups): (&Name, &[Name]),
-        window: Window,
+        (report, nodes): (&PoolReport, &[NodeRow]),
+        window: &Window,
     ) -> Result<Self> {
+        let group_names: Vec<_> = report.groups.iter().map(|group| group.group.clone()).collect();
+        let names: Vec<_> = group_names.iter().map(|group| Name::of_group(&report.pool, group)).collect();
         let mut timelines = IndexMap::new();
-        for group in groups.iter().take(PLOTTED_GROUPS) {
-            let timeline = query::timeline(store, view, (group, Some(pool)), window.ends(view.now)).await?;
-            timelines.insert(group.clone(), timeline);
+        for group in names.iter().take(PLOTTED_GROUPS) {
+            let ends = window.ends(view.now);
+            let timeline = query::timeline(store, view, (group, Some(&report.pool)), ends);
+            timelines.insert(group.clone(), timeline.await?);
+        }
+        let mut groups = Vec::new();
+        if let Some(until) = window.past(view.now) {
+            for (name, group) in names.into_iter().zip(&report.groups) {
+                let (targets, until) = (vec![name.clone()], Some(until));
+                let last = DecisionFilter { targets, until, limit: 1, ..DecisionFilter::default() };
+                groups.push(TargetRow::of_group(name, group, view.decisions(&last).await?.pop()));
+            }
+        } else {
+            groups = view.targets(&TargetFilter { names, ..TargetFilter::default() }).await?.targets;
         }
         Ok(Self {
-            demand: view.demand(pool).await?,
-            groups: view
-                .targets(&TargetFilter { names: groups.to_vec(), ..TargetFilter::default() })
-                .await?
-                .targets,
+            demand: report.demand.clone(),
+            groups,
             timelines,
-            nodes: view
-                .nodes(pool, window.page.unwrap_or(0).saturating_mul(NODES_A_PAGE), NODES_A_PAGE)
-                .await?,
+            nodes: Nodes::chosen(nodes, window),
+            group_names,
         })
     }
 
     /// What goes above the plots.
-    pub fn summary(&self, account: Option<&Account>, now: Timestamp) -> Markup {
+    pub fn summary(&self, account: &Account, now: Option<Timestamp>) -> Markup {
+        let shortfalls = account.sections.iter().filter(|section| section.topic == Topic::Shortfall);
         html! {
-            (sections(account, Topic::Shortfall))
-            h2 { "Demand now" }
+            @for section in shortfalls { (parts::section(section)) }
+            h2 data-key="demand" { "Demand" }
             table.rows #demand {
                 thead { tr {
                     th { "Class" } th.number { "Tasks" } th.number { "Without a node" } th.number { "Fit nowhere" }
@@ -69,36 +107,41 @@ impl Pool {
                     td.words { (&class.resources) }
                 } } }
             }
-            h2 { "Groups now" }
+            h2 data-key="groups" { "Groups" }
             (parts::targets(&self.groups, now))
         }
     }
 
-    pub fn details(&self, account: Option<&Account>, window: Window) -> Markup {
-        let (page, turn) = (window.page.unwrap_or(0), |page| window.turned_to(page).address());
+    pub fn details(&self, window: &Window, marked: Option<&DecisionRow>) -> Markup {
+        let Nodes { count, matching, page, nodes } = &self.nodes;
+        let address = |group: Option<&Name>, page| window.of_nodes(group.cloned(), page).address() + "#nodes";
+        let (turn, kept) = (|page| address(window.group.as_ref(), Some(page)), window.without_search());
         html! {
-            @for (group, timeline) in &self.timelines { (plots::counts(&format!("Nodes of {group}"), timeline)) }
-            h2 { "Nodes now, emptiest first" }
-            @if self.nodes.count == 0 { p.faint { "None." } }
-            ul.nodes { @for row in &self.nodes.nodes { (node(row)) } }
-            (parts::pager(page, NODES_A_PAGE, self.nodes.count, turn))
-            (sections(account, Topic::ScaleIn))
+            @for (group, timeline) in &self.timelines { (plots::counts(&format!("Nodes of {group}"), timeline, marked)) }
+            @if self.groups.len() > PLOTTED_GROUPS {
+                p.faint { "These are the first " (PLOTTED_GROUPS) " of " (self.groups.len()) " groups. Each has its plot on its own page." }
+            }
+            h2 #nodes { "Nodes, emptiest first" }
+            (parts::search("Search nodes", "Search nodes by name, label, state or reason", &window.q, &kept))
+            nav #groups .ranges aria-label="Group" {
+                a.chosen[window.group.is_none()] href=(address(None, None)) { "All groups" }
+                @for group in &self.group_names {
+                    a.chosen[window.group.as_ref() == Some(group)] href=(address(Some(group), None)) { (group) }
+                }
+            }
+            p.faint data-key="matching" { @if matching < count { (matching) " of " } (counted(*count, "node")) }
+            ul.nodes data-key="nodes" { @for row in nodes { (node(row)) } }
+            (parts::pager(*page, NODES_A_PAGE, *matching, turn))
         }
     }
 }
 
-fn sections(account: Option<&Account>, topic: Topic) -> Markup {
-    let sections =
-        account.iter().flat_map(|account| &account.sections).filter(|section| section.topic == topic);
-    html! { @for section in sections { (parts::section(section)) } }
-}
-
-fn node(row: &NodeRow) -> Markup {
-    let state = serde_json::to_value(row.state).unwrap_or_default();
+fn node(node: &NodeRow) -> Markup {
+    let row = &node.report;
     html! {
-        li {
-            b { (row.node) }
-            span.faint { (row.group) ", " (state.as_str().unwrap_or_default()) ", " (row.tasks) " tasks" }
+        li data-key=(row.node) {
+            span { b { (row.node) } " " (parts::badge(node.status, node.level())) }
+            span.faint { (row.group) ", " (counted(row.tasks.into(), "task")) }
             @for (resource, capacity) in row.capacity.iter().filter(|(_, capacity)| *capacity > 0.0) {
                 @let used = row.used.get(resource);
                 label title={ (Figure(used)) " of " (Figure(capacity)) } {
@@ -107,6 +150,7 @@ fn node(row: &NodeRow) -> Markup {
                     span.number { ((used / capacity * 100.0).round()) "%" }
                 }
             }
+            span.why { (node.why) }
         }
     }
 }

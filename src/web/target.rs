@@ -1,82 +1,24 @@
 //! The page of a service, a group or a pool: why it stands where it does, and how it got there.
 
 use anyhow::Result;
-use axum::extract::{Path, Query};
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::response::Response;
 use maud::{Markup, html};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::pool::Pool;
+use super::window::Window;
 use super::{Page, Request, parts, plots};
 use crate::core::name::Name;
+use crate::core::pool::PoolReport;
 use crate::core::time::{Span, Timestamp};
-use crate::query::{self, DecisionFilter, DecisionRow, Explained, Health, Level, Timeline, Unknown, View};
+use crate::query::{self, DecisionRow, Explained, Health, History, Level, Timeline, Unknown, View};
 use crate::store::Store;
 
-const RANGES: [Span; 5] =
-    [Span::minutes(5), Span::minutes(15), Span::hours(1), Span::hours(6), Span::hours(24)];
-/// A plot reads every sample in its range.
-const LONGEST_RANGE: Span = Span::hours(24 * 7);
-const DECISIONS: u32 = 30;
-
-/// What the address says, so that a link shows the same to whoever follows it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Window {
-    range: Option<Span>,
-    /// Now, if it is left out.
-    until: Option<Timestamp>,
-    /// Of a pool's nodes.
-    pub page: Option<u32>,
-    /// Leaves the holds out of the decisions.
-    commands: Option<bool>,
-}
-
-impl Window {
-    fn range(self) -> Span {
-        self.range.unwrap_or(Span::minutes(15)).clamp(Span::seconds(10), LONGEST_RANGE)
-    }
-
-    pub fn ends(self, now: Timestamp) -> (Timestamp, Timestamp) {
-        let to = self.until.map_or(now, |until| until.min(now));
-        (to - self.range(), to)
-    }
-
-    pub fn address(self) -> String {
-        format!("?{}", serde_urlencoded::to_string(self).unwrap_or_default())
-    }
-
-    pub fn turned_to(self, page: u32) -> Self {
-        Self { page: Some(page), ..self }
-    }
-
-    fn holds_link(self) -> Markup {
-        let (commands, text) = match self.commands {
-            Some(true) => (None, "Show the holds too"),
-            _ => (Some(true), "Show only commands"),
-        };
-        html! { p { a href={ (Self { commands, ..self }.address()) "#history" } { (text) } } }
-    }
-
-    fn links(self, now: Timestamp) -> Markup {
-        let (from, to) = self.ends(now);
-        let ending = |until| Self { until, ..self }.address();
-        html! {
-            nav.ranges aria-label="Time range" {
-                @for range in RANGES {
-                    a.chosen[range == self.range()] href=(Self { range: Some(range), ..self }.address()) { (range) }
-                }
-                a href=(ending(Some(from.whole_seconds()))) { "← Earlier" }
-                @if self.until.is_some() {
-                    a href=(ending(Some(to + self.range()).filter(|later| *later < now))) { "Later →" }
-                    a href=(ending(None)) { "Now" }
-                } @else {
-                    a href=(ending(Some(to.whole_seconds()))) { "Link to this moment" }
-                }
-            }
-        }
-    }
-}
+/// A writer that keeps up has committed every input that came this long ago.
+const COMMIT_DELAY: Span = Span::seconds(1);
 
 #[derive(Serialize)]
 struct TargetPage {
@@ -88,45 +30,57 @@ struct TargetPage {
     /// For a service or a group.
     timeline: Option<Timeline>,
     pool: Option<Pool>,
-    decisions: Vec<DecisionRow>,
+    #[serde(flatten)]
+    history: History,
+    /// The decision that the address points out.
+    marked: Option<DecisionRow>,
     policy: Option<Value>,
 }
 
-pub(super) async fn page(
-    request: Request,
-    Path(name): Path<String>,
-    Query(window): Query<Window>,
-) -> Response {
+pub(super) async fn page(request: Request, name: Result<Path<String>, PathRejection>) -> Response {
+    let name = name.map_err(|_| "a target's name is text".into()).and_then(|Path(name)| name.parse());
+    let window = request.parameters::<Window>();
     request
-        .answer(async move |store, view| gather(store, view, name.parse().map_err(Unknown)?, window).await)
+        .answer(async move |store, view| {
+            let window = window?.anchored(view.now)?;
+            gather(store, view, name.map_err(Unknown)?, window).await
+        })
         .await
 }
 
 async fn gather(store: &Store, view: &mut View, target: Name, window: Window) -> Result<TargetPage> {
     view.must_know(&target).await?;
-    let explanation = match query::explain(store, view, &target, window.until).await {
+    let (past, ends) = (window.past(view.now), window.ends(view.now));
+    let explanation = match query::explain(store, view, &target, past).await {
         Err(error) if error.is::<Unknown>() => None,
         explained => Some(explained?),
     };
-    let (groups, mut timeline, mut pool) = (view.groups(&target).await?, None, None);
-    if groups.is_empty() {
-        let report = explanation.as_ref().and_then(|explained| explained.explanation.inputs.pool.as_ref());
-        let names = (&target, report.map(|report| &report.pool));
-        timeline = Some(query::timeline(store, view, names, window.ends(view.now)).await?);
-    } else {
-        pool = Some(Pool::gather(store, view, (&target, &groups), window).await?);
+    let (mut timeline, mut pool) = (None, None);
+    match explanation.as_ref().zip(pool_report(explanation.as_ref())) {
+        Some((explained, report)) if explained.is_pool() => {
+            pool = Some(Pool::gather(store, view, (report, &explained.context.nodes), &window).await?);
+        }
+        // A pool has no count of its own to plot, from before its policy.
+        None if !view.groups(&target).await?.is_empty() => {}
+        in_pool => {
+            let names = (&target, in_pool.map(|(_, report)| &report.pool));
+            timeline = Some(query::timeline(store, view, names, ends).await?);
+        }
     }
-    let targets = [vec![target.clone()], groups].concat();
-    let only_commands = window.commands == Some(true);
-    let filter = DecisionFilter {
-        targets,
-        only_commands,
-        until: window.until,
-        limit: DECISIONS,
-        ..DecisionFilter::default()
+    let marked = match window.decision {
+        Some(position) => query::explain_decision(view, position).await?.logged,
+        None => None,
     };
-    let (decisions, policy) = (view.decisions(&filter).await?, view.policy(&target).await?);
-    Ok(TargetPage { target, window, explanation, timeline, pool, decisions, policy })
+    let policy = match past {
+        Some(past) => view.policy_at(&target, past).await?,
+        None => view.policy(&target).await?,
+    };
+    let history = window.history(view, Some(&target)).await?;
+    Ok(TargetPage { target, window, explanation, timeline, pool, history, marked, policy })
+}
+
+fn pool_report(explained: Option<&Explained>) -> Option<&PoolReport> {
+    explained?.explanation.inputs.pool.as_deref()
 }
 
 impl Page for TargetPage {
@@ -136,42 +90,80 @@ impl Page for TargetPage {
 
     fn body(&self, health: &Health) -> Markup {
         let account = self.explanation.as_ref().map(Explained::account);
-        let report =
-            self.explanation.as_ref().and_then(|explained| explained.explanation.inputs.pool.as_ref());
+        let (report, marked) = (pool_report(self.explanation.as_ref()), self.marked.as_ref());
+        let now = self.is_live().then_some(health.time);
         html! {
+            (self.window.notice(health.time))
             @if let Some((account, explained)) = account.as_ref().zip(self.explanation.as_ref()) {
-                @let code = explained.explanation.reason.code;
-                h1 { (account.headline) " " (parts::badge(code, Level::of_hold(code))) }
-                @if !explained.is_current {
-                    p.faint { "At " (parts::clock(explained.explanation.time)) " UTC. " (explained.warnings.join(" ")) }
-                }
+                h1 { (account.headline) " " (parts::badge(explained.state(), explained.level())) }
+                @if !explained.is_current { @for warning in &explained.warnings { p.alert.orange { (warning) } } }
                 @if let Some(report) = report.filter(|_| !explained.is_pool()) {
-                    p.faint { "A group of the pool " a href=(parts::target_address(&report.pool)) { (report.pool) } }
+                    p.faint data-key="pool" {
+                        "A group of the pool " a href=(parts::target_address(&report.pool)) { (report.pool) }
+                    }
                 }
                 (parts::facts(account))
-            } @else {
+                @if let Some(pool) = &self.pool { (pool.summary(account, now)) }
+            } @else if self.is_live() {
                 h1 { (self.target) " " (parts::badge("no_policy", Level::Calm)) }
                 p { "Without a policy, nothing is decided for it." }
+            } @else {
+                h1 { (self.target) " had no policy then" }
+                p { "Nothing was decided for it at that time." }
             }
-            @if let Some(pool) = &self.pool { (pool.summary(account.as_ref(), health.time)) }
-            (self.window.links(health.time))
+            @if let Some(row) = marked {
+                p #marked .alert.red {
+                    "Marked: " a href=(parts::decision_address(row.position)) { "decision " (row.position) }
+                    " at " (parts::clock(row.time)) ", " (row.reason) ": " (row.why())
+                }
+            }
+            (self.window.links(health.time, self.moment(health)))
             @if let Some(timeline) = &self.timeline {
-                (plots::load(timeline))
-                (plots::counts(if report.is_some() { "Nodes" } else { "Tasks" }, timeline))
+                (plots::load(timeline, marked))
+                (plots::counts(if report.is_some() { "Nodes" } else { "Tasks" }, timeline, marked))
             }
-            @if let Some(pool) = &self.pool { (pool.details(account.as_ref(), self.window)) }
+            @if let Some(pool) = &self.pool { (pool.details(&self.window, marked)) }
             @if let Some(account) = &account { (parts::checks(account)) }
-            h2 #history { "Decisions" }
-            (self.window.holds_link())
-            (parts::decisions(&self.decisions, health.time))
-            @if let Some(policy) = &self.policy {
-                h2 { "Policy now" }
-                pre { (serde_saphyr::to_string(policy).unwrap_or_default()) }
+            h2 #history { "History" }
+            (self.window.show_history(&self.history, health.time))
+            @if let Some(policy) = self.policy.as_ref().and_then(without_blanks) {
+                h2 data-key="policy" { @if self.is_live() { "Policy" } @else { "Policy then" } }
+                pre #policy { (serde_saphyr::to_string(&policy).unwrap_or_default()) }
             }
         }
     }
 
     fn is_live(&self) -> bool {
-        self.window.until.is_none()
+        self.window.is_live()
     }
+}
+
+impl TargetPage {
+    /// A time at which the log will always say what this page does: no earlier than what the page
+    /// shows, and earlier than the input that had come and was not yet committed.
+    fn moment(&self, health: &Health) -> Timestamp {
+        let checks = self.explanation.iter().flat_map(|explained| &explained.explanation.inputs.checks);
+        let samples = checks.flat_map(|check| &check.samples).map(|sample| sample.time);
+        let decisions = self.history.decisions.iter().map(|decision| decision.time);
+        let shown = samples.chain(decisions).chain(health.last_input);
+        shown.fold(health.time - COMMIT_DELAY, Timestamp::max).min(health.time)
+    }
+}
+
+/// Leaves out the settings that say nothing, such as `up: {}`. An empty mapping in a list stays.
+fn without_blanks(value: &Value) -> Option<Value> {
+    let kept = match value {
+        Value::Null => return None,
+        Value::Object(fields) => {
+            let fields = fields.iter().filter_map(|(key, field)| Some((key.clone(), without_blanks(field)?)));
+            Value::Object(fields.collect())
+        }
+        Value::Array(items) => {
+            items.iter().map(|item| without_blanks(item).unwrap_or(item.clone())).collect()
+        }
+        Value::Bool(_) | Value::Number(_) | Value::String(_) => value.clone(),
+    };
+    let is_blank =
+        kept.as_object().is_some_and(|fields| fields.is_empty()) || kept == Value::Array(Vec::new());
+    (!is_blank).then_some(kept)
 }

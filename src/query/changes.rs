@@ -1,0 +1,226 @@
+//! What others changed: policies, overrides, and counts that were set on the platform.
+//!
+//! These events are few. Ordering by `position + 0` makes Postgres find them by kind and target,
+//! and not by walking the whole log backwards.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::decisions::WITHIN;
+use super::words::some_of;
+use super::{DecisionFilter, View, count};
+use crate::core::name::Name;
+use crate::core::time::Timestamp;
+
+/// The fields of a policy that one line names.
+const NAMED: usize = 8;
+/// The characters of a value that it shows. A script can be long.
+const LONGEST_VALUE: usize = 60;
+const LONGEST_NOTE: usize = 200;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangeRow {
+    pub position: i64,
+    pub time: Timestamp,
+    pub target: Name,
+    /// `policy`, `override` or `observed`.
+    pub action: &'static str,
+    pub from_count: Option<u32>,
+    pub to_count: Option<u32>,
+    pub explanation: String,
+}
+
+impl ChangeRow {
+    /// "10 → 15" for a count, and otherwise nothing.
+    pub fn change(&self) -> String {
+        self.to_count.map(|to| format!("{} → {to}", count(self.from_count))).unwrap_or_default()
+    }
+}
+
+/// An input, with what it replaced.
+#[derive(Deserialize)]
+struct Logged<T> {
+    position: i64,
+    time: Timestamp,
+    target: Name,
+    kind: String,
+    before: T,
+    after: T,
+}
+
+impl<T> Logged<T> {
+    fn row(&self, action: &'static str, explanation: String) -> ChangeRow {
+        let (position, time, target) = (self.position, self.time, self.target.clone());
+        ChangeRow { position, time, target, action, from_count: None, to_count: None, explanation }
+    }
+}
+
+impl View {
+    pub(super) async fn changes_of_settings(&mut self, filter: &DecisionFilter) -> Result<Vec<ChangeRow>> {
+        let sql = format!(
+            "SELECT position, time, target, kind, data AS after,
+                    CASE WHEN kind = 'policy' THEN (
+                        SELECT data FROM evenkeel.events b
+                        WHERE b.cluster = $1 AND b.target = e.target AND b.kind = 'policy' AND b.position < e.position
+                        ORDER BY b.position + 0 DESC LIMIT 1) END AS before
+             FROM (SELECT * FROM evenkeel.events
+                   WHERE {WITHIN} AND kind IN ('policy', 'override') AND (cardinality($7) = 0 OR target = ANY ($7))
+                   ORDER BY position + 0 DESC LIMIT $6) e"
+        );
+        let row = |logged: &Logged<Value>| match logged.kind == "policy" {
+            true => logged.row("policy", policy_change(&logged.before, &logged.after)),
+            false => logged.row("override", order(&logged.after, &logged.target)),
+        };
+        Ok(self.within(sql, filter).rows().await?.iter().map(row).collect())
+    }
+
+    /// Reports of a count other than the one in force, which is that of the last decision or the last
+    /// report, whichever is later. A report that had not yet seen an open command says nothing new.
+    pub(super) async fn counts_set_by_others(&mut self, filter: &DecisionFilter) -> Result<Vec<ChangeRow>> {
+        let reports = "
+            SELECT position, cluster, time, target, kind, (data ->> 'count')::numeric::integer AS after
+            FROM evenkeel.events e
+            WHERE CASE WHEN kind = 'scaling' THEN data ->> 'status' = 'observed' AND data ->> 'count' ~ '^[0-9.]+$' END
+              AND kind = 'scaling' AND NOT EXISTS (
+                SELECT FROM evenkeel.commands c
+                WHERE c.cluster = $1 AND c.target = e.target AND c.status <> 'shadow' AND c.time <= e.time
+                  AND c.generation > CASE WHEN data ->> 'generation' ~ '^[0-9]{1,18}$'
+                                          THEN (data ->> 'generation')::bigint END
+                  AND coalesce(c.answered_at >= e.time, true))";
+        let sql = format!(
+            "SELECT * FROM (
+                 SELECT r.*, CASE WHEN r.previous_position > coalesce(d.position, 0) THEN r.previous
+                                  WHEN r.previous_position IS NOT NULL THEN d.count
+                                  ELSE coalesce((SELECT after FROM ({reports}) b
+                                                 WHERE b.cluster = $1 AND b.target = r.target
+                                                   AND b.position > coalesce(d.position, 0) AND b.position < r.position
+                                                 ORDER BY b.position + 0 DESC LIMIT 1), d.count) END AS before
+                 FROM (SELECT *, lag(position) OVER own AS previous_position, lag(after) OVER own AS previous
+                       FROM ({reports}) r WHERE {WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7))
+                       WINDOW own AS (PARTITION BY target ORDER BY position) ORDER BY position DESC) r
+                 LEFT JOIN LATERAL (
+                     SELECT position, CASE WHEN shadow THEN from_count ELSE to_count END AS count
+                     FROM evenkeel.decisions d WHERE d.cluster = $1 AND d.target = r.target AND d.position < r.position
+                     ORDER BY position DESC LIMIT 1) d ON true
+                 ORDER BY r.position DESC OFFSET 0) compared
+             WHERE before <> after ORDER BY position DESC LIMIT $6"
+        );
+        let row = |logged: &Logged<u32>| ChangeRow {
+            from_count: Some(logged.before),
+            to_count: Some(logged.after),
+            ..logged.row("observed", "the platform reported a count that evenkeel did not order".into())
+        };
+        Ok(self.within(sql, filter).rows().await?.iter().map(row).collect())
+    }
+
+    /// The policy that was in force at a time, as it was published.
+    pub async fn policy_at(&mut self, name: &Name, time: Timestamp) -> Result<Option<Value>> {
+        let sql = "SELECT nullif(data, 'null') FROM evenkeel.events
+                   WHERE cluster = $1 AND target = $2 AND kind = 'policy' AND time <= $3 AND received <= $3
+                   ORDER BY position + 0 DESC LIMIT 1";
+        self.sql(sql).bind(name.as_str()).bind_time(Some(time)).value().await
+    }
+}
+
+/// "max 20 → 30, down.cooldown unset → 4m".
+fn policy_change(before: &Value, after: &Value) -> String {
+    let (old, new) = (fields(before), fields(after));
+    if after.is_null() {
+        return "the policy was removed".into();
+    }
+    if before.is_null() {
+        let settings = new.iter().map(|(path, value)| format!("{path} {}", cut(value, LONGEST_VALUE)));
+        return format!("a policy was applied: {}", some_of(&settings.collect_vec(), NAMED));
+    }
+    let show = |value: Option<&String>| value.map_or("unset".into(), |value| cut(value, LONGEST_VALUE));
+    let changed = new.keys().chain(old.keys()).unique().filter(|path| old.get(*path) != new.get(*path));
+    let changes = changed.map(|path| format!("{path} {} → {}", show(old.get(path)), show(new.get(path))));
+    match changes.collect_vec() {
+        changes if changes.is_empty() => "the policy was applied again, unchanged".into(),
+        changes => format!("the policy was changed: {}", some_of(&changes, NAMED)),
+    }
+}
+
+/// Each value that is set, by its path. The name is left out, since the subject may have given it.
+fn fields(policy: &Value) -> IndexMap<String, String> {
+    fn gather(path: String, value: &Value, found: &mut IndexMap<String, String>) {
+        match value {
+            Value::Null => {}
+            Value::Object(fields) => {
+                let dot = if path.is_empty() { "" } else { "." };
+                fields.iter().for_each(|(key, field)| gather(format!("{path}{dot}{key}"), field, found));
+            }
+            Value::Array(items) => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| gather(format!("{path}[{index}]"), item, found));
+            }
+            Value::Bool(_) | Value::Number(_) | Value::String(_) => drop(found.insert(path, plain(value))),
+        }
+    }
+    let mut found = IndexMap::new();
+    gather(String::new(), policy, &mut found);
+    found.shift_remove(if policy.get("groups").is_some() { "pool" } else { "service" });
+    found
+}
+
+/// "max 8, paused by ana for 2h (launch)", from the payload of an override.
+fn order(payload: &Value, target: &Name) -> String {
+    let field = |name: &str| payload.get(name).filter(|value| !value.is_null()).map(plain);
+    let words = |name: &&str| Some(format!("{name} {}", cut(&field(name)?, LONGEST_NOTE)));
+    let bounds = ["count", "min", "max"].iter().filter_map(words).join(", ");
+    let what = match (bounds.is_empty(), payload["pause"] == true) {
+        (true, true) => "paused".into(),
+        (true, false) => "resumed".into(),
+        (false, true) => format!("{bounds}, and paused"),
+        (false, false) => format!("{bounds}, set"),
+    };
+    let whole = (target.as_str() == Name::ALL).then(|| "the whole cluster was".to_owned());
+    let reason = field("reason").map(|reason| format!("({})", cut(&reason, LONGEST_NOTE)));
+    let details = ["by", "from", "for", "until"].iter().filter_map(words);
+    whole.into_iter().chain([what]).chain(details).chain(reason).join(" ")
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+fn cut(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_policy_change_names_the_fields_that_differ() {
+        let before =
+            json!({"service": "web", "max": 20, "min": null, "checks": [{"total": {"per_task": 4}}]});
+        let after = json!({"max": 20, "checks": [{"total": {"per_task": 5}}], "down": {"cooldown": "4m"}});
+        assert_eq!(
+            policy_change(&before, &after),
+            "the policy was changed: checks[0].total.per_task 4 → 5, down.cooldown unset → 4m"
+        );
+        assert_eq!(policy_change(&after, &after), "the policy was applied again, unchanged");
+        assert_eq!(policy_change(&after, &Value::Null), "the policy was removed");
+    }
+
+    #[test]
+    fn an_override_says_who_why_and_how_long() {
+        let (web, all) = ("web".parse().unwrap(), Name::ALL.parse().unwrap());
+        let asked = json!({"max": 8, "by": "ana", "for": "2h", "reason": "cost"});
+        assert_eq!(order(&asked, &web), "max 8, set by ana for 2h (cost)");
+        assert_eq!(order(&json!({"pause": false, "by": "bo"}), &all), "the whole cluster was resumed by bo");
+        assert_eq!(order(&Value::Null, &web), "resumed");
+    }
+}
