@@ -1,6 +1,5 @@
 // Keeps the page current, says when it cannot, and adds what only the browser knows: the pointer and
 // the viewer's time zone. Every page also works without it.
-"use strict";
 
 const RENEW_EVERY_MS = 2000;
 /** A server that hangs gives no error, so the age of the figures is watched as well. */

@@ -47,7 +47,7 @@ pub(super) fn failure(cluster: &str, status: StatusCode, cause: &str) -> Markup 
 fn frame(title: &str, cluster: &str, content: &Markup) -> Markup {
     let head = html! {
         link rel="stylesheet" href="/dashboard.css";
-        script src="/dashboard.js" defer {}
+        script type="module" src="/dashboard.js" {}
     };
     let body = html! {
         a.skip href="#main" { "Skip to the content" }

@@ -69,11 +69,12 @@ impl Browser {
 
     pub async fn resize(&self, width: u32) {
         let metrics = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
-        self.call(
-            "/goog/cdp/execute",
-            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
-        )
-        .await;
+        self.devtools("Emulation.setDeviceMetricsOverride", metrics).await;
+    }
+
+    /// A command of the Chrome DevTools Protocol.
+    pub async fn devtools(&self, command: &str, parameters: Value) {
+        self.call("/goog/cdp/execute", json!({"cmd": command, "params": parameters})).await;
     }
 
     pub async fn evaluate(&self, expression: &str) -> Value {

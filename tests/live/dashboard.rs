@@ -42,8 +42,9 @@ async fn a_browser_follows_trouble_to_its_explanation_and_hostile_text_stays_tex
     for (width, page) in itertools::iproduct!([1200, 375], pages) {
         browser.resize(width).await;
         browser.open(&format!("{home}{page}")).await;
-        let shown =
-            browser.evaluate("document.body.innerText + document.querySelector('input')?.value").await;
+        let shown = browser
+            .evaluate("document.body.innerText + document.querySelector('#search input')?.value")
+            .await;
         assert!(shown.as_str().unwrap().contains(HOSTILE), "{page}: {shown}");
         assert_eq!(browser.evaluate(injected).await, 0, "{page}");
         assert_eq!(browser.evaluate(overflows).await, false, "{page} at {width} pixels");
@@ -55,7 +56,7 @@ async fn a_browser_follows_trouble_to_its_explanation_and_hostile_text_stays_tex
     browser.click("#targets a").await;
     browser.until_text("A group of the pool batch").await;
     server.stop().unwrap();
-    browser.until_text("may be out of date").await;
+    browser.until_text("is out of date").await;
 }
 
 #[tokio::test]

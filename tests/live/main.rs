@@ -9,6 +9,8 @@ mod backtest;
 mod browser;
 mod connectors;
 mod dashboard;
+mod dashboard_answers;
+mod dashboard_truth;
 mod dev;
 mod everyday;
 mod failover;
