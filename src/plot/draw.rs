@@ -56,7 +56,9 @@ impl Plot {
             self.marks.iter().filter_map(|mark| Some((mark.legend?, mark))).unique_by(|(name, _)| *name);
         html! {
             @for line in &self.lines {
-                span.key.(line.tone.class()).area[line.filled].dashed[line.dashed] { (line.label) }
+                span.key.(line.tone.class()).area[line.filled].dashed[line.dashed].ring[line.ringed] {
+                    (line.label)
+                }
             }
             @for (name, mark) in kinds {
                 span.key.(mark.tone.class()).area[mark.to.is_some()].pin[mark.to.is_none()] { (name) }
@@ -160,7 +162,8 @@ impl Line {
     fn draw_dots(&self, x: &Scale, y: &Scale) -> Markup {
         html! {
             @for ((across, up), title) in self.points.iter().zip(&self.dots) {
-                circle.(self.tone.class()) cx=(percent(x.share(*across))) cy=(percent(1.0 - y.share(*up))) r="4" {
+                circle.(self.tone.class()).ring[self.ringed] cx=(percent(x.share(*across)))
+                    cy=(percent(1.0 - y.share(*up))) r=(if self.ringed { 8 } else { 4 }) {
                     title { (title) }
                 }
             }

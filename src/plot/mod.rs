@@ -75,6 +75,7 @@ pub struct Line {
     stepped: bool,
     filled: bool,
     dashed: bool,
+    ringed: bool,
     /// A title for each point, which then gets a dot.
     dots: Vec<String>,
 }
@@ -111,6 +112,11 @@ impl Line {
 
     pub fn filled(self) -> Self {
         Self { filled: true, ..self }
+    }
+
+    /// Draws its dots as rings, which point out a dot of another line.
+    pub fn ringed(self) -> Self {
+        Self { ringed: true, ..self }
     }
 
     pub fn dashed(self) -> Self {
