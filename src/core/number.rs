@@ -17,6 +17,11 @@ pub fn tasks_for(load: f64, per_task: f64) -> u32 {
     tasks.clamp(u32::from(load > 0.0), limits::COUNT)
 }
 
+/// [`tasks_for`], unrounded. It is above zero for any load that is.
+pub fn need_for(load: f64, per_task: f64) -> f64 {
+    (load / per_task).max(load.min(f64::MIN_POSITIVE))
+}
+
 /// A finite number that is not negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize)]
 pub struct Measure(pub f64);
@@ -92,6 +97,19 @@ pub enum Amount {
 }
 
 impl Amount {
+    /// `0.07` as `7%`, without the dust of the multiplication.
+    pub fn share(share: f64) -> Self {
+        Self::Percent((share * 1e8).round() / 1e6)
+    }
+
+    /// Its size beside `count` tasks, unrounded.
+    pub fn of(self, count: f64) -> f64 {
+        match self {
+            Self::Tasks(tasks) => tasks as f64,
+            Self::Percent(percent) => count * percent / 100.0,
+        }
+    }
+
     pub fn is_negative(self) -> bool {
         match self {
             Self::Tasks(tasks) => tasks < 0,

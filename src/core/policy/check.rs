@@ -4,12 +4,12 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Cron;
+use super::{Activation, Cron, EachWay, Otherwise, Period, Phase, Rounding, VoteRules};
 use crate::core::limits;
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
 use crate::core::number::{Amount, Count, Measure};
 use crate::core::problem::{self, Problem};
-use crate::core::time::Span;
+use crate::core::time::{Span, Timestamp};
 
 /// One way to arrive at a count.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,9 +74,38 @@ macro_rules! metric_check {
             pub stale_after: Option<Span>,
             /// How long a quiet source blocks scale-in. Default: 15m.
             pub forget_after: Option<Span>,
+            /// How far off its target it may be and still keep the count: `10%`, or `{up: 5%, down: 20%}`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub tolerance: Option<Box<EachWay>>,
+            /// How far from the present count it may ask to go: `2`, or `{up: 10, down: 1}`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub step: Option<Box<EachWay>>,
+            /// The most tasks that it may ask for.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub max: Option<Count>,
+            /// Among the checks of one group, one that would keep the count gives way to one that would not.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub group: Option<Text>,
+            /// When it has a say. Default: always.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub during: Option<Box<Period>>,
+            /// The value above which it keeps a service with `idle_after` awake, or `never`. Default: 0.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub activation: Option<Activation>,
         }
 
         impl $check {
+            fn vote_rules(&self) -> VoteRules<'_> {
+                VoteRules {
+                    tolerance: self.tolerance.as_deref(),
+                    step: self.step.as_deref(),
+                    max: self.max,
+                    group: self.group.as_ref(),
+                    during: self.during.as_deref(),
+                    activation: self.activation,
+                }
+            }
+
             pub fn aggregation(&self) -> Aggregation {
                 let over = self.over.unwrap_or_default();
                 let stale_after = self.stale_after.unwrap_or(Span::minutes(2));
@@ -107,12 +136,19 @@ metric_check! {
         pub target: Measure,
         /// How long before its `time` a sample may have been measured. Default: 1m.
         pub lag: Option<Span>,
+        /// A second metric, which is added to the first.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub plus: Option<Name>,
     }
 }
 
 metric_check! {
     /// A metric that is the count itself.
-    Exact, Max, {}
+    Exact, Max, {
+        /// Which way a fraction goes. Default: up.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub round: Option<Rounding>,
+    }
 }
 
 metric_check! {
@@ -135,6 +171,12 @@ metric_check! {
     /// Thresholds that add or remove tasks.
     Steps, Max, {
         pub rules: Vec<Rule>,
+        /// With `hold`, it keeps the count while no rule matches. Default: it then has no opinion.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub otherwise: Option<Otherwise>,
+        /// Which way the count after a percentage goes. Default: towards the present count, by at least one task.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub round: Option<Rounding>,
     }
 }
 
@@ -153,9 +195,15 @@ metric_check! {
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub above: Option<Measure>,
+    /// As `above`, and a value equal to it matches too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<Measure>,
     pub below: Option<Measure>,
     /// `2`, `-1` or `-10%`.
-    pub add: Amount,
+    pub add: Option<Amount>,
+    /// The count to go to, in place of `add`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<Count>,
 }
 
 /// A count between two cron times.
@@ -169,9 +217,15 @@ pub struct Schedule {
     #[schemars(with = "Option<String>")]
     pub timezone: Option<Tz>,
     pub count: Count,
+    /// With `hold`, a policy of schedules alone keeps its count while none is on. Default: it goes to `min`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub otherwise: Option<Otherwise>,
+    /// Read the times as KEDA does: on while the next `end` comes before the next `start`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub look_ahead: bool,
 }
 
-fn timezone<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Tz>, D::Error> {
+pub(super) fn timezone<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Tz>, D::Error> {
     let Some(name) = Option::<String>::deserialize(from)? else { return Ok(None) };
     Tz::from_str_insensitive(&name).map(Some).map_err(|_| {
         let zones = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
@@ -198,11 +252,19 @@ impl Forecast {
 
 impl Rule {
     pub fn matches(&self, value: f64) -> bool {
-        self.above.is_none_or(|above| value > above.0) && self.below.is_none_or(|below| value < below.0)
+        self.above.is_none_or(|above| value > above.0)
+            && self.at_least.is_none_or(|least| value >= least.0)
+            && self.below.is_none_or(|below| value < below.0)
     }
 
     fn validate(&self) -> Result<(), Problem> {
-        match (self.above, self.below) {
+        Problem::unless(self.add.is_some() != self.to.is_some(), "add", "give either `add` or `to`")?;
+        Problem::unless(
+            self.above.is_none() || self.at_least.is_none(),
+            "above",
+            "and `at_least` cannot both be given",
+        )?;
+        match (self.above.or(self.at_least), self.below) {
             (None, None) => Err(Problem::new("a rule needs `above` or `below`")),
             (Some(above), Some(below)) => {
                 Problem::unless(above < below, "above", "must be less than `below`")
@@ -295,6 +357,26 @@ impl Check {
         }
     }
 
+    /// Whether it has a say at `now`, and until when. `None` where it always has.
+    pub fn phase_at(&self, now: Timestamp) -> Option<Phase> {
+        if let Self::Schedule(schedule) = self {
+            return Some(schedule.phase_at(now));
+        }
+        Some(self.vote_rules().during?.phase_at(now))
+    }
+
+    pub fn vote_rules(&self) -> VoteRules<'_> {
+        match self {
+            Self::Total(check) => check.vote_rules(),
+            Self::Average(check) => check.vote_rules(),
+            Self::Exact(check) => check.vote_rules(),
+            Self::Queue(check) => check.vote_rules(),
+            Self::Steps(check) => check.vote_rules(),
+            Self::Forecast(check) => check.vote_rules(),
+            Self::Schedule(_) => VoteRules::default(),
+        }
+    }
+
     /// Calls `visit` with every metric that the check reads.
     pub fn each_signal(&self, mut visit: impl FnMut(&Name, Aggregation)) {
         let Some((metric, aggregation)) = self.signal() else { return };
@@ -303,16 +385,13 @@ impl Check {
             Self::Queue(queue) => {
                 queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, aggregation))
             }
-            Self::Total(_)
-            | Self::Average(_)
-            | Self::Exact(_)
-            | Self::Steps(_)
-            | Self::Schedule(_)
-            | Self::Forecast(_) => {}
+            Self::Average(average) => average.plus.iter().for_each(|metric| visit(metric, aggregation)),
+            Self::Total(_) | Self::Exact(_) | Self::Steps(_) | Self::Schedule(_) | Self::Forecast(_) => {}
         }
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
+        self.vote_rules().validate()?;
         if let Some((_, aggregation)) = self.signal() {
             positive(aggregation.stale_after.secs_f64(), "stale_after")?;
             Problem::unless(

@@ -2,8 +2,10 @@
 
 mod check;
 mod cron;
+mod pace;
 mod pool;
 mod service;
+mod vote;
 
 use std::sync::Arc;
 
@@ -12,9 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::check::*;
-pub use self::cron::{Cron, Phase};
+pub use self::cron::{Cron, Period, Phase};
+pub use self::pace::{RateLimit, Select, ServicePace};
 pub use self::pool::*;
 pub use self::service::ServicePolicy;
+pub use self::vote::{Activation, EachWay, Otherwise, Rounding, VoteRules};
 use super::name::Name;
 use super::number::Amount;
 use super::problem::{self, Problem};

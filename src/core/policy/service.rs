@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Mode, Pace, PaceSettings, Pacing, or_default, validate_bounds, validate_name};
+use super::{Activation, Check, Mode, Pace, Pacing, ServicePace, or_default, validate_bounds, validate_name};
 use crate::core::limits;
 use crate::core::name::{Labels, Name};
 use crate::core::number::{Amount, Count, Measure};
@@ -26,10 +26,10 @@ pub struct ServicePolicy {
     pub checks: Vec<Check>,
     /// Scaling out. Default: no debounce, and a cooldown of 5s.
     #[serde(default, deserialize_with = "or_default")]
-    pub up: PaceSettings,
+    pub up: ServicePace,
     /// Scaling in. Default: a debounce of 2m and a cooldown of 1m; neither with a forecast check.
     #[serde(default, deserialize_with = "or_default")]
-    pub down: PaceSettings,
+    pub down: ServicePace,
     /// How long to wait for a change or a rollout to take effect. Default: 5m.
     pub timeout: Option<Span>,
     #[serde(default)]
@@ -42,6 +42,9 @@ pub struct ServicePolicy {
     pub spare: Option<Amount>,
     /// A floor while a check is blind.
     pub fallback: Option<Count>,
+    /// Go to zero, whatever `min` is, once no check has been active for this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_after: Option<Span>,
     /// The pool that the tasks run in.
     pub pool: Option<Name>,
     /// What each task needs.
@@ -53,6 +56,14 @@ pub struct ServicePolicy {
 }
 
 impl ServicePolicy {
+    /// The debounce for scale-in, where the policy states none.
+    pub const DOWN_DEBOUNCE: Span = Span::minutes(2);
+
+    /// The longest period of its limits on change.
+    pub fn longest_period(&self) -> Span {
+        self.up.limits.iter().chain(&self.down.limits).map(|limit| limit.per).max().unwrap_or_default()
+    }
+
     pub fn min(&self) -> u32 {
         let has_queue = || self.checks.iter().any(Check::is_backlog);
         self.min.map_or_else(|| u32::from(!has_queue()).min(self.max.0), |min| min.0)
@@ -71,9 +82,9 @@ impl ServicePolicy {
         let down = if self.checks.iter().any(Check::learns) {
             Pace::default()
         } else {
-            Pace { debounce: Span::minutes(2), cooldown: Span::minutes(1), step: None }
+            Pace { debounce: Self::DOWN_DEBOUNCE, cooldown: Span::minutes(1), step: None }
         };
-        Pacing { mode: self.mode, up: self.up.or(Pace::UP), down: self.down.or(down) }
+        Pacing { mode: self.mode, up: self.up.settings().or(Pace::UP), down: self.down.settings().or(down) }
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
@@ -87,7 +98,14 @@ impl ServicePolicy {
         let few = self.checks.len() <= limits::LIST;
         Problem::unless(few, "checks", format_args!("more than the limit of {}", limits::LIST))?;
         self.checks.iter().enumerate().try_for_each(|(index, check)| {
-            check.validate().map_err(|problem| problem.under(check.kind()).under(index).under("checks"))
+            let has_threshold = matches!(check.vote_rules().activation, Some(Activation::Above(_)));
+            Problem::unless(
+                !has_threshold || self.idle_after.is_some(),
+                "activation",
+                "needs the policy's `idle_after`",
+            )
+            .and_then(|()| check.validate())
+            .map_err(|problem| problem.under(check.kind()).under(index).under("checks"))
         })
     }
 }

@@ -58,6 +58,8 @@ codes! {
     Blocked = "blocked",
     /// The platform has not reported as often as it promised.
     Disconnected = "disconnected",
+    /// A pace's `limits` are used up, or that direction is not `enabled`.
+    Limited = "limited",
     UpOnly = "up_only",
     /// The command that it would send is already logged.
     Shadow = "shadow",

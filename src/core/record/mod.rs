@@ -83,6 +83,9 @@ pub enum Decision {
     /// `desired` rose to the live tasks, for a target that never reports its count.
     #[serde(rename = "scaling.followed")]
     Followed { count: u32 },
+    /// The checks of a service with `idle_after` have all become inactive, or one is no longer so.
+    #[serde(rename = "scaling.idle")]
+    Idle { idle: bool },
     #[serde(rename = "cooldown.started")]
     CooldownStarted(Cooldown),
     /// `ends_at` is earlier than it was at the start where the cooldown was cut short.
@@ -113,6 +116,7 @@ impl Decision {
             Self::Held(_) => "scaling.held",
             Self::Wanted(_) => "scaling.wanted",
             Self::Followed { .. } => "scaling.followed",
+            Self::Idle { .. } => "scaling.idle",
             Self::CooldownStarted(_) => "cooldown.started",
             Self::CooldownEnded(_) => "cooldown.ended",
             Self::Budget { .. } => "budget.set",

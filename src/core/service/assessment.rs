@@ -1,9 +1,12 @@
 //! From the checks' opinions to one wanted count.
 
-use super::Context;
+use smallvec::SmallVec;
+
 use super::checks::{CheckContext, Opinion};
+use super::idle::Activity;
+use super::{Context, vote};
 use crate::core::pacing::{Bounds, Gate};
-use crate::core::policy::ServicePolicy;
+use crate::core::policy::{Check, ServicePolicy};
 use crate::core::record::{CheckReport, Decision, Inputs, Wanted};
 use crate::core::state::{ActiveOverride, Pause, Target};
 use crate::core::time::Timestamp;
@@ -28,6 +31,10 @@ pub(super) struct Assessment<'a> {
     pub uses_fallback: bool,
     /// A queue would grow, were its workers not idle.
     pub is_futile: bool,
+    /// The policy has `idle_after`, and no check is active.
+    is_idle: bool,
+    /// It has been idle for long enough to have no task.
+    pub is_asleep: bool,
     /// When this could change with no new input.
     pub valid_until: Timestamp,
 }
@@ -42,25 +49,38 @@ impl<'a> Assessment<'a> {
         let (policy, now) = (target.service.policy.as_deref()?, context.now);
         let (order, known) = (target.overrides.active(now), target.desired());
         let desired = known.unwrap_or(0);
-        let bounds = Bounds { min: policy.min(), max: policy.max.0 }.overridden(order);
 
-        let mut all = Opinion::NONE;
-        let mut highest: Option<(u32, usize)> = None;
+        let (mut all, mut activity) = (Opinion::NONE, Activity::default());
+        let mut counts = SmallVec::<[Option<u32>; 4]>::new();
         for (index, check) in policy.checks.iter().enumerate() {
             let report = reports.as_mut().map(|reports| reports.push_mut(CheckReport::default()));
-            let opinion = CheckContext { target, policy, desired, now, report }.check(index, check);
-            if let Some(count) = opinion.count.filter(|count| highest.is_none_or(|(most, _)| *count > most)) {
-                highest = Some((count, index));
-            }
+            let rules = check.vote_rules();
+            let opinion =
+                CheckContext { target, policy, rules, value: 0.0, desired, now, report }.check(index, check);
+            counts.push(opinion.count);
+            activity.include(check, &opinion);
             all.include(&opinion);
         }
 
-        let only_schedules =
-            || !policy.checks.is_empty() && policy.checks.iter().all(|check| check.signal().is_none());
-        let by_checks =
-            highest.map_or_else(|| if only_schedules() { bounds.min } else { desired }, |(count, _)| count);
-        let fallback = policy.fallback.map(|floor| floor.0).filter(|floor| all.blind && *floor > by_checks);
+        let sleeps_at = policy.idle_after.map_or(Timestamp::NEVER, |after| {
+            activity.sleeps_at(after, target.service.idle_since, desired, now)
+        });
+        let is_asleep = sleeps_at <= now;
+        let bounds =
+            Bounds { min: if is_asleep { 0 } else { policy.min() }, max: policy.max.0 }.overridden(order);
+        let highest = vote::winner(&policy.checks, &counts, desired).filter(|_| !is_asleep);
+        let by_checks = match highest {
+            _ if is_asleep => 0,
+            Some((count, _)) => count,
+            None if falls_to_min(&policy.checks) => bounds.min,
+            None => desired,
+        };
+        // While it is awake, it has a task.
+        let by_checks = by_checks.max(u32::from(policy.idle_after.is_some() && !is_asleep));
+        let fallback =
+            policy.fallback.map(|floor| floor.0).filter(|floor| activity.is_blind && *floor > by_checks);
         let asked = fallback.unwrap_or(by_checks);
+        let override_ends = order.and_then(|order| order.until).unwrap_or(Timestamp::NEVER);
         Some(Self {
             target,
             policy,
@@ -72,11 +92,23 @@ impl<'a> Assessment<'a> {
             asked,
             leader: highest.filter(|_| fallback.is_none()).map(|(_, index)| index),
             wanted: bounds.clamp(asked.min(target.service.budget.unwrap_or(u32::MAX))),
-            lacks_data: all.blind || all.partial,
+            lacks_data: if is_asleep { activity.lacks_data } else { all.blind || all.partial },
             uses_fallback: fallback.is_some(),
             is_futile: all.futile,
-            valid_until: all.valid_until.min(order.and_then(|order| order.until).unwrap_or(Timestamp::NEVER)),
+            is_idle: policy.idle_after.is_some() && activity.is_idle(),
+            is_asleep,
+            valid_until: all.valid_until.min(override_ends).min(if is_asleep {
+                Timestamp::NEVER
+            } else {
+                sleeps_at
+            }),
         })
+    }
+
+    /// The record that starts or stops the wait for `idle_after`, if one is due.
+    pub fn idleness(&self) -> Option<Decision> {
+        let is_news = self.is_idle != self.target.service.idle_since.is_some();
+        is_news.then_some(Decision::Idle { idle: self.is_idle })
     }
 
     /// What the debounce window must be told, if anything.
@@ -95,4 +127,10 @@ impl<'a> Assessment<'a> {
             pool: None,
         }
     }
+}
+
+/// Whether the count goes to `min` while no check has an opinion, as between schedules.
+fn falls_to_min(checks: &[Check]) -> bool {
+    let falls = |check: &Check| matches!(check, Check::Schedule(schedule) if schedule.otherwise.is_none());
+    !checks.is_empty() && checks.iter().all(falls)
 }

@@ -2,8 +2,9 @@
 //! measured over. Multiplying by today's count is how other autoscalers overshoot.
 
 use super::checks::{CheckContext, Opinion, note};
-use crate::core::number::{DUST, Figure, tasks_for};
-use crate::core::policy::{Average, Over};
+use crate::core::name::Name;
+use crate::core::number::{DUST, Figure, need_for};
+use crate::core::policy::{Aggregation, Average, Over};
 use crate::core::state::Reading;
 
 impl CheckContext<'_, '_> {
@@ -16,12 +17,17 @@ impl CheckContext<'_, '_> {
             let (sum, silent) = (reading.tasks.sum, reading.silent(self.running()));
             self.show(&check.metric, &aggregation, reading, sum);
             note!(self, " summed over {} tasks ÷ target {}", reading.tasks.count, Figure(goal));
-            let least = tasks_for(sum, goal);
-            return Opinion { count: Some(self.settle_silent(least, silent, || least + silent)), ..opinion };
+            let least = need_for(sum, goal);
+            return Opinion {
+                count: Some(self.settle_silent(least, silent, || least + f64::from(silent))),
+                ..opinion
+            };
         }
 
-        let value = reading.value(aggregation.combine, 0, 0.0);
-        self.show(&check.metric, &aggregation, reading, value);
+        let first = reading.value(aggregation.combine, 0, 0.0);
+        self.show(&check.metric, &aggregation, reading, first);
+        let value =
+            first + check.plus.as_ref().map_or(0.0, |plus| self.addend(plus, &aggregation, &mut opinion));
         let Some((fewest, most)) =
             self.target.service.running.range(reading.oldest - check.lag(), reading.newest)
         else {
@@ -31,16 +37,24 @@ impl CheckContext<'_, '_> {
             );
             return Opinion { blind: true, ..opinion };
         };
-        let pinned = self.pinned_multiplier(check, reading, value).filter(|pinned| *pinned < fewest);
+        let pinned = self.pinned_multiplier(check, reading, first).filter(|pinned| *pinned < fewest);
         let multiplier = pinned.unwrap_or(fewest);
         let when = if pinned.is_some() { "running when it last changed" } else { "running when measured" };
         note!(self, " × {multiplier} {when} ÷ target {}", Figure(goal));
         if let Some(report) = &mut self.report {
             report.multiplier = Some(multiplier);
         }
-        let needed = |running: u32| tasks_for(value * f64::from(running), goal);
+        let needed = |running: u32| need_for(value * f64::from(running), goal);
         let count = self.settle(needed(multiplier), needed(most), format_args!("if {most} were running"));
         Opinion { count: Some(count), ..opinion }
+    }
+
+    fn addend(&mut self, metric: &Name, aggregation: &Aggregation, opinion: &mut Opinion) -> f64 {
+        note!(self, " plus ");
+        let Some(reading) = &self.read(metric, aggregation, opinion) else { return 0.0 };
+        let value = reading.value(aggregation.combine, 0, 0.0);
+        self.show(metric, aggregation, reading, value);
+        value
     }
 
     /// A value that has not moved since the last scale-out has probably not been measured since.

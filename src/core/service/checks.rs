@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use crate::core::name::Name;
-use crate::core::number::{Figure, tasks_for};
-use crate::core::policy::{Aggregation, Check, Over, Schedule, ServicePolicy};
+use crate::core::number::{Figure, need_for, tasks_for};
+use crate::core::policy::{Aggregation, Check, Over, Phase, Rounding, Schedule, ServicePolicy, VoteRules};
 use crate::core::record::{CheckReport, SampleReport};
 use crate::core::state::{Reading, Series, Target};
 use crate::core::time::Timestamp;
@@ -12,6 +12,8 @@ use crate::core::time::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Opinion {
     pub count: Option<u32>,
+    /// The sum of the values that it read.
+    pub value: f64,
     /// A metric has no fresh sample at all.
     pub blind: bool,
     /// A source has gone quiet, so the count may be too low.
@@ -22,10 +24,16 @@ pub(super) struct Opinion {
 }
 
 impl Opinion {
-    pub const NONE: Self =
-        Self { count: None, blind: false, partial: false, futile: false, valid_until: Timestamp::NEVER };
+    pub const NONE: Self = Self {
+        count: None,
+        value: 0.0,
+        blind: false,
+        partial: false,
+        futile: false,
+        valid_until: Timestamp::NEVER,
+    };
 
-    /// Takes on all of `other` but its count.
+    /// Takes on all of `other` but its count and value.
     pub fn include(&mut self, other: &Self) {
         self.blind |= other.blind;
         self.partial |= other.partial;
@@ -38,6 +46,9 @@ impl Opinion {
 pub(super) struct CheckContext<'a, 'r> {
     pub target: &'a Target,
     pub policy: &'a ServicePolicy,
+    pub rules: VoteRules<'a>,
+    /// The sum of the values shown so far.
+    pub value: f64,
     pub desired: u32,
     pub now: Timestamp,
     /// Where the working is written, when someone will read it.
@@ -54,15 +65,29 @@ pub(super) use note;
 
 impl CheckContext<'_, '_> {
     pub fn check(mut self, index: usize, check: &Check) -> Opinion {
-        let opinion = match check {
-            Check::Total(total) => self.divide(&total.metric, total.aggregation(), Some(total.per_task.0)),
-            Check::Exact(exact) => self.divide(&exact.metric, exact.aggregation(), None),
+        let phase = self.target.service.phase(index, check, self.now);
+        let Phase { active, until, .. } = phase.unwrap_or(Phase::ALWAYS);
+        let mut opinion = match check {
+            _ if !active => {
+                note!(
+                    self,
+                    "the {} is off until {until}",
+                    if self.rules.during.is_some() { "check" } else { "schedule" }
+                );
+                Opinion::NONE
+            }
+            Check::Total(total) => {
+                self.divide(&total.metric, total.aggregation(), Some(total.per_task.0), None)
+            }
+            Check::Exact(exact) => self.divide(&exact.metric, exact.aggregation(), None, exact.round),
             Check::Average(average) => self.average(average),
             Check::Queue(queue) => self.queue(queue),
             Check::Steps(steps) => self.steps(steps),
-            Check::Schedule(schedule) => self.schedule(index, schedule),
+            Check::Schedule(schedule) => self.schedule(schedule, until),
             Check::Forecast(forecast) => self.forecast(forecast),
         };
+        opinion.count = opinion.count.map(|count| self.limit(count));
+        (opinion.value, opinion.valid_until) = (self.value, opinion.valid_until.min(until));
         if opinion.partial {
             self.note_silence(check);
         }
@@ -140,6 +165,7 @@ impl CheckContext<'_, '_> {
 
     /// Names a value in the arithmetic, and keeps it as an input.
     pub fn show(&mut self, metric: &Name, aggregation: &Aggregation, reading: &Reading, value: f64) {
+        self.value += value;
         let Some(report) = &mut self.report else { return };
         let (time, sources) = (reading.newest, reading.fresh_sources());
         report.samples.push(SampleReport { metric: metric.clone(), value, time, sources });
@@ -151,15 +177,22 @@ impl CheckContext<'_, '_> {
         }
     }
 
-    /// Settles a count that is only known to lie between `least` and `most`: it leaves `desired`
-    /// as far as it is sure to need to. `because` says what the doubt is. Adds `spare`.
-    pub fn settle(&mut self, least: u32, most: u32, because: fmt::Arguments<'_>) -> u32 {
+    /// Settles a need for tasks that is only known to lie between `least` and `most`: it leaves
+    /// `desired` as far as it is sure to need to. `because` says what the doubt is. It rounds up,
+    /// adds `spare`, and applies the check's tolerance.
+    pub fn settle<N: Into<f64>>(&mut self, least: N, most: N, because: fmt::Arguments<'_>) -> u32 {
+        let (needs, spare) = ([least.into(), most.into()], self.policy.spare);
+        let [least, most] = needs.map(|need| tasks_for(need, 1.0));
         note!(self, " = {least}");
-        let spare = self.policy.spare;
         let with_spare = |count: u32| spare.map_or(count, |spare| spare.on_top_of(count));
         let count = self.desired.clamp(with_spare(least), with_spare(most.max(least)));
         if most > least && with_spare(least) < self.desired {
             note!(self, ", or up to {most} {because}");
+        }
+        let need = if count > self.desired { needs[0] } else { needs[1].max(needs[0]) };
+        if count != self.desired && self.tolerates(need + spare.map_or(0.0, |spare| spare.of(need))) {
+            note!(self, ", which is within the tolerance");
+            return self.desired;
         }
         match spare {
             Some(spare) => note!(self, "; with {spare} spare, {count}"),
@@ -170,7 +203,13 @@ impl CheckContext<'_, '_> {
     }
 
     /// `total`, or `exact` where there is no `per_task`.
-    fn divide(&mut self, metric: &Name, aggregation: Aggregation, per_task: Option<f64>) -> Opinion {
+    fn divide(
+        &mut self,
+        metric: &Name,
+        aggregation: Aggregation,
+        per_task: Option<f64>,
+        round: Option<Rounding>,
+    ) -> Opinion {
         let mut opinion = Opinion::NONE;
         let Some(reading) = &self.read(metric, &aggregation, &mut opinion) else { return opinion };
         let (running, share) = (self.running(), per_task.unwrap_or(1.0));
@@ -179,27 +218,30 @@ impl CheckContext<'_, '_> {
         if per_task.is_some() {
             note!(self, " ÷ {} per task", Figure(share));
         }
-        let count = self.settle_silent(tasks_for(value, share), reading.silent(running), || {
-            tasks_for(reading.value(aggregation.combine, running, share), share)
+        let need =
+            |value: f64| if round == Some(Rounding::Down) { value.floor() } else { need_for(value, share) };
+        let count = self.settle_silent(need(value), reading.silent(running), || {
+            need(reading.value(aggregation.combine, running, share))
         });
         Opinion { count: Some(count), ..opinion }
     }
 
     /// [`Self::settle`], where `silent` tasks carry nothing in `least` and a full share in `most`.
-    pub fn settle_silent(&mut self, least: u32, silent: u32, most: impl FnOnce() -> u32) -> u32 {
+    pub fn settle_silent<N: Into<f64> + Copy>(
+        &mut self,
+        least: N,
+        silent: u32,
+        most: impl FnOnce() -> N,
+    ) -> u32 {
         let most = if silent > 0 { most() } else { least };
         self.settle(least, most, format_args!("if the {silent} tasks with no sample that counts are full"))
     }
 
-    fn schedule(&mut self, index: usize, schedule: &Schedule) -> Opinion {
-        let phase = self.target.service.phase(index, schedule, self.now);
-        let count = if phase.active {
-            note!(self, "the schedule until {}", phase.until);
-            Some(self.settle(schedule.count.0, schedule.count.0, format_args!("")))
-        } else {
-            note!(self, "the schedule is off until {}", phase.until);
-            None
-        };
-        Opinion { count, valid_until: phase.until, ..Opinion::NONE }
+    fn schedule(&mut self, schedule: &Schedule, until: Timestamp) -> Opinion {
+        note!(self, "the schedule until {until}");
+        Opinion {
+            count: Some(self.settle(schedule.count.0, schedule.count.0, format_args!(""))),
+            ..Opinion::NONE
+        }
     }
 }

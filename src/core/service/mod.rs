@@ -5,10 +5,13 @@ mod assessment;
 mod average;
 mod checks;
 mod forecast;
+mod idle;
 mod queue;
+mod rate;
 mod removal;
 mod rules;
 mod steps;
+mod vote;
 mod words;
 
 use self::assessment::Assessment;
@@ -40,7 +43,7 @@ pub type Step = fn(&Target, &Context<'_>, &mut Vec<Decision>) -> Option<Timestam
 /// Logs the wanted count, and acts on nothing.
 pub fn observe(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
     let Some(assessment) = Assessment::of(target, context, None) else { return Some(Timestamp::NEVER) };
-    out.extend(assessment.news());
+    out.extend(assessment.idleness().into_iter().chain(assessment.news()));
     Some(assessment.valid_until)
 }
 
@@ -54,7 +57,7 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
         out.push(Decision::Followed { count: target.counts().live() });
         return None;
     }
-    if let Some(news) = assessment.news() {
+    if let Some(news) = assessment.idleness().or_else(|| assessment.news()) {
         out.push(news);
         return None;
     }

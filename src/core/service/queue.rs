@@ -2,7 +2,7 @@
 
 use super::checks::{CheckContext, Opinion, note};
 use crate::core::name::Name;
-use crate::core::number::{Figure, tasks_for};
+use crate::core::number::{Figure, need_for};
 use crate::core::policy::{Aggregation, Queue};
 use crate::core::time::{Span, Timestamp};
 
@@ -47,7 +47,7 @@ impl CheckContext<'_, '_> {
         }
 
         let Some(least) = need.least else { return opinion };
-        let count = self.settle_silent(tasks_for(least, 1.0), need.silent, || tasks_for(need.most, 1.0));
+        let count = self.settle_silent(least, need.silent, || need.most);
         let desired = self.desired;
         let futile_from = if count > desired { self.futile_from() } else { Timestamp::NEVER };
         if futile_from <= self.now {
@@ -69,9 +69,7 @@ impl CheckContext<'_, '_> {
         let Some(reading) = &self.read(metric, aggregation, opinion) else { return false };
         let value = reading.value(aggregation.combine, self.running(), 0.0);
         self.show(metric, aggregation, reading, value);
-        // Any backlog needs a worker, even one so small that dividing it gives zero.
-        let workers = (value / per_task).max(value.min(f64::MIN_POSITIVE));
-        need.least = Some(need.least.unwrap_or(0.0) + workers);
+        need.least = Some(need.least.unwrap_or(0.0) + need_for(value, per_task));
         need.most += reading.value(aggregation.combine, self.running(), per_task) / per_task;
         need.silent = need.silent.max(reading.silent(self.running()));
         true

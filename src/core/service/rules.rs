@@ -2,7 +2,7 @@
 
 use super::assessment::Assessment;
 use crate::core::pacing::{Hold, Move, Verdict};
-use crate::core::record::Code;
+use crate::core::record::{Code, Direction};
 
 impl Assessment<'_> {
     pub fn verdict(&self) -> Verdict {
@@ -21,7 +21,9 @@ impl Assessment<'_> {
     fn by_demand(&self) -> Result<Move, Hold> {
         let (desired, tasks) = (self.gate.desired, &self.target.service.tasks);
         if self.wanted > desired {
-            return self.gate.towards(self.wanted, 0);
+            let paced = self.towards(Direction::Up, 0);
+            let is_waking = desired == 0 && self.policy.idle_after.is_some();
+            return paced.or_else(|hold| if is_waking { self.gate.force(1) } else { Err(hold) });
         }
         if self.wanted == desired {
             return Err(Hold::open(self.why_content()));
@@ -35,7 +37,23 @@ impl Assessment<'_> {
         if tasks.busy() >= desired {
             return Err(Hold::open(Code::Busy));
         }
-        self.gate.towards(self.wanted, tasks.busy())
+        if self.is_asleep {
+            // It has waited for `idle_after`, which stands in for the pace.
+            return self.gate.force(self.wanted.max(tasks.busy()));
+        }
+        self.towards(Direction::Down, tasks.busy())
+    }
+
+    /// As far towards `wanted` as the pace and its limits allow, and no lower than `floor`.
+    fn towards(&self, direction: Direction, floor: u32) -> Result<Move, Hold> {
+        let next =
+            self.limited_gate(direction)?.towards(self.wanted, floor).map_err(|hold| match hold.code {
+                Code::Shadow => Hold { until: hold.until.min(self.limits_change_at(direction)), ..hold },
+                _ => hold,
+            })?;
+        // A check's own step is from `desired`, so it too needs a moment before the next.
+        let has_step = || self.policy.checks.iter().any(|check| check.vote_rules().step.is_some());
+        Ok(Move { stepped: next.stepped || next.to == self.wanted && has_step(), ..next })
     }
 
     /// Why the wanted count is `desired`.

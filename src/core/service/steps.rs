@@ -2,7 +2,8 @@
 
 use super::checks::{CheckContext, Opinion, note};
 use crate::core::limits;
-use crate::core::policy::Steps;
+use crate::core::number::{Amount, DUST};
+use crate::core::policy::{Otherwise, Rounding, Rule, Steps};
 
 impl CheckContext<'_, '_> {
     pub(super) fn steps(&mut self, check: &Steps) -> Opinion {
@@ -14,11 +15,14 @@ impl CheckContext<'_, '_> {
         opinion.partial |= reading.silent(self.running()) > 0;
 
         // Nested thresholds all match, and the farthest is meant. Adding outranks removing.
-        let steps =
-            check.rules.iter().filter(|rule| rule.matches(value)).map(|rule| rule.add.step_from(desired));
+        let steps = check
+            .rules
+            .iter()
+            .filter(|rule| rule.matches(value))
+            .map(|rule| step_of(rule, check.round, desired));
         let Some(step) = steps.max_by_key(|step| (*step > 0, step.abs())) else {
             note!(self, " matches no rule");
-            return opinion;
+            return Opinion { count: check.otherwise.map(|Otherwise::Hold| desired), ..opinion };
         };
         let took_effect = self.target.service.change.map(|change| {
             let timed_out = change.time + self.policy.timeout();
@@ -36,5 +40,18 @@ impl CheckContext<'_, '_> {
             step.abs()
         );
         Opinion { count: Some(count), ..opinion }
+    }
+}
+
+/// The tasks that a rule adds to `desired`.
+fn step_of(rule: &Rule, round: Option<Rounding>, desired: u32) -> i64 {
+    let Some(add) = rule.add else {
+        return i64::from(rule.to.map_or(desired, |to| to.0)) - i64::from(desired);
+    };
+    let exact = add.of(desired.into()).clamp(-f64::from(limits::COUNT), limits::COUNT.into());
+    match (add, round) {
+        (Amount::Percent(_), Some(Rounding::Up)) => (exact - exact.abs() * DUST).ceil() as i64,
+        (Amount::Percent(_), Some(Rounding::Down)) => (exact + exact.abs() * DUST).floor() as i64,
+        (Amount::Tasks(_), _) | (_, None) => add.step_from(desired),
     }
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::assessment::Assessment;
 use super::queue::FUTILE_AFTER;
 use crate::core::pacing::{self, Hold, Move, Verdict};
-use crate::core::record::{CheckReport, Code, Reason};
+use crate::core::record::{CheckReport, Code, Direction, Reason};
 
 impl Assessment<'_> {
     pub fn reason(&self, verdict: Verdict, checks: &[CheckReport]) -> Reason {
@@ -24,6 +24,15 @@ impl Assessment<'_> {
             Some(leader) => checks[leader].arithmetic.clone(),
             None if self.uses_fallback => {
                 format!("{}, so the fallback of {} applies", missing(checks), self.asked)
+            }
+            None if self.is_asleep => {
+                let after = self.policy.idle_after.unwrap_or_default();
+                let lately = if self.gate.desired == 0 {
+                    "is active".into()
+                } else {
+                    format!("has been active for {after}")
+                };
+                format!("no check {lately}: {}", checks.iter().map(|check| &check.arithmetic).join("; "))
             }
             None if checks.is_empty() => "the policy has no checks".into(),
             None => checks.iter().map(|check| &check.arithmetic).join("; "),
@@ -82,6 +91,20 @@ impl Assessment<'_> {
             Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
             Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
             Code::Budget => format!("the pool is full, and this service's share is {desired}"),
+            Code::Limited => {
+                let (direction, verb) = if wanted > desired {
+                    (Direction::Up, "scale-out")
+                } else {
+                    (Direction::Down, "scale-in")
+                };
+                match self.pace(direction).enabled {
+                    Some(false) => format!("wants {wanted}, but {verb} is not enabled"),
+                    _ => format!(
+                        "wants {wanted}, but the limits on {verb} are used up until {}",
+                        hold.until.whole_seconds()
+                    ),
+                }
+            }
             Code::Busy => format!("wants {wanted}, but {} tasks are busy", tasks.busy()),
             Code::Futile => {
                 let (idle, running) = (tasks.idle(), tasks.counts().running);

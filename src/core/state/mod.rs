@@ -2,6 +2,7 @@
 //! so rebuilding from the log never decides again.
 
 mod admission;
+mod changes;
 pub(crate) mod debounce;
 mod forecasts;
 mod gauge;

@@ -181,6 +181,7 @@ impl ScalingState {
                     .retain(|open| (open.generation, open.direction) != (ended.generation, ended.direction));
             }
             Decision::Budget { .. }
+            | Decision::Idle { .. }
             | Decision::Demand(_)
             | Decision::Surveyed(_)
             | Decision::Resting { .. }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::changes::RecentChanges;
 use super::forecasts::Forecasts;
 use super::gauge::Reading;
 use super::running::RunningHistory;
@@ -14,7 +15,7 @@ use super::tasks::{TaskChange, Tasks};
 use crate::core::input::{Sample, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
-use crate::core::policy::{Aggregation, Check, Phase, Schedule, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Phase, ServicePolicy};
 use crate::core::record::{Commanded, Direction};
 use crate::core::time::{Span, Timestamp};
 
@@ -52,6 +53,9 @@ pub struct Service {
     pub running: RunningHistory,
     pub pinned: Vec<Pinned>,
     pub forecasts: Forecasts,
+    pub changes: RecentChanges,
+    /// Since when no check has been active, where the policy has `idle_after`.
+    pub idle_since: Option<Timestamp>,
     /// A cache, by index of check: searching cron times is slow.
     #[serde(skip)]
     pub(crate) phases: Vec<Phase>,
@@ -92,10 +96,10 @@ impl Service {
             .map_or(Reading::EMPTY, |series| series.reading(aggregation, &self.tasks, warmup, now))
     }
 
-    /// The phase at `now` of `schedule`, which is check number `index`.
-    pub fn phase(&self, index: usize, schedule: &Schedule, now: Timestamp) -> Phase {
+    /// The phase at `now` of check number `index`, if it is a schedule or has `during`.
+    pub fn phase(&self, index: usize, check: &Check, now: Timestamp) -> Option<Phase> {
         let cached = self.phases.get(index).filter(|phase| (phase.from..phase.until).contains(&now));
-        cached.copied().unwrap_or_else(|| schedule.phase_at(now))
+        cached.copied().or_else(|| check.phase_at(now))
     }
 
     /// Makes [`Self::reading`] and [`Self::phase`] cheap at `now`. It changes neither's result.
@@ -108,8 +112,7 @@ impl Service {
                     series.warm_cache(aggregation, &self.tasks, warmup, now);
                 }
             });
-            if let Check::Schedule(schedule) = check {
-                let phase = self.phase(index, schedule, now);
+            if let Some(phase) = self.phase(index, check, now) {
                 self.phases.resize(policy.checks.len(), Phase::default());
                 self.phases[index] = phase;
             }
@@ -143,6 +146,7 @@ impl Service {
             self.budget = None;
         }
         self.phases.clear();
+        self.idle_since.take_if(|_| self.policy.as_ref().is_none_or(|policy| policy.idle_after.is_none()));
         for at in 0..self.series.len() {
             let keep = self.longest(self.series[at].name(), |aggregation| aggregation.window);
             self.series[at].keep(keep.unwrap_or_default());
@@ -186,6 +190,8 @@ impl Service {
 
     pub(super) fn note_command(&mut self, Commanded { command, inputs, .. }: &Commanded, time: Timestamp) {
         self.running.seal(time);
+        self.changes
+            .record(command, self.policy.as_ref().map_or(Span::ZERO, |policy| policy.longest_period()));
         if command.direction == Direction::Up {
             let pinned = inputs.checks.iter().filter_map(|check| {
                 let (sample, multiplier) = (check.samples.first()?, check.multiplier?);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::inventories::Inventories;
 use super::overrides::Overrides;
 use super::pool::{Entry, Node, NodeGroup, Pool, TaskKey};
-use super::scaling::{ScalingState, Sent};
+use super::scaling::{CommandStatus, ScalingState, Sent};
 use super::service::Service;
 use super::tasks::{Counts, TaskChange};
 use crate::core::input::{NodeState, PlatformReport, ReportStatus, TaskEvent};
@@ -163,6 +163,8 @@ impl Target {
         if report.status != ReportStatus::Observed {
             let desired = self.desired();
             answered.extend(self.scaling.answer(report, time, now));
+            let failed = answered.iter().filter(|sent| sent.status == CommandStatus::Failed);
+            failed.for_each(|sent| self.service.changes.forget(sent.generation));
             // A change that failed leaves nothing to wait for.
             self.service.change = self.service.change.filter(|_| self.desired() == desired);
         }
@@ -190,6 +192,7 @@ impl Target {
                 self.note_outside_move(desired, time);
                 self.note_counts(time, time);
             }
+            Decision::Idle { idle } => self.service.idle_since = idle.then_some(time),
             Decision::Budget { count } => self.service.budget = *count,
             Decision::Demand(_)
             | Decision::Surveyed(_)

@@ -75,7 +75,8 @@ fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<F
         }
         // Steps settle only on a metric that falls as tasks are added.
         Check::Steps(steps) => {
-            let thresholds = steps.rules.iter().flat_map(|rule| [rule.above, rule.below]).flatten();
+            let thresholds =
+                steps.rules.iter().flat_map(|rule| [rule.above, rule.at_least, rule.below]).flatten();
             let highest = thresholds.map(|threshold| threshold.0).fold(0.0, f64::max);
             vec![feed(metric, Shape::Average, if highest > 0.0 { highest } else { 1.0 })]
         }

@@ -193,6 +193,7 @@ impl Pool {
             | Decision::Held(_)
             | Decision::Wanted(_)
             | Decision::Followed { .. }
+            | Decision::Idle { .. }
             | Decision::CooldownStarted(_)
             | Decision::CooldownEnded(_)
             | Decision::Budget { .. } => {}
