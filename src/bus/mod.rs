@@ -4,25 +4,44 @@ mod blocks;
 mod settings;
 mod streams;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow, bail};
 use async_nats::jetstream::context::{PublishAckFuture, PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, Subscriber, jetstream};
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub use self::settings::{ClusterArg, Settings};
 pub use self::streams::{EventStream, Stored, StreamSettings, Unavailable};
+use crate::core::input::KINDS;
 use crate::core::name::Name;
 
 const RESYNC: &str = "resync";
+pub(crate) const METRICS_READ: &str = "metrics_read";
+/// Targets in one request for their metrics, so that the answer fits a small `max_payload`.
+const TARGETS_A_REQUEST: usize = 100;
 /// Publishes that may await their acknowledgement at once. The client hangs at 5,000.
 const IN_FLIGHT: usize = 1000;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Whether a subject, without its prefix, starts with a word that evenkeel has a use for.
+pub(crate) fn is_known(subject: &str) -> bool {
+    let kind = subject.split('.').next().unwrap_or_default();
+    KINDS.contains(&kind) || kind == "command" || [RESYNC, METRICS_READ].contains(&subject)
+}
+
+/// The answer to a request on `metrics_read`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MetricsRead {
+    Targets(BTreeMap<Name, BTreeSet<Name>>),
+    Error(String),
+}
 
 /// The name of a cluster: one writer, one log and one pair of streams.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +109,25 @@ impl Bus {
 
     pub async fn resync_requests(&self) -> anyhow::Result<Subscriber> {
         Ok(self.client.subscribe(self.cluster.subject(RESYNC)).await?)
+    }
+
+    /// The metrics that each target's policy reads. A target with no policy is left out.
+    pub async fn metrics_read(&self, targets: &[Name]) -> anyhow::Result<BTreeMap<Name, BTreeSet<Name>>> {
+        let mut read = BTreeMap::new();
+        for targets in targets.chunks(TARGETS_A_REQUEST) {
+            let request = async_nats::Request::new().payload(serde_json::to_vec(targets)?.into());
+            let reply = self
+                .client
+                .send_request(self.cluster.subject(METRICS_READ), request.timeout(Some(QUEUE_TIMEOUT)));
+            let reply = reply.await.context("`evenkeel serve` does not say which metrics are read")?;
+            match serde_json::from_slice(&reply.payload)? {
+                MetricsRead::Targets(found) => read.extend(found),
+                MetricsRead::Error(cause) => {
+                    bail!("`evenkeel serve` cannot say which metrics are read: {cause}")
+                }
+            }
+        }
+        Ok(read)
     }
 
     /// Publishes in order, many at a time, and waits until the stream has them all.

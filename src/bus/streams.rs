@@ -21,6 +21,9 @@ const DEFAULT_BYTES: i64 = 2 << 30;
 /// first. NATS 2.9 weighs only a message's payload against the limit on bytes, so it takes a small
 /// one into a full stream and evicts the oldest, unread or not. Its count is exact.
 const BYTES_PER_MESSAGE: i64 = 256;
+/// Where an account demands a limit on every stream, commands get the input's room divided by this.
+/// By default that holds a command for each of the most targets that a cluster may have.
+const COMMAND_SHARE: i64 = 8;
 /// A command that a former writer sends again within this is dropped, so it cannot displace a newer one.
 const COMMAND_DUPLICATE_WINDOW: Duration = Duration::from_secs(600);
 
@@ -39,6 +42,10 @@ pub struct StreamSettings {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unavailable(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the NATS account requires a size for the stream {0}: set --stream-size")]
+struct LimitRequired(String);
 
 /// The input's stream at one moment.
 #[derive(Clone, Debug)]
@@ -89,7 +96,11 @@ impl Bus {
             ..Config::default()
         };
         let size = settings.stream_size.map(|size| i64::try_from(size.as_u64()).unwrap_or(i64::MAX));
-        self.ensure_stream(commands, settings.replicas, None).await?;
+        if let Err(error) = self.ensure_stream(commands.clone(), settings.replicas, None).await {
+            error.downcast::<LimitRequired>()?;
+            let max_bytes = size.unwrap_or(DEFAULT_BYTES) / COMMAND_SHARE;
+            self.ensure_stream(Config { max_bytes, ..commands }, settings.replicas, None).await?;
+        }
         self.ensure_stream(events, settings.replicas, size).await
     }
 
@@ -113,6 +124,9 @@ impl Bus {
             "the NATS stream {name} has retention settings that would lose messages: delete it, and it will be made again"
         );
         wanted.subjects = new.subjects;
+        if wanted.max_bytes <= 0 && new.max_bytes > 0 && new.discard == DiscardPolicy::Old {
+            wanted.max_bytes = new.max_bytes;
+        }
         wanted.num_replicas = replicas.map_or(wanted.num_replicas, usize::from);
         if let Some(size) = size {
             (wanted.max_bytes, wanted.max_messages) = (size, size / BYTES_PER_MESSAGE);
@@ -134,6 +148,9 @@ impl Bus {
             Response::Ok(_) => Ok(()),
             // Another process made it first.
             Response::Err { error } if error.error_code() == ErrorCode::STREAM_NAME_EXIST => Ok(()),
+            Response::Err { error } if error.error_code() == ErrorCode::STREAM_MAX_BYTES_REQUIRED => {
+                Err(LimitRequired(name).into())
+            }
             Response::Err { error } => Err(anyhow!(
                 "NATS at {} cannot make the stream {name} ({error}): check --stream-size and --replicas",
                 self.address

@@ -1,13 +1,14 @@
 //! `evenkeel archive`.
 
-use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use anyhow::Context;
 
 use super::flags::Database;
 use super::{BadInput, runtime};
 use crate::core::time::{Span, Timestamp};
-use crate::store::{Dropped, MayHaveDropped};
+use crate::store::{ArchiveFile, Dropped};
 
 /// Move old metric samples out of the log, into a compressed replay file
 #[derive(Debug, clap::Args)]
@@ -43,17 +44,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Err(BadInput(format!("--before {before} is in the future")).into());
     }
     let dropped = runtime::block_on(async {
+        let shutdown = runtime::shutdown_on_signal()?;
         let store = args.database.connect().await?;
         let file = args.file.as_deref().map(create).transpose()?;
-        let dropped = store.archive(before, file.as_ref()).await;
-        // What was not dropped goes into the next archive too, and would then be replayed twice.
-        let is_void = dropped.as_ref().is_err_and(|error| !error.is::<MayHaveDropped>());
-        if let Some((path, file)) = args.file.as_ref().zip(file)
-            && (is_void || file.metadata()?.len() == 0)
-        {
-            fs::remove_file(path)?;
-        }
-        dropped
+        let dropped = shutdown.run_until_cancelled(store.archive(before, file)).await;
+        dropped.context("stopped: the archive is whole if it exists, so keep it")?
     })?;
     let (mut out, before) = (io::stdout(), before.whole_seconds());
     match (&dropped, &args.file) {
@@ -67,10 +62,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Never over an earlier archive. The folder is synced so that the name outlasts a power cut.
-fn create(path: &Path) -> anyhow::Result<File> {
-    let file = File::create_new(path)
-        .map_err(|error| BadInput(format!("cannot create {}: {error}", path.display())))?;
-    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
-    Ok(file)
+fn create(path: &Path) -> Result<ArchiveFile, BadInput> {
+    ArchiveFile::create(path).map_err(|error| BadInput(format!("cannot create {}: {error}", path.display())))
 }

@@ -21,6 +21,7 @@ use crate::query::{self, DecisionFilter, Kind, TargetFilter, View, count};
 use crate::store::{self, Store};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(15);
 const LOOKS_A_SUMMARY: u32 = 10;
 const TARGETS_A_SUMMARY: u32 = 6;
 const FAINT: anstyle::Style = anstyle::Style::new().dimmed();
@@ -96,22 +97,32 @@ async fn narrate(store: &Store, stack: &mut LocalStack) -> Result<()> {
     for look in 0_u32.. {
         tokio::time::sleep(LOOK_EVERY).await;
         stack.check()?;
-        let mut view = View::of(store).await?;
-        for row in view.decisions(&filter).await?.iter().rev() {
-            filter.after = row.position;
-            let style = if row.command.is_some() { BOLD } else { anstyle::Style::new() };
-            let (change, why) = (format!("{} {}", row.action, row.change()), printable(&row.explanation));
-            if row.reason != Code::Steady {
-                let line =
-                    format!("{} {:<12} {change:<13} {:<9} {why}", clock(row.time), row.target, row.reason);
-                writeln!(anstream::stdout(), "{style}{line}{style:#}")?;
-            }
-        }
-        if look % LOOKS_A_SUMMARY == 1
-            && let Some(summary) = summary(store, &mut view).await?
+        // Only a server that has ended is the end. One that stalls comes back, and the data must stay.
+        match tokio::time::timeout(LOOK_TIMEOUT, print_news(store, &mut filter, look % LOOKS_A_SUMMARY == 1))
+            .await
         {
-            writeln!(anstream::stdout(), "{FAINT}{} {summary}{FAINT:#}", clock(view.now))?;
+            Ok(Ok(())) => {}
+            Ok(Err(error)) if error.is::<std::io::Error>() => return Err(error),
+            Ok(Err(error)) => anstream::eprintln!("warning: {error:#}"),
+            Err(_) => anstream::eprintln!("warning: Postgres does not answer"),
         }
+    }
+    Ok(())
+}
+
+async fn print_news(store: &Store, filter: &mut DecisionFilter, with_summary: bool) -> Result<()> {
+    let mut view = View::of(store).await?;
+    for row in view.decisions(filter).await?.iter().rev() {
+        filter.after = row.position;
+        let style = if row.command.is_some() { BOLD } else { anstyle::Style::new() };
+        let (change, why) = (format!("{} {}", row.action, row.change()), printable(&row.explanation));
+        if row.reason != Code::Steady {
+            let line = format!("{} {:<12} {change:<13} {:<9} {why}", clock(row.time), row.target, row.reason);
+            writeln!(anstream::stdout(), "{style}{line}{style:#}")?;
+        }
+    }
+    if with_summary && let Some(summary) = summary(store, &mut view).await? {
+        writeln!(anstream::stdout(), "{FAINT}{} {summary}{FAINT:#}", clock(view.now))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `evenkeel serve`.
 
 use super::runtime::{self, Logging};
-use crate::server;
+use crate::{server, web};
 
 /// Run the autoscaler: as a cluster's writer, or as a standby for it
 #[derive(Debug, clap::Args)]
@@ -13,9 +13,12 @@ pub struct Args {
     logging: Logging,
     #[command(flatten)]
     options: server::Options,
+    #[command(flatten)]
+    web: web::Options,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.logging.start();
-    runtime::block_on(async { server::serve(args.options, runtime::shutdown_on_signal()?).await })
+    let pages = |server: &server::Server| web::router(server, args.web);
+    runtime::block_on(async { server::serve(args.options, pages, runtime::shutdown_on_signal()?).await })
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::flags::Database;
 use super::runtime;
-use crate::store::{Difference, Verdict};
+use crate::store::{Difference, OtherRules, RULES, Verdict};
 
 /// Decide again over the stored log, and report each decision or projection that differs
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let verdict = runtime::block_on(async { args.database.connect().await?.verify().await })?;
-    let Verdict { events, horizon, lacks_base, decisions, projected_rows, differences } = &verdict;
+    let Verdict { events, horizon, lacks_base, decisions, other_rules, projected_rows, differences } =
+        &verdict;
     let mut out = anstream::stdout().lock();
     if args.database.json {
         writeln!(out, "{:#}", serde_json::json!(verdict))?;
@@ -44,6 +45,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 "This version cannot read the snapshot there, so the next decisions may differ too."
             )?;
         }
+        for OtherRules { rules, from, through, decisions } in other_rules {
+            writeln!(
+                out,
+                "The {decisions} decisions at positions {from} to {through} were applied, and not made again: \
+                 they follow version {rules} of the rules, and this program has version {RULES}."
+            )?;
+        }
         if differences.is_empty() {
             writeln!(
                 out,
@@ -54,7 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let only_projections = differences.iter().all(|difference| difference.relation != "events");
     let advice = match only_projections {
         true => "`evenkeel rebuild` remakes the projections",
-        false => "the log was changed, or written by a version that decides otherwise",
+        false => "the log was changed after it was written",
     };
     ensure!(differences.is_empty(), "differences found: {}; {advice}", differences.len());
     Ok(())

@@ -17,6 +17,9 @@ use crate::files::{self, BadFile, Documents};
 const DEFAULT_START: i64 = 1_799_053_200_000_000;
 /// Publications and checks in one scenario: a few seconds of work.
 const MOST_ACTIONS: u64 = 10_000_000;
+/// Bytes of subjects and payloads that one scenario publishes. A batch is held in memory, and so is
+/// the whole log where there is an outage.
+const MOST_BYTES: u64 = 1 << 30;
 
 #[derive(Debug)]
 pub struct Script {
@@ -92,15 +95,20 @@ impl Script {
                 .inspect(|policy| script.note_groups(policy));
         }
         let known = script.known_names(&scenario.steps);
-        let mut actions = 0;
+        let (mut actions, mut bytes) = (0, 0);
         for (index, step) in scenario.steps.into_iter().enumerate() {
             let cues = cues(step, &known).map_err(|problem| problem.under(index).under("steps"))?;
             actions = cues.iter().map(Cue::actions).fold(actions, u64::saturating_add);
+            bytes = cues.iter().map(Cue::bytes).fold(bytes, u64::saturating_add);
             Problem::unless(
                 actions <= MOST_ACTIONS,
                 index,
                 format_args!("takes the scenario over the limit of {MOST_ACTIONS} events"),
             )
+            .and_then(|()| {
+                let limit = format_args!("takes the scenario over the limit of {MOST_BYTES} published bytes");
+                Problem::unless(bytes <= MOST_BYTES, index, limit)
+            })
             .map_err(|problem| problem.under("steps"))?;
             script.cues.extend(cues);
         }
@@ -150,6 +158,11 @@ impl Cue {
         let repeats = self.every.map_or(0, |every| (self.until.micros() - self.at.micros()) / every.micros());
         let times = if let Action::Publish { times, .. } = self.action { times.max(1) } else { 1 };
         (repeats.unsigned_abs() + 1).saturating_mul(times.into())
+    }
+
+    fn bytes(&self) -> u64 {
+        let Action::Publish { subject, payload, .. } = &self.action else { return 0 };
+        self.actions().saturating_mul((subject.len() + payload.len()) as u64)
     }
 }
 

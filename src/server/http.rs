@@ -1,4 +1,4 @@
-//! What `serve` answers over HTTP.
+//! The probes.
 
 use axum::Router;
 use axum::extract::State;
@@ -7,12 +7,8 @@ use axum::routing::get;
 
 use super::{Role, Server};
 
-pub fn router(server: &Server) -> Router {
-    Router::new()
-        .route("/readyz", get(readyz))
-        .route("/leaderz", get(leaderz))
-        .with_state(server.clone())
-        .merge(crate::web::router(server))
+pub fn probes(server: &Server) -> Router {
+    Router::new().route("/readyz", get(readyz)).route("/leaderz", get(leaderz)).with_state(server.clone())
 }
 
 async fn readyz(State(server): State<Server>) -> (StatusCode, String) {

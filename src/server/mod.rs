@@ -4,21 +4,26 @@
 mod clock;
 mod http;
 mod intake;
+mod outbox;
+mod requests;
 #[cfg(test)]
 mod simulation;
 mod standby;
+mod strays;
 mod term;
 mod throttle;
 mod upkeep;
 mod vitals;
+mod watchdog;
 mod writer;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use async_nats::connection::State;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -29,7 +34,14 @@ use crate::bus::{self, Bus, StreamSettings, Unavailable};
 use crate::core::time::Span;
 use crate::store::{self, Store};
 
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// Between failed terms. It stays short, since nothing is decided meanwhile.
+const RETRY: ExponentialBuilder = ExponentialBuilder::new()
+    .with_jitter()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
+/// After a term this long, the next failure is a new one and the backoff starts again.
+const HEALTHY_TERM: Duration = Duration::from_secs(30);
 /// For a small statement. A connection that was cut without a word would otherwise wait for ever.
 const POSTGRES_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,8 +61,6 @@ pub struct Options {
     pub nats: bus::Settings,
     #[command(flatten)]
     pub streams: StreamSettings,
-    #[command(flatten)]
-    pub web: crate::web::Options,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, String> {
@@ -79,7 +89,12 @@ impl std::ops::Deref for Server {
 }
 
 /// Serves until `shutdown`. It fails only at the start: later outages are ridden out.
-pub async fn serve(options: Options, shutdown: CancellationToken) -> anyhow::Result<()> {
+/// `pages` gives what it answers over HTTP beside the probes.
+pub async fn serve(
+    options: Options,
+    pages: impl FnOnce(&Server) -> axum::Router,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
     let Some(server) = shutdown.run_until_cancelled(Server::connect(options)).await.transpose()? else {
         return Ok(());
     };
@@ -89,7 +104,8 @@ pub async fn serve(options: Options, shutdown: CancellationToken) -> anyhow::Res
     })?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let mut tasks = JoinSet::new();
-    tasks.spawn(axum::serve(listener, http::router(&server)).into_future());
+    tasks.spawn(axum::serve(listener, http::probes(&server).merge(pages(&server))).into_future());
+    tasks.spawn(requests::answer(server.clone()));
 
     // The core gets a thread of its own, so that a long decision holds up no lease and no probe.
     let (runtime, stop) = (tokio::runtime::Handle::current(), shutdown.child_token());
@@ -124,15 +140,19 @@ impl Server {
     }
 
     async fn run(&self, shutdown: &CancellationToken) {
-        let mut follower = Follower::default();
+        let (mut follower, mut delays) = (Follower::default(), RETRY.build());
         while let Some(turn) = shutdown.run_until_cancelled(follower.wait_for_turn(self)).await {
+            let began = Instant::now();
             let ended = match turn {
                 Ok(turn) => term::lead(self, &mut follower, turn, shutdown).await,
                 Err(error) => Err(error),
             };
             if let Err(error) = ended {
                 self.report(&error);
-                shutdown.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
+                if began.elapsed() > HEALTHY_TERM {
+                    delays = RETRY.build();
+                }
+                shutdown.run_until_cancelled(tokio::time::sleep(delays.next().unwrap_or_default())).await;
             }
         }
         tracing::info!("stopped");

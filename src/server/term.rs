@@ -3,14 +3,10 @@
 //!
 //! The next batch is projected here while tasks parse the one after it and commit the one before.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use async_nats::jetstream::message::PublishMessage;
-use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -20,13 +16,11 @@ use super::clock::Clock;
 use super::intake::Intake;
 use super::standby::{Follower, Turn};
 use super::upkeep::{self, Progress, Snapshots};
-use super::writer::{Delivery, Unpublished, Writer};
-use super::{Role, Server, from_postgres};
-use crate::bus::Bus;
-use crate::core::name::Name;
+use super::writer::{Delivery, Writer};
+use super::{Role, Server, from_postgres, outbox, strays};
 use crate::core::record::Command;
 use crate::core::time::Timestamp;
-use crate::store::{Batch, Checkpoint, Committer, Reader, Selection};
+use crate::store::{Batch, Checkpoint, Committer, Reader};
 
 /// Deliveries that may wait for the writer.
 const QUEUED_DELIVERIES: usize = 8;
@@ -36,7 +30,6 @@ const TICK: Duration = Duration::from_millis(500);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// For each step of a clean stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
-const LOOKUPS_AT_ONCE: usize = 100;
 
 /// What a task has finished.
 enum Done {
@@ -70,13 +63,14 @@ pub async fn lead(
         anyhow::Ok(running.writer.snapshot().map(|snapshot| running.snapshots.save(snapshot)))
     };
     let led = led.await;
+    server.vitals.watchdog.term_ended();
     if let Err(error) = &led {
         server.report(error);
     }
     // The lease first, so that a standby does not wait for the snapshot.
     let published = watched.borrow().published;
     let released = async { server.store.lease().await?.release(term, published).await };
-    if !matches!(tokio::time::timeout(STOP_TIMEOUT, released).await, Ok(Ok(()))) {
+    if !matches!(tokio::time::timeout(STOP_TIMEOUT, released).await, Ok(Ok(_))) {
         tracing::debug!("the lease is left to expire");
     }
     if let Some(saved) = led? {
@@ -118,14 +112,15 @@ impl<'a> Term<'a> {
         from_postgres(reader.resume()).await?;
         let checkpoint = reader.head.checkpoint.clone();
         let (sender, deliveries) = mpsc::channel(QUEUED_DELIVERIES);
+        spawn_endless(&mut tasks, strays::listen(server.clone(), sender.clone()));
         spawn_endless(&mut tasks, Intake::new(server.bus.clone(), checkpoint.clone(), sender).run());
         spawn_endless(&mut tasks, upkeep::keep_room(server.clone(), progress.subscribe()));
 
         let snapshot = follower.take_state(&mut reader).await?;
-        let unpublished = unpublished(&mut reader).await?;
+        let unpublished = outbox::unpublished(&mut reader).await?;
         let snapshotted = from_postgres(reader.last_snapshot()).await?;
         from_postgres(reader.close()).await?;
-        let held = held_generations(&server.bus, &unpublished).await?;
+        let held = outbox::held_generations(&server.bus, &unpublished).await?;
         let committer = Some(server.store.committer(term).await?.into());
 
         let mut clock = Clock::after(snapshot.state.clock());
@@ -150,6 +145,7 @@ impl<'a> Term<'a> {
         let (started, mut is_deciding) = (self.writer.committed_through(), false);
         let mut came_round = Instant::now();
         loop {
+            vitals.watchdog.came_round();
             let (now, start) = (self.clock.now()?, Instant::now());
             if start - std::mem::replace(&mut came_round, start) > 2 * TICK {
                 self.writer.doubt();
@@ -209,7 +205,9 @@ impl<'a> Term<'a> {
 
     fn start_work(&mut self, now: Timestamp) {
         if let Some(commands) = self.writer.next_publication() {
-            self.tasks.spawn(publish(self.server.clone(), commands));
+            let server = self.server.clone();
+            self.tasks
+                .spawn(async move { outbox::publish(&server, commands).await.map(|()| Done::Publication) });
         }
         if let Some(batch) = self.writer.next_commit(now) {
             let committer = self.committer.take().expect("one commit follows another");
@@ -250,37 +248,4 @@ async fn commit(server: Server, mut committer: Box<Committer>, batch: Batch) -> 
     tokio::time::timeout(COMMIT_TIMEOUT, committer.commit(batch)).await.context("a commit timed out")??;
     server.vitals.figures.commit_time.observe(start.elapsed().as_secs_f64());
     Ok(Done::Commit(committer, checkpoint))
-}
-
-async fn publish(server: Server, commands: Vec<Command>) -> anyhow::Result<Done> {
-    let messages = commands.iter().map(|command| {
-        let message = PublishMessage::build().payload(serde_json::to_vec(command)?.into());
-        anyhow::Ok((format!("command.{}", command.target), message.message_id(command.id.to_string())))
-    });
-    let messages: Vec<_> = messages.try_collect()?;
-    server.bus.send_all(messages).await?;
-    server.vitals.figures.commands.inc_by(commands.len() as u64);
-    for Command { target, from, to, reason, .. } in &commands {
-        tracing::debug!("{target}: {from} to {to}: {}", reason.text);
-    }
-    Ok(Done::Publication)
-}
-
-async fn unpublished(reader: &mut Reader) -> anyhow::Result<Vec<Unpublished>> {
-    let mut commands = Vec::new();
-    let selection = Selection { kinds: vec!["scaling.commanded"], ..Selection::after(reader.head.published) };
-    let scan = reader.scan(&selection, |entry| {
-        commands.extend(entry.record.command().map(|command| (entry.position, command.clone())));
-        Ok(())
-    });
-    scan.await.map(|()| commands)
-}
-
-async fn held_generations(bus: &Bus, commands: &[Unpublished]) -> anyhow::Result<HashMap<Name, Option<u64>>> {
-    let targets = commands.iter().map(|(_, command)| command.target.clone()).unique();
-    let look_up = |target: Name| async {
-        let generation = bus.last_command(&target).await?.map(|command| command.generation);
-        Ok((target, generation))
-    };
-    stream::iter(targets).map(look_up).buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await
 }

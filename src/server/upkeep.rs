@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use uuid::Uuid;
@@ -38,11 +38,25 @@ pub async fn keep_lease(
     term: Uuid,
     progress: watch::Receiver<Progress>,
 ) -> anyhow::Result<Infallible> {
+    let mut was_stuck = false;
     loop {
         tokio::time::sleep(LEASE / 3).await;
         let Progress { committed, published, .. } = *progress.borrow();
-        let head =
-            from_postgres(lease.renew(term, published)).await?.context("another writer has taken over")?;
+        let is_stuck = server.vitals.check_writer();
+        if is_stuck && !was_stuck {
+            tracing::warn!("the writer is stuck in one batch, so it gives up the lease");
+        }
+        was_stuck = is_stuck;
+        // The term stands until a standby takes over, so a lone writer goes on once it comes round.
+        let head = match is_stuck {
+            true => from_postgres(lease.release(term, published)).await?,
+            false => from_postgres(lease.renew(term, published)).await?,
+        };
+        if is_stuck && head.is_none() {
+            server.vitals.watchdog.lost_term();
+            server.report(&anyhow!("the writer was stuck in one batch, and another has taken over"));
+        }
+        let head = head.context("another writer has taken over")?;
         ensure!(head.position >= committed, "the database was restored to an earlier moment");
         server.vitals.heard_from_postgres();
     }

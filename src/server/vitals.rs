@@ -8,6 +8,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
+use super::watchdog::Watchdog;
+
 /// Postgres is asked something every second, so it counts as lost after this.
 const POSTGRES_SILENCE: Duration = Duration::from_secs(5);
 
@@ -24,13 +26,18 @@ pub enum Role {
 #[derive(Debug)]
 pub struct Vitals {
     role: Mutex<(Role, Instant)>,
+    pub(super) watchdog: Watchdog,
     pub figures: Figures,
 }
 
 impl Default for Vitals {
     fn default() -> Self {
         let role = Role::Unready("reading the log".into());
-        Self { role: Mutex::new((role, Instant::now())), figures: Figures::default() }
+        Self {
+            role: Mutex::new((role, Instant::now())),
+            watchdog: Watchdog::default(),
+            figures: Figures::default(),
+        }
     }
 }
 
@@ -38,6 +45,9 @@ impl Vitals {
     pub fn role(&self) -> Role {
         match &*self.lock() {
             (role @ Role::Unready(_), _) => role.clone(),
+            _ if self.watchdog.is_stuck() => {
+                Role::Unready("the writer is stuck in one batch, and has given up the lease".into())
+            }
             (_, heard) if heard.elapsed() > POSTGRES_SILENCE => {
                 Role::Unready("Postgres does not answer".into())
             }
@@ -49,6 +59,13 @@ impl Vitals {
     pub(super) fn set_role(&self, role: Role) -> bool {
         self.figures.leader.set(i64::from(role == Role::Deciding));
         std::mem::replace(&mut self.lock().0, role.clone()) != role
+    }
+
+    /// Whether the writer is stuck. Call it once a second.
+    pub(super) fn check_writer(&self) -> bool {
+        self.watchdog.check();
+        self.figures.leader.set(i64::from(self.role() == Role::Deciding));
+        self.watchdog.is_stuck()
     }
 
     pub(super) fn heard_from_postgres(&self) {

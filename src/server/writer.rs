@@ -34,6 +34,8 @@ pub enum Delivery {
     Messages { parsed: Vec<Result<Accepted, Rejection>>, checkpoint: Checkpoint, more: bool },
     /// Input was lost, and what follows `checkpoint` is all that there is.
     Gap { cause: String, checkpoint: Checkpoint },
+    /// A message on a subject that no stream keeps, such as a misspelt one.
+    Stray(Rejection),
     /// Nothing can be heard until the next `Opened`.
     Closed,
 }
@@ -125,6 +127,10 @@ impl Writer {
             Delivery::Closed => {
                 self.sight = Sight::Deaf;
                 return 0;
+            }
+            Delivery::Stray(rejection) => {
+                self.ingest(vec![Err(rejection)], now);
+                return self.stage(now);
             }
             Delivery::Opened { checkpoint, last } => {
                 self.sight = Sight::Until(last);

@@ -1,14 +1,18 @@
 //! Exporting the log, and dropping its old samples behind a snapshot that is kept.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use backon::{ConstantBuilder, Retryable};
+use backon::{ExponentialBuilder, Retryable};
 use serde::Serialize;
+use sqlx::PgConnection;
+use tempfile::NamedTempFile;
 
-use super::{Position, Reader, Selection, Snapshot, Store, has_code};
+use super::{Position, Reader, Selection, Snapshot, Store, is_lock_timeout};
 use crate::core::input::Input;
 use crate::core::record::{ClusterEvent, Record};
 use crate::core::state::Effects;
@@ -16,9 +20,11 @@ use crate::core::time::{Span, Timestamp};
 use crate::replay::Exporter;
 
 /// Dropping a segment gives way to readers, so that the writer never queues behind it for long.
-const DROP_RETRY: Duration = Duration::from_secs(1);
-const DROP_ATTEMPTS: usize = 30;
-const LOCK_NOT_AVAILABLE: &str = "55P03";
+const DROP_RETRY: ExponentialBuilder = ExponentialBuilder::new()
+    .with_jitter()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(Duration::from_secs(2))
+    .with_max_times(12);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Dropped {
@@ -31,6 +37,37 @@ pub struct Dropped {
 #[derive(Debug, thiserror::Error)]
 #[error("the samples may have been dropped, so keep the archive")]
 pub struct MayHaveDropped;
+
+/// An archive that is being written. It has a hidden name until it is whole and synced, so that
+/// nothing under its own name is ever cut short.
+#[derive(Debug)]
+pub struct ArchiveFile {
+    partial: NamedTempFile,
+    path: PathBuf,
+}
+
+impl ArchiveFile {
+    /// Never over an earlier archive.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let path = path::absolute(path)?;
+        if path.symlink_metadata().is_ok() {
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists"));
+        }
+        let partial = tempfile::Builder::new()
+            .prefix(".evenkeel-")
+            .suffix(".partial")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(&path))?;
+        Ok(Self { partial, path })
+    }
+
+    /// The folder is synced so that the name outlasts a power cut.
+    fn give_its_name(self) -> io::Result<PathBuf> {
+        self.partial.persist_noclobber(&self.path)?;
+        File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()?;
+        Ok(self.path)
+    }
+}
 
 impl Reader {
     /// Writes records in the replay format. What starts at the horizon can follow the archives in
@@ -77,7 +114,7 @@ impl Reader {
 impl Store {
     /// Drops the samples that arrived before `time`. With a file, they and the events between
     /// them are first written there, compressed, and synced.
-    pub async fn archive(&self, time: Timestamp, file: Option<&File>) -> anyhow::Result<Dropped> {
+    pub async fn archive(&self, time: Timestamp, file: Option<ArchiveFile>) -> anyhow::Result<Dropped> {
         let mut reader = self.reader().await?;
         let last = reader.last_sample_before(time).await?;
         self.drop_through(reader, last, file).await
@@ -100,7 +137,7 @@ impl Store {
         &self,
         mut reader: Reader,
         last: Position,
-        file: Option<&File>,
+        file: Option<ArchiveFile>,
     ) -> anyhow::Result<Dropped> {
         let before = reader.head.horizon;
         let mut dropped = Dropped { samples: 0, horizon: before };
@@ -108,7 +145,8 @@ impl Store {
             dropped.horizon = reader.horizon_after(last).await?;
             let mut base = reader.snapshot_by(before).await?;
             reader.advance(&mut base, before).await?;
-            let compressor = file.map(|file| zstd::Encoder::new(file, 0)).transpose()?;
+            let compressor =
+                file.as_ref().map(|file| zstd::Encoder::new(file.partial.as_file(), 0)).transpose()?;
             let mut exporter = match compressor {
                 Some(compressor) => Some(reader.exporter_after(&base, BufWriter::new(compressor)).await?),
                 None => None,
@@ -126,40 +164,60 @@ impl Store {
                 Ok(exporter.as_mut().map_or(Ok(()), |exporter| exporter.write(&entry.record))?)
             });
             scan.await?;
-            if let Some(exporter) = exporter {
-                exporter
-                    .into_inner()
-                    .into_inner()
-                    .map_err(|error| error.into_error())?
-                    .finish()?
-                    .sync_all()?;
-            }
+            let finish = |exporter: Exporter<BufWriter<zstd::Encoder<&File>>>| {
+                exporter.into_inner().into_inner().map_err(|error| error.into_error())?.finish()?.sync_all()
+            };
+            exporter.map(finish).transpose()?;
             base.position = dropped.horizon;
-            self.move_horizon(before, &base).await?;
+            self.move_horizon(before, &base, file).await?;
         }
         reader.close().await.context(MayHaveDropped)?;
         // Also finishes what an earlier run left undone.
-        let is_busy = |error: &anyhow::Error| has_code(error, LOCK_NOT_AVAILABLE);
-        let patience = ConstantBuilder::new().with_delay(DROP_RETRY).with_max_times(DROP_ATTEMPTS);
-        while (|| self.drop_a_segment()).retry(patience).when(is_busy).await.context(MayHaveDropped)? {}
+        while (|| self.drop_a_segment())
+            .retry(DROP_RETRY)
+            .when(is_lock_timeout)
+            .await
+            .context(MayHaveDropped)?
+        {}
         Ok(dropped)
     }
 
-    async fn move_horizon(&self, before: Position, base: &Snapshot) -> anyhow::Result<()> {
+    async fn move_horizon(
+        &self,
+        before: Position,
+        base: &Snapshot,
+        file: Option<ArchiveFile>,
+    ) -> anyhow::Result<()> {
         let (cluster, bytes) = (self.cluster.as_str(), base.encode()?);
         let mut transaction = self.begin_write().await?;
         self.insert_snapshot(&mut transaction, base.position, &bytes).await?;
         let prune = sqlx::query("DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2");
         prune.bind(cluster).bind(base.position).execute(&mut *transaction).await?;
+        // Before the commit, so that the only copy of a sample is never under a hidden name.
+        let named = file.map(ArchiveFile::give_its_name).transpose()?;
+        if let Err(error) = self.set_horizon(&mut transaction, before, base.position).await {
+            // What was not dropped goes into the next archive too, and would then be replayed twice.
+            named.map(fs::remove_file).transpose()?;
+            return Err(error);
+        }
+        transaction.commit().await.context(MayHaveDropped)
+    }
+
+    async fn set_horizon(
+        &self,
+        connection: &mut PgConnection,
+        from: Position,
+        to: Position,
+    ) -> anyhow::Result<()> {
         // This locks the lease, so a process that freezes here must not hold it for long.
         sqlx::raw_sql("SET LOCAL idle_in_transaction_session_timeout = '2s'")
-            .execute(&mut *transaction)
+            .execute(&mut *connection)
             .await?;
         let update = "UPDATE evenkeel.clusters SET horizon = $3 WHERE cluster = $1 AND horizon = $2 AND position >= $3";
-        let update = sqlx::query(update).bind(cluster).bind(before).bind(base.position);
-        let moved = update.execute(&mut *transaction).await?.rows_affected() == 1;
+        let update = sqlx::query(update).bind(self.cluster.as_str()).bind(from).bind(to);
+        let moved = update.execute(&mut *connection).await?.rows_affected() == 1;
         ensure!(moved, "another process dropped samples meanwhile: run it again");
-        transaction.commit().await.context(MayHaveDropped)
+        Ok(())
     }
 
     /// Whether there was anything to drop.

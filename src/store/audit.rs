@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
 
 use super::projections::{Projections, Projector, Table};
-use super::redecide::{Difference, MOST_DIFFERENCES, Redecider};
+use super::redecide::{Difference, MOST_DIFFERENCES, RULES, Redecider};
 use super::rows::storable;
 use super::{Entry, Position, Reader, Selection, Snapshot, Store};
+use crate::core::record::Record;
 use crate::core::state::{Changes, Effects, State};
 
 #[derive(Debug, Serialize)]
@@ -19,9 +20,26 @@ pub struct Verdict {
     /// The snapshot at the horizon is missing, or from another version. The decisions just after
     /// it may then differ for want of the samples before it.
     pub lacks_base: bool,
+    /// Those that were made again.
     pub decisions: u64,
+    /// The parts of the log that were only folded, since another version's rules decided them.
+    pub other_rules: Vec<OtherRules>,
     pub projected_rows: usize,
     pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OtherRules {
+    pub rules: u32,
+    pub from: Position,
+    pub through: Position,
+    pub decisions: u64,
+}
+
+/// Terms that follow one another and decided by the same rules.
+struct Era {
+    rules: u32,
+    through: Position,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,18 +99,44 @@ impl Store {
         let mut reader = self.reader().await?;
         let (events, horizon) = (reader.head.position, reader.head.horizon);
         let mut fold = Fold::to_horizon(&mut reader).await?;
-        let mut redecider = Redecider::new(fold.snapshot.clone());
-        fold.advance(&mut reader, events, |entry, state| redecider.check(entry, state)).await?;
-        redecider.finish(events, &fold.snapshot.state);
+        let (mut decisions, mut differences, mut other_rules) = (0, Vec::new(), Vec::new());
+        for Era { rules, through } in reader.eras().await? {
+            if rules == RULES {
+                let mut redecider = Redecider::new(fold.snapshot.clone());
+                fold.advance(&mut reader, through, |entry, state| redecider.check(entry, state)).await?;
+                redecider.finish(through, &fold.snapshot.state);
+                decisions += redecider.decisions;
+                differences.append(&mut redecider.differences);
+            } else {
+                let mut part = OtherRules { rules, from: fold.snapshot.position + 1, through, decisions: 0 };
+                let mut last = fold.snapshot.position;
+                let folded = fold.advance(&mut reader, through, |entry, _| {
+                    part.decisions += u64::from(matches!(entry.record, Record::Decision { .. }));
+                    differences.extend(Difference::of_missing_rows(last, entry.position - 1));
+                    differences.truncate(MOST_DIFFERENCES);
+                    last = entry.position;
+                });
+                folded.await?;
+                differences.extend(Difference::of_missing_rows(last, through));
+                other_rules.push(part);
+            }
+        }
 
-        let Redecider { decisions, mut differences, .. } = redecider;
         let (projections, mut projected_rows) = (fold.projections(), 0);
         for table in projections.tables() {
             projected_rows += table.rows;
             differences.extend(reader.compare(table).await?);
         }
         reader.close().await?;
-        Ok(Verdict { events, horizon, lacks_base: fold.lacks_base, decisions, projected_rows, differences })
+        Ok(Verdict {
+            events,
+            horizon,
+            lacks_base: fold.lacks_base,
+            decisions,
+            other_rules,
+            projected_rows,
+            differences,
+        })
     }
 
     /// Remakes the projections and the snapshot. The writer waits only while they are written.
@@ -136,6 +180,26 @@ impl Store {
 }
 
 impl Reader {
+    /// The log after the horizon, in order. The first version wrote no number.
+    async fn eras(&mut self) -> sqlx::Result<Vec<Era>> {
+        let starts = "SELECT position, coalesce((data ->> 'rules')::integer, 1) FROM evenkeel.records
+            WHERE cluster = $1 AND kind = 'started' ORDER BY position";
+        let starts = sqlx::query_as(starts).bind(self.store.cluster.as_str());
+        let mut starts: Vec<(Position, i32)> = starts.fetch_all(&mut self.connection).await?;
+        starts.dedup_by_key(|(_, rules)| *rules);
+        let ends = starts.iter().skip(1).map(|(next, _)| next - 1).chain([self.head.position]);
+        let mut eras: Vec<Era> = starts
+            .iter()
+            .zip(ends)
+            .map(|((_, rules), through)| Era { rules: rules.unsigned_abs(), through })
+            .collect();
+        if eras.is_empty() {
+            eras.push(Era { rules: RULES, through: self.head.position });
+        }
+        eras.retain(|era| era.through > self.head.horizon);
+        Ok(eras)
+    }
+
     async fn compare(
         &mut self,
         Table { name, key, rows, chunks }: Table<'_>,

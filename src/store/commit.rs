@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::projections::Projections;
 use super::rows::storable;
-use super::{Checkpoint, Position, Rows, Store, literal, said};
+use super::{Checkpoint, LOCK_TIMEOUT, Position, Rows, Store, literal, said};
 
 /// Up to this, the round trips of a `COPY` cost more than sending the rows as JSON.
 const INLINE_ROWS: usize = 32;
@@ -50,14 +50,17 @@ impl Committer {
     async fn try_commit(&mut self, mut batch: Batch) -> sqlx::Result<()> {
         let (name, rows) = (self.store.name(), &mut batch.rows);
         if rows.through > self.prepared {
-            let prepare =
-                format!("SELECT evenkeel.prepare_log({name}, {}, {})", rows.after + 1, rows.through);
+            let prepare = format!(
+                "{LOCK_TIMEOUT}; SELECT evenkeel.prepare_log({name}, {}, {})",
+                rows.after + 1,
+                rows.through
+            );
             let prepared = sqlx::raw_sql(AssertSqlSafe(prepare)).fetch_one(&mut self.connection).await?;
             self.prepared = prepared.try_get(0)?;
         }
         let inline = rows.count() <= INLINE_ROWS && rows.bytes() <= INLINE_BYTES;
         if !inline {
-            self.run("BEGIN ISOLATION LEVEL READ COMMITTED".into()).await?;
+            self.run(format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}")).await?;
             if !rows.samples.is_empty() {
                 self.copy("samples", rows.copy_of_samples(self.store.cluster.as_str())).await?;
             }
@@ -73,7 +76,7 @@ impl Committer {
         ));
         let call = format!("SELECT evenkeel.commit_batch({name}, '{}', {json})", self.term);
         self.run(match inline {
-            true => format!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {call}"),
+            true => format!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}; {call}"),
             false => format!("{call}; COMMIT"),
         })
         .await

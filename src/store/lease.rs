@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
-use super::{Position, Store, literal};
+use super::{LOCK_TIMEOUT, Position, Store, literal};
 use crate::core::time::Timestamp;
 
 /// How long a writer may be silent before a standby takes over.
@@ -64,8 +64,10 @@ const AS_HEAD: &str = "(to_jsonb(clusters) || jsonb_build_object('now', clock_ti
 pub(super) async fn read_head(store: &Store, connection: &mut PgConnection) -> anyhow::Result<Head> {
     // A restore brings the rows first, and the keys once the rows are all in.
     let is_whole = "to_regclass('evenkeel.clusters_pkey') IS NOT NULL";
-    let sql =
-        format!("SELECT {AS_HEAD} FROM evenkeel.clusters WHERE cluster = {} AND {is_whole}", store.name());
+    let sql = format!(
+        "{LOCK_TIMEOUT}; SELECT {AS_HEAD} FROM evenkeel.clusters WHERE cluster = {} AND {is_whole}",
+        store.name()
+    );
     let head = fetch_head(connection, sql).await?;
     head.with_context(|| format!("the cluster {} is gone, or its database is being restored", store.cluster))
 }
@@ -113,14 +115,14 @@ impl Lease {
         self.update(&format!("{}, {}", extended(), raise(published)), &format!("term = '{term}'")).await
     }
 
-    pub async fn release(&mut self, term: Uuid, published: Position) -> anyhow::Result<()> {
+    pub async fn release(&mut self, term: Uuid, published: Position) -> anyhow::Result<Option<Head>> {
         let set = format!("lease_until = NULL, {}", raise(published));
-        self.update(&set, &format!("term = '{term}'")).await.map(drop)
+        self.update(&set, &format!("term = '{term}'")).await
     }
 
     async fn update(&mut self, set: &str, condition: &str) -> anyhow::Result<Option<Head>> {
         let sql = format!(
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT};
              UPDATE evenkeel.clusters SET {set} WHERE cluster = {} AND {condition} RETURNING {AS_HEAD}",
             self.store.name()
         );

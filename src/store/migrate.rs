@@ -22,7 +22,7 @@ impl Store {
             "the database's encoding is {encoding}, which cannot hold every name: create it with ENCODING 'UTF8'"
         );
         // `IF NOT EXISTS` would need the right to create schemas even where this one exists.
-        let prepare = "SET LOCAL client_min_messages = warning;
+        let prepare = "SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = 0;
             SELECT pg_advisory_xact_lock(hashtext('evenkeel.migrations'));
             DO $$ BEGIN IF to_regnamespace('evenkeel') IS NULL THEN CREATE SCHEMA evenkeel; END IF; END $$";
         sqlx::raw_sql(prepare).execute(&mut *transaction).await.map_err(|error| {

@@ -22,18 +22,22 @@ use anyhow::{anyhow, bail};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction};
 
-pub use self::archive::{Dropped, MayHaveDropped};
-pub use self::audit::{Rebuilt, Verdict};
+pub use self::archive::{ArchiveFile, Dropped, MayHaveDropped};
+pub use self::audit::{OtherRules, Rebuilt, Verdict};
 pub use self::commit::{Batch, Committer};
 pub use self::lease::{Checkpoint, Head, LEASE, Lease};
 pub use self::reader::{Reader, Selection};
-pub use self::redecide::{Difference, Redecider};
+pub use self::redecide::{Difference, RULES, Redecider};
 pub use self::rows::{Entry, Position, Rows};
 pub use self::snapshots::{LostSnapshot, Snapshot};
 use crate::BadInput;
 use crate::bus::Cluster;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Starts every transaction. Postgres does not notice that a client has gone while its backend waits
+/// for a lock, so the backend must give up first, or each attempt would leave one behind.
+const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '4s'";
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 #[derive(Clone, clap::Args)]
@@ -132,6 +136,7 @@ impl Store {
     }
 
     async fn begin(&self, statement: &'static str) -> anyhow::Result<Transaction<'static, Postgres>> {
+        let statement = sqlx::AssertSqlSafe(format!("{statement}; {LOCK_TIMEOUT}"));
         self.pool.begin_with(statement).await.map_err(|error| self.unreachable(error))
     }
 
@@ -168,6 +173,10 @@ pub fn said(error: &sqlx::Error) -> String {
 fn has_code(error: &anyhow::Error, code: &str) -> bool {
     let found = error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
     found.is_some_and(|found| found == code)
+}
+
+fn is_lock_timeout(error: &anyhow::Error) -> bool {
+    has_code(error, LOCK_NOT_AVAILABLE)
 }
 
 /// Puts an error that came from Postgres into its own words.

@@ -10,6 +10,10 @@ use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::state::State;
 use crate::core::time::Timestamp;
 
+/// The version of the rules that this program decides by. Each term's `started` row holds it. Raise
+/// it in any release that can decide otherwise on the same log.
+pub const RULES: u32 = 2;
+
 /// After this many, the rest of the log is not decided again.
 pub const MOST_DIFFERENCES: usize = 100;
 
@@ -23,6 +27,19 @@ pub struct Difference {
     /// `null` where there is nothing.
     pub stored: Value,
     pub expected: Value,
+}
+
+impl Difference {
+    /// For a log that should have reached `position`, and whose last row was at `last`.
+    pub(super) fn of_missing_rows(last: Position, position: Position) -> Option<Self> {
+        (position > last).then(|| Self {
+            relation: "events",
+            position: Some(last + 1),
+            target: None,
+            stored: Value::Null,
+            expected: json!(format!("the row after position {last}")),
+        })
+    }
 }
 
 type Decided = (Name, Timestamp, Decision);
@@ -89,10 +106,10 @@ impl Redecider {
     }
 
     fn reach(&mut self, position: Position) {
-        if position != self.position {
-            let expected = json!(format!("the row after position {}", self.position));
-            self.differ(self.position + 1, None, Value::Null, expected);
+        if position < self.position {
+            self.differ(self.position, None, json!("two rows"), json!("one row"));
         }
+        self.differences.extend(Difference::of_missing_rows(self.position, position));
     }
 
     fn compare(&mut self, folded: &State) {

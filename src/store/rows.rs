@@ -12,6 +12,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::binary::{Decoder, Encoder};
+use super::redecide::RULES;
 use crate::core::input::{Accepted, Input, KINDS, Message, Rejection, Sample};
 use crate::core::name::{Name, Text};
 use crate::core::record::{ClusterEvent, Decision, Record};
@@ -116,7 +117,10 @@ impl Rows {
             Record::Cluster { time, event: ClusterEvent::Gap { cause } } => {
                 row(position, time, Some(json!({ "cause": cause }).to_string()))
             }
-            Record::Cluster { time, .. } => row(position, time, Some("{}".into())),
+            Record::Cluster { time, event: ClusterEvent::Started } => {
+                row(position, time, Some(json!({ "rules": RULES }).to_string()))
+            }
+            Record::Cluster { time, event: ClusterEvent::Decided } => row(position, time, Some("{}".into())),
             Record::Decision { time, target, decision } => {
                 RecordRow { target: Some(target), ..row(position, time, Some(content(&decision))) }
             }

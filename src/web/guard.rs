@@ -23,10 +23,10 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 pub(super) async fn guard(State(site): State<Site>, request: Request, next: Next) -> Response {
     // Any site can point a name of its own at 127.0.0.1, and then read from it as its own origin.
-    let options = &site.server.options;
+    let (address, allowed) = (site.server.options.http, &site.options.allow_host);
     let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let is_private = options.http.ip().is_loopback() || !options.web.allow_host.is_empty();
-    if is_private && host.is_some_and(|host| !is_allowed(host.host(), &options.web.allow_host)) {
+    let is_private = address.ip().is_loopback() || !allowed.is_empty();
+    if is_private && host.is_some_and(|host| !is_allowed(host.host(), allowed)) {
         let advice =
             "This host name is not allowed. Use localhost, or start `serve` with --allow-host NAME.\n";
         return (StatusCode::FORBIDDEN, advice).into_response();

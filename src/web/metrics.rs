@@ -49,8 +49,7 @@ pub(super) async fn scrape(State(site): State<Site>) -> impl IntoResponse {
 
 async fn read(site: &Site) -> Result<(Health, Tally, Listing)> {
     let _turn = site.scrapes.acquire().await?;
-    let filter =
-        TargetFilter { limit: Some(site.server.options.web.metrics_targets), ..TargetFilter::default() };
+    let filter = TargetFilter { limit: Some(site.options.metrics_targets), ..TargetFilter::default() };
     let mut view = View::of(&site.server.store).await?;
     Ok((view.health().await?, view.tally().await?, view.targets(&filter).await?))
 }

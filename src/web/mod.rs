@@ -51,13 +51,14 @@ pub struct Options {
 #[derive(Clone)]
 struct Site {
     server: Server,
+    options: Options,
     pages: Arc<Semaphore>,
     scrapes: Arc<Semaphore>,
 }
 
-pub fn router(server: &Server) -> Router {
+pub fn router(server: &Server, options: Options) -> Router {
     let (pages, scrapes) = (Semaphore::new(AT_ONCE).into(), Semaphore::new(1).into());
-    let site = Site { server: server.clone(), pages, scrapes };
+    let site = Site { server: server.clone(), options, pages, scrapes };
     let asset =
         |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     let mut router = Router::new()

@@ -134,3 +134,17 @@ async fn the_compose_file_s_commands_and_grafana_s_queries_work_outside_containe
         assert_eq!(rows.is_empty(), query.contains("'failed'") || query.contains("rejections"), "{query}");
     }
 }
+
+#[tokio::test]
+async fn dev_rides_out_a_stall_of_nats() {
+    let folder = temporary_folder().unwrap();
+    let mut dev = start_dev(folder.path(), &[]);
+    let child = ["-P", &dev.pid().unwrap().to_string(), "nats-server"];
+    let nats = Pid::from_raw(run(Command::new("pgrep").args(child)).ok().trim().parse().unwrap());
+    kill(nats, Signal::SIGSTOP).unwrap();
+    until("a publish to time out", async || dev.log().contains("warning: NATS")).await;
+    kill(nats, Signal::SIGCONT).unwrap();
+    let printed = dev.log().len();
+    until("a new decision", async || dev.log()[printed..].contains('→')).await;
+    assert!(dev.stop().unwrap().unwrap().success());
+}

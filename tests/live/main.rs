@@ -15,6 +15,7 @@ mod dev;
 mod everyday;
 mod failover;
 mod faults;
+mod limits;
 mod manual;
 mod outages;
 mod pooler;

@@ -39,6 +39,10 @@ fn a_bad_step_is_named_with_its_line() {
         ("{at: 1m, publish: metric.web.rps}", "needs `data` or `raw`"),
         ("{at: 1m, publish: metric.web.rps, data: 1, every: 1s}", "needs `until`"),
         ("{at: 0s, publish: metric.web.rps, data: 1, every: 1ms, until: 100h}", "over the limit"),
+        (
+            &format!("{{at: 0s, publish: task.web, raw: {}, times: 9000000}}", "x".repeat(1000)),
+            "published bytes",
+        ),
     ] {
         let run = evenkeel(&["test", "-"], format!("{HEAD}  - {step}\n"));
         assert_eq!(run.code, 2, "{step}");

@@ -7,6 +7,8 @@ mod world;
 use std::time::Duration;
 
 use anyhow::Result;
+use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
 use chrono::Utc;
 use futures::StreamExt;
 use tokio::time::{MissedTickBehavior, interval};
@@ -17,8 +19,10 @@ use crate::bus::Bus;
 
 /// How often the platform says what has started and stopped.
 const REPORT_EVERY: Duration = Duration::from_millis(200);
+const RETRY: ExponentialBuilder =
+    ExponentialBuilder::new().with_jitter().with_max_delay(Duration::from_secs(2)).without_max_times();
 
-/// Applies the demo's policies and plays its platform, until publishing fails.
+/// Applies the demo's policies and plays its platform. It rides out a stall of NATS.
 pub async fn run(bus: &Bus, load: Load) -> Result<()> {
     let mut commands = bus.client.subscribe(bus.cluster.subject("command.*")).await?;
     let (mut world, mut events) = World::new(load, Utc::now().into())?;
@@ -26,8 +30,12 @@ pub async fn run(bus: &Bus, load: Load) -> Result<()> {
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        bus.publish_all(events.into_iter().map(|(subject, data): Event| (subject, data.to_string().into())))
-            .await?;
+        let payloads: Vec<_> = events
+            .into_iter()
+            .map(|(subject, data): Event| (subject, Bytes::from(data.to_string())))
+            .collect();
+        let publish = || bus.publish_all(payloads.clone());
+        publish.retry(RETRY).notify(|error, _| anstream::eprintln!("warning: {error}")).await?;
         events = tokio::select! {
             Some(message) = commands.next() => {
                 // Anyone may publish here, and only commands are of interest.
