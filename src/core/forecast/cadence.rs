@@ -11,15 +11,24 @@ const STEPS: [i64; 16] =
 const GAPS: usize = 15;
 /// The most steps in a start-up time. It binds only where that is longer than a week.
 const LONGEST_LEAD: usize = 8;
+/// A start-up time is cut into about this many steps, unless samples are rarer.
+const STEPS_IN_STARTUP: f64 = 3.0;
+/// A start-up time may run this far into a step that still counts as served.
+const LEAD_TOLERANCE: f64 = 0.25;
+/// A step may be this share of the wanted length, so that jitter does not pick the next longer.
+const SHORTEST_FIT: f64 = 0.9;
+/// The present step is kept while the wanted length is within these multiples of it.
+const HYSTERESIS: std::ops::Range<f64> = 0.3..1.7;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cadence {
-    step: Span,
+pub(crate) struct Cadence {
+    pub step: Span,
     /// When the newest step ends.
-    ends: Timestamp,
-    gaps: Vec<Span>,
-    /// The usual gap.
-    interval: Span,
+    pub ends: Timestamp,
+    /// The newest first.
+    pub gaps: Vec<Span>,
+    /// The usual gap: two thirds of them are no longer.
+    pub interval: Span,
 }
 
 impl Cadence {
@@ -33,10 +42,10 @@ impl Cadence {
 
     /// The steps that pass before a task ordered now can serve.
     pub fn lead(&self, startup: Span) -> usize {
-        ((startup.secs_f64() / self.step.secs_f64() + 0.75) as usize).min(LONGEST_LEAD)
+        ((startup.secs_f64() / self.step.secs_f64() + (1.0 - LEAD_TOLERANCE)) as usize).min(LONGEST_LEAD)
     }
 
-    pub fn note_gap(&mut self, gap: Span) {
+    pub fn record_gap(&mut self, gap: Span) {
         self.gaps.truncate(GAPS - 1);
         self.gaps.insert(0, gap);
         let mut sorted = [Span::ZERO; GAPS];
@@ -48,10 +57,10 @@ impl Cadence {
     /// Starts steps of another length, the newest at `time`, if they would suit much better.
     /// A change blurs the history, so once the gaps are known it takes a wide miss.
     pub fn refit(&mut self, time: Timestamp, startup: Span) -> bool {
-        let needed = self.interval.secs_f64().max(startup.secs_f64() / 3.0);
-        let fitting = STEPS.into_iter().find(|step| *step as f64 >= 0.9 * needed);
+        let needed = self.interval.secs_f64().max(startup.secs_f64() / STEPS_IN_STARTUP);
+        let fitting = STEPS.into_iter().find(|step| *step as f64 >= SHORTEST_FIT * needed);
         let step = Span::seconds(fitting.unwrap_or(STEPS[STEPS.len() - 1]));
-        let will_do = self.gaps.len() == GAPS && (0.3..1.7).contains(&(needed / self.step.secs_f64()));
+        let will_do = self.gaps.len() == GAPS && HYSTERESIS.contains(&(needed / self.step.secs_f64()));
         let changes = step != self.step && !will_do;
         if changes || self.gaps.len() == 1 {
             // Steps end between samples, so that jitter does not move a sample to another step.

@@ -12,15 +12,24 @@ const STRIDE: usize = 10;
 /// Peaks kept: over a week of the shortest step.
 const PEAKS: usize = 2048;
 /// The most steps remembered.
-pub const REACH: usize = STRIDE * PEAKS;
+pub(super) const REACH: usize = STRIDE * PEAKS;
 
 /// The relative error of a stored level.
-pub const GRAIN: f32 = 5e-4;
+pub(super) const PRECISION: f32 = 5e-4;
+
+/// A plateau is looked for in this many recent steps.
+const PLATEAU_STEPS: usize = 1024;
+/// The load must have risen to it this many times.
+const PLATEAU_TOUCHES: u16 = 16;
+/// The window must be long enough to expect this many exceedances at the given risk.
+const PLATEAU_EVIDENCE: f64 = 2.0;
+/// A plateau under this share of the record has been exceeded before.
+const PLATEAU_OF_RECORD: f32 = 0.99;
 
 /// A level as a 16-bit float with no sign: loads from 1e-14 to 1e24, to a part in a thousand.
 /// Codes order as their levels do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Code(i16);
+pub(crate) struct Code(pub i16);
 
 impl Code {
     const ZERO: Self = Self(i16::MIN);
@@ -41,13 +50,14 @@ impl Code {
 
 /// Ages count steps back from the newest, whose age is 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub(crate) struct History {
     /// Oldest first.
-    recent: Vec<Code>,
-    peaks: Vec<Code>,
-    steps: u64,
+    pub recent: Vec<Code>,
+    /// The peak of each [`STRIDE`] steps, oldest first.
+    pub peaks: Vec<Code>,
+    pub steps: u64,
     /// The highest finished level, fading over the steps remembered.
-    record: f32,
+    pub record: f32,
 }
 
 impl History {
@@ -114,16 +124,14 @@ impl History {
 
     /// A record that the load keeps coming up against and does not pass: a limit upstream, a job
     /// of a fixed size, or a constant. There is none for a `risk` too small for it to vouch for.
-    pub fn ceiling(&self, risk: f64) -> Option<f32> {
-        const STEPS: usize = 1024;
-        const TOUCHES: u16 = 16;
-        let (window, peak) = (self.window(0, STEPS), self.peak(0, STEPS));
-        let near = Code::of(peak * (1.0 - 4.0 * GRAIN));
+    pub fn plateau(&self, risk: f64) -> Option<f32> {
+        let (window, peak) = (self.window(0, PLATEAU_STEPS), self.peak(0, PLATEAU_STEPS));
+        let near = Code::of(peak * (1.0 - 4.0 * PRECISION));
         let pairs = window.iter().zip(window.get(1..)?);
         let touches: u16 = pairs.map(|(from, to)| u16::from((*from < near) & (*to >= near))).sum();
-        let holds = touches >= TOUCHES && risk * window.len() as f64 >= 2.0
+        let holds = touches >= PLATEAU_TOUCHES && risk * window.len() as f64 >= PLATEAU_EVIDENCE
             || window.iter().all(|code| *code == window[0]);
-        (holds && peak >= 0.99 * self.record).then_some(peak * (1.0 + 2.0 * GRAIN))
+        (holds && peak >= PLATEAU_OF_RECORD * self.record).then_some(peak * (1.0 + 2.0 * PRECISION))
     }
 
     /// The same past, in steps that are `ratio` times as long.

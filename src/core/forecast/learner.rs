@@ -1,42 +1,45 @@
-//! Weights of a linear model, learned online by Newton's method with a fading memory.
+//! Weights of a linear model, fitted online by Newton's method with exponential forgetting.
 
 use serde::{Deserialize, Serialize};
 
-/// Lessons between two updates of the weights. An update costs as much as many lessons.
+use super::math::dot;
+
+/// Examples between two updates of the weights. An update costs as much as many examples.
 const BATCH: u32 = 4;
 
-/// What a learner believes before any evidence, and how it weighs evidence.
-pub struct Prior<const N: usize> {
+/// The weights before any data, and how fast data moves them.
+pub(super) struct Prior<const N: usize> {
     pub weights: [f32; N],
-    /// The evidence that it takes to move a weight.
-    pub firmness: f32,
-    /// The lessons after which evidence has faded to a third.
+    /// L2 penalty toward `weights`.
+    pub l2_penalty: f32,
+    /// The examples after which one has decayed to 1/e of its weight.
     pub memory: f32,
     /// The furthest that one update moves the weights, so that one odd minute undoes little.
-    pub stride: f32,
+    pub max_step: f32,
 }
 
-/// Holds nothing until its first lesson.
+/// Allocates nothing until its first example.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Learner<const N: usize> {
+pub(crate) struct Learner<const N: usize> {
     /// How far each weight is from the prior's.
-    shifts: Vec<f32>,
-    /// The loss's slope since the last update.
-    slope: Vec<f32>,
-    /// The loss's second derivatives: the lower triangle, row by row.
-    curvature: Vec<f32>,
-    lessons: u32,
+    pub shifts: Vec<f32>,
+    /// The loss's gradient, summed since the last update.
+    pub gradient: Vec<f32>,
+    /// The lower triangle of the Hessian, row by row.
+    pub hessian: Vec<f32>,
+    /// Examples since the last update.
+    pub examples: u32,
 }
 
 impl<const N: usize> Learner<N> {
-    pub fn weights(&self, prior: &Prior<N>) -> [f32; N] {
+    pub(super) fn weights(&self, prior: &Prior<N>) -> [f32; N] {
         let mut weights = prior.weights;
         weights.iter_mut().zip(&self.shifts).for_each(|(weight, shift)| *weight += shift);
         weights
     }
 
-    /// Takes one lesson of `K` cases, with the loss's first and second derivative in each.
-    pub fn learn<const K: usize>(
+    /// Takes one example of `K` cases, with the loss's first and second derivative in each.
+    pub(super) fn learn<const K: usize>(
         &mut self,
         prior: &Prior<N>,
         inputs: &[[f32; K]; N],
@@ -44,17 +47,17 @@ impl<const N: usize> Learner<N> {
         curvatures: [f32; K],
     ) {
         if self.shifts.is_empty() {
-            (self.shifts, self.slope, self.curvature) = (vec![0.0; N], vec![0.0; N], vec![0.0; row(N)]);
+            (self.shifts, self.gradient, self.hessian) = (vec![0.0; N], vec![0.0; N], vec![0.0; row(N)]);
         }
         for (i, input) in inputs.iter().enumerate() {
-            self.slope[i] += dot(input, &slopes);
+            self.gradient[i] += dot(input, &slopes);
             let weighted: [f32; K] = std::array::from_fn(|k| input[k] * curvatures[k]);
-            for (cell, other) in self.curvature[row(i)..row(i + 1)].iter_mut().zip(inputs) {
+            for (cell, other) in self.hessian[row(i)..row(i + 1)].iter_mut().zip(inputs) {
                 *cell += dot(&weighted, other);
             }
         }
-        self.lessons += 1;
-        if self.lessons == BATCH {
+        self.examples += 1;
+        if self.examples == BATCH {
             self.update(prior);
         }
     }
@@ -62,26 +65,26 @@ impl<const N: usize> Learner<N> {
     fn update(&mut self, prior: &Prior<N>) {
         let fade = BATCH as f32 / prior.memory;
         // What fades is replaced by the prior, so a weight without evidence returns to it.
-        let slope = std::array::from_fn(|i| self.slope[i] + fade * prior.firmness * self.shifts[i]);
-        let step = self.solve(slope, prior.firmness);
+        let gradient = std::array::from_fn(|i| self.gradient[i] + fade * prior.l2_penalty * self.shifts[i]);
+        let step = self.solve(gradient, prior.l2_penalty);
         if step.iter().all(|change| change.is_finite()) {
-            let share = (prior.stride / dot(&step, &step).sqrt()).min(1.0);
+            let share = (prior.max_step / dot(&step, &step).sqrt()).min(1.0);
             self.shifts.iter_mut().zip(step).for_each(|(shift, change)| *shift -= share * change);
         }
-        self.curvature.iter_mut().for_each(|cell| *cell *= 1.0 - fade);
-        self.slope.fill(0.0);
-        self.lessons = 0;
+        self.hessian.iter_mut().for_each(|cell| *cell *= 1.0 - fade);
+        self.gradient.fill(0.0);
+        self.examples = 0;
     }
 
-    /// Divides by the curvature plus `firmness`, by Cholesky's method.
-    fn solve(&self, mut vector: [f32; N], firmness: f32) -> [f32; N] {
+    /// Solves `(hessian + l2_penalty × I) x = vector`, by Cholesky decomposition.
+    fn solve(&self, mut vector: [f32; N], l2_penalty: f32) -> [f32; N] {
         /// Keeps inputs that move together from making the matrix singular within rounding.
-        const STIFFENING: f32 = 1.0001;
+        const JITTER: f32 = 1.0001;
         let mut columns = [[0.0; N]; N];
         for j in 0..N {
             let mut column = [0.0; N];
-            (j..N).for_each(|i| column[i] = self.curvature[row(i) + j]);
-            column[j] = column[j] * STIFFENING + firmness;
+            (j..N).for_each(|i| column[i] = self.hessian[row(i) + j]);
+            column[j] = column[j] * JITTER + l2_penalty;
             for earlier in &columns[..j] {
                 (0..N).for_each(|i| column[i] -= earlier[i] * earlier[j]);
             }
@@ -100,8 +103,4 @@ impl<const N: usize> Learner<N> {
 /// Where row `i` of a triangle starts.
 const fn row(i: usize) -> usize {
     i * (i + 1) / 2
-}
-
-pub fn dot(left: &[f32], right: &[f32]) -> f32 {
-    left.iter().zip(right).map(|(left, right)| left * right).sum()
 }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::lookout::Curve;
+use super::horizon::ExceedanceCurve;
 use super::{Goal, Outlook};
 use crate::core::time::Span;
 
@@ -24,26 +24,37 @@ const MOST_FEEDBACK: f32 = 2.0;
 /// Changes of count in a minute, or in a shorter step, above which the slack widens.
 const CHANGES: f64 = 0.22;
 const MOST_SLACK: f64 = 0.3;
+/// How far one change too many widens the slack.
+const SLACK_RATE: f64 = 0.002;
+/// How far one standard deviation of overload moves the log odds. It is slow, because a threshold
+/// that wanders is not the same chance at every step.
+const FEEDBACK_RATE: f32 = 0.002;
+const FASTEST_FEEDBACK: f32 = 0.1;
 
-/// Follows a stand-in fleet that obeys every outlook. The real one has bounds, overrides and
+/// Follows a simulated fleet that obeys every outlook. The real one has bounds, overrides and
 /// other checks, which say nothing about the forecast.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Margin {
+pub(crate) struct Margin {
     /// Added to the log odds of `risk`.
-    boldness: f32,
-    slack: f64,
-    /// The stand-in's counts over a start-up time, the newest first. It has the least of them.
-    counts: VecDeque<u32>,
-    /// The measurements of this step, and those that were above the stand-in's capacity.
-    measured: u32,
-    short: u32,
+    pub calibration_offset: f32,
+    pub slack: f64,
+    /// The simulated fleet's counts over a start-up time, the newest first. It has the least of them.
+    pub counts: VecDeque<u32>,
+    /// The measurements of this step, and those that were above the simulated fleet's capacity.
+    pub measured: u32,
+    pub short: u32,
 }
 
 impl Margin {
     /// The levels to order for and to keep for. `soon` is until a new task could serve, and
     /// `then` the step after.
-    pub fn levels(&self, risk: f64, soon: Option<&Curve>, then: &Curve) -> (f32, f32) {
-        let odds = libm::logf((risk / (1.0 - risk)) as f32) + self.boldness;
+    pub(super) fn levels(
+        &self,
+        risk: f64,
+        soon: Option<&ExceedanceCurve>,
+        then: &ExceedanceCurve,
+    ) -> (f32, f32) {
+        let odds = libm::logf((risk / (1.0 - risk)) as f32) + self.calibration_offset;
         let keep =
             soon.map_or(0.0, |soon| soon.level_at(odds + KEEP_SOON)).max(then.level_at(odds + KEEP_THEN));
         (then.level_at(odds + ORDER), keep)
@@ -64,15 +75,15 @@ impl Margin {
     pub fn learn(&mut self, goal: &Goal, outlook: &Outlook, step: Span, lead: usize) {
         if self.measured > 0 {
             let (short, risk) = (self.short as f32 / self.measured as f32, goal.risk as f32);
-            // Slow, because a threshold that wanders is not the same chance at every step.
-            let rate = (0.002 / (risk * (1.0 - risk)).sqrt()).min(0.1);
-            self.boldness = (self.boldness + rate * (risk - short)).clamp(-MOST_FEEDBACK, MOST_FEEDBACK);
+            let rate = (FEEDBACK_RATE / (risk * (1.0 - risk)).sqrt()).min(FASTEST_FEEDBACK);
+            self.calibration_offset =
+                (self.calibration_offset + rate * (risk - short)).clamp(-MOST_FEEDBACK, MOST_FEEDBACK);
             (self.measured, self.short) = (0, 0);
         }
         let before = self.counts.front().copied().unwrap_or(0);
         let count = outlook.count(before, goal.per_task);
         let excess = f64::from(count != before) - CHANGES * (step.secs_f64() / 60.0).max(1.0);
-        self.slack = (self.slack + 0.002 * excess).clamp(0.0, MOST_SLACK);
+        self.slack = (self.slack + SLACK_RATE * excess).clamp(0.0, MOST_SLACK);
         self.counts.truncate(lead);
         self.counts.push_front(count);
     }

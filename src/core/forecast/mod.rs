@@ -1,31 +1,34 @@
 //! Forecasts a load from its own past: online, deterministic, and in bounded work and memory.
 //!
-//! Samples fall into equal steps (`cadence`), whose peaks make a `history`. Two `lookout`s give
-//! the odds of passing any level, before and once a new task could serve, and `margin` turns
-//! those into capacity. Nothing here depends on the time of asking.
+//! Samples fall into equal steps (`cadence`), whose peaks make a `history`. Two `horizon` models
+//! give the odds of exceeding any level, before and once a new task could serve, and `margin`
+//! turns those into capacity. Nothing here depends on the time of asking.
 
-mod cadence;
-mod centre;
-mod cycle;
-mod errors;
-mod history;
-mod learner;
-mod lookout;
-mod margin;
-mod odds;
+pub(super) mod cadence;
+pub(super) mod exceedance;
+mod features;
+mod grid;
+pub(super) mod history;
+pub(super) mod horizon;
+pub(super) mod learner;
+pub(super) mod margin;
+mod math;
 mod outlook;
-mod period;
-mod scene;
+pub(super) mod period;
+pub(super) mod point;
+pub(super) mod residuals;
+mod seasonal;
 
 use serde::{Deserialize, Serialize};
 
 use self::cadence::Cadence;
-use self::errors::WARY;
-use self::history::{GRAIN, History, REACH};
-use self::lookout::{Ahead, Curve, Lookout, Periods};
+use self::history::{History, PRECISION, REACH};
+use self::horizon::{ExceedanceCurve, Horizon, HorizonModel};
 use self::margin::Margin;
 pub use self::outlook::{Goal, Outlook};
-use self::period::Period;
+use self::period::PeriodDetector;
+use self::residuals::STEPS_AFTER_FALL;
+use self::seasonal::Periods;
 use crate::core::time::{Span, Timestamp};
 
 /// Values this close in time are one measurement, whose sources report one after another.
@@ -43,36 +46,40 @@ const LARGEST_JUMP: f32 = 4.0;
 /// [`IDLE_STEPS`] is another load: the record was a fault, or the metric changed its unit.
 const COLLAPSE: f32 = 1000.0;
 /// What was ordered a step ago is kept, unless it is this many times what is worth keeping now.
-const SECOND_THOUGHTS: f64 = 1.1;
+const CANCEL_ABOVE: f64 = 1.1;
 /// Steps without load after which the last task can go.
 const IDLE_STEPS: usize = 16;
 /// How often a value that holds is taken as a sample.
 const TICK: Span = Span::minutes(1);
 /// A day of them. Whatever lies further back is a gap.
 const MOST_TICKS: i64 = 1440;
+/// Keeps sums of squared levels finite in an `f32`.
+const HIGHEST_LEVEL: f64 = 1e12;
 const DAY: Span = Span::hours(24);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecaster {
-    goal: Goal,
-    cadence: Cadence,
+    pub(super) goal: Goal,
+    pub(super) cadence: Cadence,
     /// When the latest measurement began, and its value.
-    latest: Option<(Timestamp, f64)>,
+    pub(super) latest: Option<(Timestamp, f64)>,
     /// The highest earlier value of the newest step.
-    earlier_peak: f64,
+    pub(super) earlier_peak: f64,
     /// Its newest step is still open, and is revised with each value.
-    history: History,
-    period: Period,
-    soon: Lookout,
-    then: Lookout,
-    margin: Margin,
+    pub(super) history: History,
+    pub(super) period: PeriodDetector,
+    /// For the steps before a task ordered now could serve.
+    pub(super) soon: HorizonModel,
+    /// For the step after those.
+    pub(super) then: HorizonModel,
+    pub(super) margin: Margin,
     /// Steps finished since the start or the last gap, up to [`SETTLING`].
-    settled: u8,
-    outlook: Outlook,
+    pub(super) settled: u8,
+    pub(super) outlook: Outlook,
     /// What the last finished step called for.
-    last_order: f64,
+    pub(super) last_order: f64,
     /// The outlook takes the newest step as whole.
-    is_current: bool,
+    pub(super) is_current: bool,
 }
 
 impl Forecaster {
@@ -83,9 +90,9 @@ impl Forecaster {
             latest: None,
             earlier_peak: 0.0,
             history: History::default(),
-            period: Period::default(),
-            soon: Lookout::default(),
-            then: Lookout::default(),
+            period: PeriodDetector::default(),
+            soon: HorizonModel::default(),
+            then: HorizonModel::default(),
             margin: Margin::default(),
             settled: 0,
             outlook: Outlook::default(),
@@ -139,7 +146,7 @@ impl Forecaster {
             }
             Some((began, latest)) => {
                 self.margin.measure(latest, self.goal.per_task);
-                self.cadence.note_gap(time - began);
+                self.cadence.record_gap(time - began);
                 self.refit(began);
                 self.earlier_peak = self.peak();
                 let steps = self.cadence.advance(time);
@@ -178,7 +185,7 @@ impl Forecaster {
     }
 
     fn level_of(&self, load: f64) -> f32 {
-        let (level, record) = (load.sqrt().min(1e12) as f32, self.history.record());
+        let (level, record) = (load.sqrt().min(HIGHEST_LEVEL) as f32, self.history.record());
         if record > 0.0 { level.min(record * LARGEST_JUMP) } else { level }
     }
 
@@ -188,9 +195,9 @@ impl Forecaster {
             if self.history.len() > 1 {
                 self.history = self.history.resampled(self.cadence.step().secs_f64() / before.secs_f64());
             }
-            self.period = Period::default();
-            self.soon.interrupt();
-            self.then.interrupt();
+            self.period = PeriodDetector::default();
+            self.soon.drop_pending();
+            self.then.drop_pending();
         }
     }
 
@@ -212,8 +219,8 @@ impl Forecaster {
             for _ in 1..steps.min(REACH) {
                 self.history.push(if self.history.len() >= day { self.history.at(day - 1) } else { level });
             }
-            self.soon.interrupt();
-            self.then.interrupt();
+            self.soon.drop_pending();
+            self.then.drop_pending();
             self.settled = 0;
         }
         self.history.push(level);
@@ -222,9 +229,9 @@ impl Forecaster {
     fn finish_step(&mut self) {
         let (periods, lead) = (self.periods(), self.lead());
         if lead > 0 {
-            self.soon.learn(&self.history, periods, Ahead { first: 1, last: lead });
+            self.soon.learn(&self.history, periods, Horizon { first: 1, last: lead });
         }
-        self.then.learn(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
+        self.then.learn(&self.history, periods, Horizon { first: lead + 1, last: lead + 1 });
         self.period.learn(&self.history);
         self.margin.learn(&self.goal, &self.outlook, self.cadence.step(), lead);
         self.last_order = self.outlook.order;
@@ -243,21 +250,24 @@ impl Forecaster {
     fn look_ahead(&self) -> Outlook {
         let (periods, lead) = (self.periods(), self.lead());
         let soon =
-            (lead > 0).then(|| self.soon.curve(&self.history, periods, Ahead { first: 1, last: lead }));
-        let then = self.then.curve(&self.history, periods, Ahead { first: lead + 1, last: lead + 1 });
+            (lead > 0).then(|| self.soon.curve(&self.history, periods, Horizon { first: 1, last: lead }));
+        let then = self.then.curve(&self.history, periods, Horizon { first: lead + 1, last: lead + 1 });
         self.outlook_from(soon.as_ref(), &then)
     }
 
     /// The margin's answer, with the guards against what odds alone would get wrong.
-    fn outlook_from(&self, soon: Option<&Curve>, then: &Curve) -> Outlook {
+    fn outlook_from(&self, soon: Option<&ExceedanceCurve>, then: &ExceedanceCurve) -> Outlook {
         let (order, keep) = self.margin.levels(self.goal.risk, soon, then);
         // A sudden fall may be a lost scrape or a short outage.
-        let before_fall =
-            if then.errors.is_wary() { self.history.peak(0, usize::from(WARY) + 1) } else { 0.0 };
-        let ceiling = self.history.ceiling(self.goal.risk);
+        let before_fall = if then.residuals.has_fallen() {
+            self.history.peak(0, usize::from(STEPS_AFTER_FALL) + 1)
+        } else {
+            0.0
+        };
+        let plateau = self.history.plateau(self.goal.risk);
         let is_idle = self.history.peak(0, IDLE_STEPS) == 0.0;
         let load = |level: f32| {
-            let load = f64::from(level.min(ceiling.unwrap_or(f32::MAX))).powi(2);
+            let load = f64::from(level.min(plateau.unwrap_or(f32::MAX))).powi(2);
             // The odds are never quite nil, and any load at all would take a task.
             if is_idle && load < self.goal.per_task / 2.0 { 0.0 } else { load }
         };
@@ -265,15 +275,15 @@ impl Forecaster {
             expected: load(then.expected),
             order: load(order),
             keep: load(keep.max(order).max(before_fall)),
-            slack: if ceiling.is_some_and(|ceiling| keep >= ceiling) { 0.0 } else { self.margin.slack() },
+            slack: if plateau.is_some_and(|plateau| keep >= plateau) { 0.0 } else { self.margin.slack() },
             horizon: Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1)),
         };
         let latest = self.latest().unwrap_or(0.0);
-        let is_unheard_of = latest.sqrt() > f64::from(self.history.record() * (1.0 + GRAIN));
-        let has_jumped = soon.into_iter().chain([then]).any(|curve| curve.errors.is_alert());
+        let is_record = latest.sqrt() > f64::from(self.history.record() * (1.0 + PRECISION));
+        let has_jumped = soon.into_iter().chain([then]).any(|curve| curve.residuals.has_jumped());
         let is_trusted =
-            !is_unheard_of && !has_jumped && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
+            !is_record && !has_jumped && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
         let least = if is_trusted { latest.min(f64::MIN_POSITIVE) } else { latest };
-        outlook.covering(least, least.max(self.last_order.min(outlook.keep * SECOND_THOUGHTS)))
+        outlook.covering(least, least.max(self.last_order.min(outlook.keep * CANCEL_ABOVE)))
     }
 }

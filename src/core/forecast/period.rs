@@ -8,18 +8,23 @@ use super::history::History;
 const LONGEST: usize = 384;
 /// The shortest. A timer that is faster still repeats at a multiple.
 const SHORTEST: usize = 4;
-/// Steps after which agreement has faded to a third: a few of the longest period.
+/// Steps after which a score has decayed to 1/e: a few of the longest period.
 const MEMORY: f32 = 1500.0;
+/// Steps between two searches for the best lag.
 const REVIEW_EVERY: u64 = 8;
+/// The present lag is kept while it has this share of the best score.
+const KEEP_SHARE: f32 = 0.8;
+/// A lag with this share of the best score is as good as the best.
+const TIE_SHARE: f32 = 0.9;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Period {
-    /// By lag, from 1: how far each change went the same way as the one that many steps before.
-    agreement: Vec<f32>,
-    best: Option<usize>,
+pub(crate) struct PeriodDetector {
+    /// A robust autocovariance of the changes in level, by lag from 1.
+    pub scores: Vec<f32>,
+    pub best: Option<usize>,
 }
 
-impl Period {
+impl PeriodDetector {
     pub fn steps(&self) -> Option<usize> {
         self.best
     }
@@ -27,13 +32,12 @@ impl Period {
     pub fn learn(&mut self, history: &History) {
         let [past @ .., before, newest] = history.window(0, LONGEST + 2) else { return };
         let change = newest.level() - before.level();
-        self.agreement.resize(past.len(), 0.0);
+        self.scores.resize(past.len(), 0.0);
         let later = history.window(1, past.len());
-        for (agreement, (from, to)) in self.agreement.iter_mut().zip(past.iter().zip(later).rev()) {
+        for (score, (from, to)) in self.scores.iter_mut().zip(past.iter().zip(later).rev()) {
             // Twice the smaller of the two changes, so that one outlier cannot make a period.
             let earlier = to.level() - from.level();
-            *agreement =
-                *agreement * (1.0 - 1.0 / MEMORY) + ((change + earlier).abs() - (change - earlier).abs());
+            *score = *score * (1.0 - 1.0 / MEMORY) + ((change + earlier).abs() - (change - earlier).abs());
         }
         if history.steps().is_multiple_of(REVIEW_EVERY) {
             self.review();
@@ -43,10 +47,10 @@ impl Period {
     /// Takes the shortest lag that is nearly the best, as multiples of a period do as well as it.
     /// It leaves the lag that it has only for a clearly better one.
     fn review(&mut self) {
-        let mut lags = self.agreement.iter().copied().zip(1..).skip(SHORTEST - 1);
-        let most = lags.clone().fold(0.0, |most, (agreement, _)| agreement.max(most));
-        if self.best.is_none_or(|lag| self.agreement[lag - 1] < most * 0.8) {
-            self.best = lags.find(|(agreement, _)| *agreement > most * 0.9).map(|(_, lag)| lag);
+        let mut lags = self.scores.iter().copied().zip(1..).skip(SHORTEST - 1);
+        let most = lags.clone().fold(0.0, |most, (score, _)| score.max(most));
+        if self.best.is_none_or(|lag| self.scores[lag - 1] < most * KEEP_SHARE) {
+            self.best = lags.find(|(score, _)| *score > most * TIE_SHARE).map(|(_, lag)| lag);
         }
     }
 }

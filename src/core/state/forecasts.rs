@@ -20,6 +20,12 @@ struct Entry {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Forecasts(Vec<Entry>);
 
+impl FromIterator<(Forecast, Forecaster)> for Forecasts {
+    fn from_iter<I: IntoIterator<Item = (Forecast, Forecaster)>>(entries: I) -> Self {
+        Self(entries.into_iter().map(|(check, forecaster)| Entry { check, forecaster }).collect())
+    }
+}
+
 impl Forecasts {
     pub fn get(&self, check: &Forecast) -> Option<&Forecaster> {
         self.0.iter().find(|entry| entry.check == *check).map(|entry| &entry.forecaster)

@@ -6,6 +6,7 @@
 // `..Default::default()` stands for the fields that later formats add.
 #![allow(clippy::needless_update)]
 
+mod forecast;
 mod pool;
 mod scaling;
 mod service;
@@ -15,12 +16,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use self::forecast::Forecasts;
 use self::pool::{GroupFacts, Pool};
 use self::scaling::{Inventories, Overrides, Scaling};
 use self::service::{Change, Pinned, RunningHistory, Series, Tasks};
 use crate::core::name::Name;
 use crate::core::policy::ServicePolicy;
-use crate::core::state::{self as live, Forecasts, TargetId};
+use crate::core::state::{self as live, TargetId};
 use crate::core::time::Timestamp;
 
 /// Digests, each after its expiry.
@@ -113,7 +115,7 @@ impl Target {
                 series: convert_all(self.series),
                 running: self.running.into(),
                 pinned: convert_all(self.pinned),
-                forecasts: self.forecasts,
+                forecasts: self.forecasts.into(),
                 ..Default::default()
             },
             pool: self.pool.map(|pool| Arc::new(pool.into())),

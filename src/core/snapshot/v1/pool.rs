@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::forecast::Forecaster;
 use super::service::{Task, Tasks, stopped_names};
 use super::{convert_all, recent_spans};
-use crate::core::forecast::Forecaster;
 use crate::core::input::{NodeState, TaskState};
 use crate::core::name::{Labels, Name, Text};
 use crate::core::policy::PoolPolicy;
@@ -94,7 +94,9 @@ struct History {
 
 impl From<History> for live::History {
     fn from(old: History) -> Self {
-        Self { samples: old.samples, forecasts: old.forecasts, ..Self::default() }
+        let forecasts =
+            old.forecasts.into_iter().map(|(name, forecaster)| (name, forecaster.into())).collect();
+        Self { samples: old.samples, forecasts, ..Self::default() }
     }
 }
 
