@@ -70,14 +70,6 @@ impl Verdict {
             Self::Hold(_) => None,
         }
     }
-
-    /// When the hold ends, if it ends by itself.
-    pub fn until(self) -> Option<Timestamp> {
-        match self {
-            Self::Command(..) => None,
-            Self::Hold(hold) => hold.until.finite(),
-        }
-    }
 }
 
 /// One target's pacing at one time.
@@ -149,7 +141,7 @@ impl Gate<'_> {
         self.allows(direction)?;
         let (mut to, mut changes_at) = (wanted, Timestamp::NEVER);
         if pace.debounce > Span::ZERO {
-            Hold::before(window.since(direction, self.desired) + pace.debounce, self.now, Code::Debounce)?;
+            Hold::before(self.debounce_ends(direction), self.now, Code::Debounce)?;
             if let Some((cautious, last_wanted)) = window.more_cautious(direction, self.now - pace.debounce) {
                 (to, changes_at) = (cautious, last_wanted + pace.debounce);
             }
@@ -163,8 +155,7 @@ impl Gate<'_> {
             is_withdrawal: false,
         })?;
 
-        let cooldowns = self.scaling.cooldowns().iter().filter(|cooldown| cooldown.direction == direction);
-        let cool_at = cooldowns.map(|cooldown| cooldown.ends_at).max().unwrap_or_default();
+        let cool_at = self.cooldown_ends(direction);
         // In shadow mode the count can slide back to the one already logged, which ends this hold.
         let until = if self.scaling.shadowed().is_some() && self.now < cool_at {
             cool_at.min(changes_at)
@@ -172,6 +163,30 @@ impl Gate<'_> {
             cool_at
         };
         Hold::before(until, self.now, Code::Cooldown).map(|()| next)
+    }
+
+    fn debounce_ends(&self, direction: Direction) -> Timestamp {
+        match self.pace(direction).debounce {
+            Span::ZERO => Timestamp::EPOCH,
+            debounce => self.scaling.debounce().since(direction, self.desired) + debounce,
+        }
+    }
+
+    fn cooldown_ends(&self, direction: Direction) -> Timestamp {
+        let cooldowns = self.scaling.cooldowns().iter().filter(|cooldown| cooldown.direction == direction);
+        cooldowns.map(|cooldown| cooldown.ends_at).max().unwrap_or_default()
+    }
+
+    /// When a hold on the way to `wanted` ends, if it ends by itself. Where one wait hands over to
+    /// another, as a debounce does to a cooldown, that is the end of the last. It is for people: the
+    /// decider must wake at [`Hold::until`].
+    pub fn ends(&self, verdict: Verdict, wanted: u32) -> Option<Timestamp> {
+        let Verdict::Hold(hold) = verdict else { return None };
+        let hands_over = matches!(hold.code, Code::Rollout | Code::Debounce);
+        let later = Direction::between(self.desired, wanted)
+            .filter(|_| hands_over)
+            .map(|direction| self.debounce_ends(direction).max(self.cooldown_ends(direction)));
+        hold.until.max(later.unwrap_or_default()).finite()
     }
 
     /// The order of precedence: an override's count, a pause, the bounds, and then `by_demand`.
@@ -281,9 +296,15 @@ impl Gate<'_> {
         };
         Some(match hold.code {
             Code::Debounce => {
-                let debounce = self.pace(direction).debounce;
+                let (debounce, cool_at) = (self.pace(direction).debounce, self.cooldown_ends(direction));
+                let then = match cool_at.whole_seconds() {
+                    cool_at if cool_at > until => {
+                        format!(", and then for the {verb} cooldown until {cool_at}")
+                    }
+                    _ => String::new(),
+                };
                 format!(
-                    "wants {wanted}, and waits until {until}, when it will have wanted {side} {desired} for {debounce}"
+                    "wants {wanted}, and waits until {until}, when it will have wanted {side} {desired} for {debounce}{then}"
                 )
             }
             Code::Cooldown => format!("wants {wanted}, but the {verb} cooldown runs until {until}"),

@@ -173,6 +173,12 @@ impl Span {
     pub const fn whole_seconds(self) -> Self {
         Self(self.0 - self.0 % MICROS)
     }
+
+    /// A measured time as a person would say it: in whole seconds, or milliseconds below a second.
+    pub const fn rounded(self) -> Self {
+        let unit = if self.0 < MICROS { 1000 } else { MICROS };
+        Self(self.0.saturating_add(unit / 2) / unit * unit)
+    }
 }
 
 impl Add for Span {

@@ -10,7 +10,7 @@ use super::axis::{Scale, short};
 use super::{Line, Mark, Plot, keep_peaks};
 
 /// The side of the square that lines are drawn in.
-const SIDE: f64 = 2000.0;
+pub(super) const SIDE: f64 = 2000.0;
 /// Stretches that a line is thinned to: about two pixels each on a wide page.
 const STRETCHES: f64 = 600.0;
 /// Strips that show the values under the pointer.
@@ -29,6 +29,7 @@ impl Render for Plot {
             .map(|point| point.1)
             .chain(self.top)
             .filter(|y| y.is_finite());
+        let values = values.chain(self.bands.iter().flat_map(|band| band.highs(&self.x)));
         let y = if self.logarithmic { Scale::logarithmic(values) } else { Scale::from_zero(values) };
         let marks = || self.marks.iter().filter(|mark| mark.overlaps(&self.x));
         html! {
@@ -39,6 +40,7 @@ impl Render for Plot {
                     @if self.x_label.is_none() { (self.strips(&shown)) }
                     @for band in marks().filter(|mark| mark.to.is_some()) { (band.draw(&self.x)) }
                     svg.lines viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" {
+                        @for band in &self.bands { (band.draw(&self.x, &y)) }
                         @for (line, points) in &shown { (line.draw(points, &self.x, &y)) }
                     }
                     @for line in &self.lines { (line.draw_dots(&self.x, &y)) }
@@ -60,6 +62,7 @@ impl Plot {
                     (line.label)
                 }
             }
+            @for band in &self.bands { span.key.area.(band.tone.class()) { (band.label) } }
             @for (name, mark) in kinds {
                 span.key.(mark.tone.class()).area[mark.to.is_some()].pin[mark.to.is_none()] { (name) }
             }
@@ -94,6 +97,11 @@ impl Plot {
                         @for (line, points) in shown {
                             @if let Some(range) = line.range_within(points, edge(strip), edge(strip + 1)) {
                                 "\n" (line.label) ": " (range)
+                            }
+                        }
+                        @for band in &self.bands {
+                            @if let Some(range) = band.range_within(edge(strip), edge(strip + 1)) {
+                                "\n" (band.label) ": " (range)
                             }
                         }
                     }

@@ -2,6 +2,7 @@
 //! font or inline `style` attribute, and all text goes through maud's escaping.
 
 mod axis;
+mod band;
 mod draw;
 mod thin;
 
@@ -9,6 +10,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::axis::Scale;
 pub use self::axis::{elapsed, short};
+pub use self::band::Band;
 pub use self::thin::keep_peaks;
 use crate::core::time::Timestamp;
 
@@ -173,6 +175,7 @@ pub struct Plot {
     logarithmic: bool,
     /// The vertical axis reaches at least this far.
     top: Option<f64>,
+    bands: Vec<Band>,
     lines: Vec<Line>,
     marks: Vec<Mark>,
 }
@@ -194,12 +197,27 @@ impl Plot {
     }
 
     fn new(title: String, x: Scale, x_label: Option<String>) -> Self {
-        Self { title, x, x_label, logarithmic: false, top: None, lines: Vec::new(), marks: Vec::new() }
+        Self {
+            title,
+            x,
+            x_label,
+            logarithmic: false,
+            top: None,
+            bands: Vec::new(),
+            lines: Vec::new(),
+            marks: Vec::new(),
+        }
     }
 
     /// Later lines are drawn over earlier ones.
     pub fn line(mut self, line: Line) -> Self {
         self.lines.push(line);
+        self
+    }
+
+    /// It lies behind the lines.
+    pub fn band(mut self, band: Band) -> Self {
+        self.bands.push(band);
         self
     }
 

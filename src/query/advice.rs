@@ -54,6 +54,14 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         }
         Code::Paused | Code::Override => format!("To hand it back to its policy: `evenkeel resume {target}`"),
         Code::Backoff => "Mend what the platform refused. The retry goes out by itself.".into(),
+        Code::Stalled => {
+            "Look on the platform at what is not ready: a quota, an image, a probe, a node.".into()
+        }
+        Code::Missing => {
+            format!("Create the workload, or remove its policy: `evenkeel publish policy.{target} null`")
+        }
+        Code::Blocked => "Clear what blocks it on the platform. The command then goes out by itself.".into(),
+        Code::Disconnected => "Check that the connector runs, and reaches the platform and NATS.".into(),
         Code::Budget => "Raise the max of the pool's groups, or this service's weight.".into(),
         Code::Unplaceable => {
             "Add a group that can hold these tasks, or mend their resources or requires.".into()

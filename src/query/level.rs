@@ -14,14 +14,18 @@ pub enum Level {
 
 impl Concern {
     /// The holds that call for a look.
-    pub(super) const HOLDS: [(Code, Self); 10] = [
+    pub(super) const HOLDS: [(Code, Self); 14] = [
         (Code::Backoff, Self::Failing),
+        (Code::Stalled, Self::Failing),
+        (Code::Missing, Self::Failing),
+        (Code::Disconnected, Self::Blind),
         (Code::NoCount, Self::Blind),
         (Code::NoInventory, Self::Blind),
         (Code::NoData, Self::Blind),
         (Code::AtMax, Self::Limited),
         (Code::Budget, Self::Limited),
         (Code::Unplaceable, Self::Limited),
+        (Code::Blocked, Self::Limited),
         (Code::Futile, Self::Limited),
         (Code::Paused, Self::Manual),
         (Code::Override, Self::Manual),

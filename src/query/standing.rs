@@ -20,7 +20,7 @@ pub(super) const UNANSWERED_AFTER: Span = Span::minutes(1);
 const OVERRIDDEN: &str = ", overridden ";
 
 /// Every target, with what tells it apart. `concerns` has a bit for each [`Concern`]. It reads the
-/// last decision only of those that are in trouble, so that it is quick for them all.
+/// last decision only where the hold can mask some trouble, so that it is quick for them all.
 pub(super) fn standing() -> String {
     let bits =
         Concern::HOLDS.map(|(hold, concern)| format!("WHEN '{hold}' THEN {}", concern.bit())).join(" ");
@@ -29,7 +29,7 @@ pub(super) fn standing() -> String {
     format!("
     WITH counts AS (
         SELECT *, CASE WHEN pending + starting + running <> desired THEN unanswered_since END AS awaited_since,
-               CASE WHEN CASE hold {bits} END > 0 THEN (
+               CASE WHEN hold NOT IN ('steady', 'at_min', 'no_data') THEN (
                    SELECT inputs ->> 'masked' FROM evenkeel.decisions d
                    WHERE d.cluster = $1 AND d.target = a.target ORDER BY position DESC LIMIT 1) END AS masked,
                pending + starting + running + stopping > 0 OR desired = 0 AS reports_tasks
@@ -58,11 +58,11 @@ pub(super) fn standing() -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Concern {
-    /// The platform refused its last command.
+    /// The platform refused its last command, or does not deliver what was ordered.
     Failing,
     /// For a minute, its last command has had no answer, and its tasks have not followed.
     Unanswered,
-    /// It lacks samples, a count or an inventory.
+    /// It lacks samples, a count, an inventory or word from its platform.
     Blind,
     /// It needs more than it may have.
     Limited,

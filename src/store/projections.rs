@@ -42,9 +42,7 @@ impl AllocationRow {
             stopping: counts.stopping,
             busy: target.service.tasks.busy(),
             hold: target.scaling.hold(),
-            unanswered_since: (target.scaling.sent().last())
-                .filter(|sent| sent.answered_at.is_none() && target.scaling.observed_at() <= Some(sent.time))
-                .map(|sent| sent.time),
+            unanswered_since: target.scaling.unanswered_since(),
         })
     }
 }

@@ -96,7 +96,7 @@ impl Plan {
         }
         match case.verdict() {
             Verdict::Hold(hold) => {
-                if case.target.scaling.hold() != Some(hold.code) {
+                if case.target.scaling.is_new_hold(hold.code, case.masked(hold.code)) {
                     let Explanation { reason, until, inputs, .. } = case.explain(state);
                     out.push(Decision::Held(Held { reason, until, inputs }.into()));
                 }
@@ -114,12 +114,23 @@ impl Plan {
     /// Logs the pool's own hold, once all its groups hold, and returns the deadline.
     pub fn conclude(&self, state: &State, out: &mut Vec<Decision>) -> Timestamp {
         let (code, _) = self.standing(state);
-        if state.targets.named(&self.report.pool).is_some_and(|pool| pool.scaling.hold() != Some(code)) {
+        let masked = self.masked(code);
+        if state.targets.named(&self.report.pool).is_some_and(|pool| pool.scaling.is_new_hold(code, masked)) {
             let Explanation { reason, until, inputs, .. } = self.explain(state);
             out.push(Decision::Held(Held { reason, until, inputs }.into()));
         }
         out.extend(self.rests_until.map(|until| Decision::Resting { until }));
         self.deadline.min(self.pause(state).and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER))
+    }
+
+    /// The trouble that a pause on the pool hides.
+    fn masked(&self, code: Code) -> Option<Code> {
+        match code {
+            Code::Paused if self.wanted.iter().all(Option::is_none) => Some(Code::NoCount),
+            Code::Paused if self.lacks_inventory => Some(Code::NoInventory),
+            Code::Paused if !self.report.unplaceable.is_empty() => Some(Code::Unplaceable),
+            _ => None,
+        }
     }
 
     /// The pool's code, and the group that it comes from.
@@ -155,12 +166,13 @@ impl Plan {
             running: sum(|offer| offer.ready),
             min: sum(|offer| offer.bounds.min),
             max: sum(|offer| offer.bounds.max),
+            masked: self.masked(code),
             pool: Some(self.full_report(state).into()),
             ..Inputs::default()
         };
-        let until = match case.as_ref().map(Case::verdict) {
-            Some(Verdict::Hold(hold)) => hold.until.finite(),
-            _ => self.pause(state).and_then(|pause| pause.until),
+        let until = match &case {
+            Some(case) => case.gate.ends(case.verdict(), case.wanted()),
+            None => self.pause(state).and_then(|pause| pause.until),
         };
         let reason = self.reason(code, case.as_ref(), state);
         Explanation { target: self.report.pool.clone(), time: self.now, reason, to: None, until, inputs }
@@ -188,6 +200,12 @@ impl Plan {
 impl Case<'_> {
     pub fn wanted(&self) -> u32 {
         self.plan.wanted[self.group].unwrap_or(0)
+    }
+
+    /// The trouble that an order on the group hides.
+    fn masked(&self, code: Code) -> Option<Code> {
+        (matches!(code, Code::Paused | Code::Override) && self.plan.lacks_inventory)
+            .then_some(Code::NoInventory)
     }
 
     fn follows_live_at(&self) -> Timestamp {
@@ -294,6 +312,7 @@ impl Case<'_> {
             wanted: self.plan.wanted[self.group],
             min: self.offer.bounds.min,
             max: self.offer.bounds.max,
+            masked: self.masked(verdict.code()),
             pool: Some(self.plan.full_report(state).into()),
             ..Inputs::default()
         };
@@ -302,7 +321,7 @@ impl Case<'_> {
             time: self.plan.now,
             reason: self.reason(verdict),
             to: verdict.to(),
-            until: verdict.until(),
+            until: self.gate.ends(verdict, self.wanted()),
             inputs,
         }
     }

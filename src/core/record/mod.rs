@@ -236,6 +236,8 @@ pub struct Inputs {
     pub min: u32,
     pub max: u32,
     pub checks: Vec<CheckReport>,
+    /// The trouble that a hold's own code outranks, such as missing data under a pause.
+    pub masked: Option<Code>,
     /// For a pool and its groups.
     pub pool: Option<Box<PoolReport>>,
 }
@@ -253,6 +255,17 @@ pub struct CheckReport {
     pub arithmetic: String,
     /// The tasks that an average was multiplied by to scale out.
     pub multiplier: Option<u32>,
+    pub forecast: Option<ForecastReport>,
+}
+
+/// What a forecast check expects, in the load's own unit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ForecastReport {
+    /// The likely load once capacity that is ordered now could serve.
+    pub expected: f64,
+    /// It scales out to cover `low`, and does not scale in while `high` needs the capacity.
+    pub low: f64,
+    pub high: f64,
 }
 
 /// A metric as a check read it: after its window, with its sources combined.

@@ -7,7 +7,7 @@ use super::idle::Activity;
 use super::{Context, vote};
 use crate::core::pacing::{Bounds, Gate};
 use crate::core::policy::{Check, ServicePolicy};
-use crate::core::record::{CheckReport, Decision, Inputs, Wanted};
+use crate::core::record::{CheckReport, Code, Decision, Inputs, Wanted};
 use crate::core::state::{ActiveOverride, Pause, Target};
 use crate::core::time::Timestamp;
 
@@ -116,7 +116,17 @@ impl<'a> Assessment<'a> {
         self.gate.news(Wanted { count: self.wanted, blind: self.lacks_data }).filter(|_| self.count_is_known)
     }
 
-    pub fn inputs(&self, checks: Vec<CheckReport>) -> Inputs {
+    /// The trouble that `code` outranks. A pause must not hide that a target is blind, or at its limit.
+    pub fn masked(&self, code: Code) -> Option<Code> {
+        match code {
+            Code::NoData | Code::NoCount => None,
+            _ if self.lacks_data => Some(Code::NoData),
+            Code::Paused if self.asked > self.bounds.max => Some(Code::AtMax),
+            _ => None,
+        }
+    }
+
+    pub fn inputs(&self, code: Code, checks: Vec<CheckReport>) -> Inputs {
         Inputs {
             desired: self.target.desired(),
             running: self.target.counts().running,
@@ -124,6 +134,7 @@ impl<'a> Assessment<'a> {
             min: self.bounds.min,
             max: self.bounds.max,
             checks,
+            masked: self.masked(code),
             pool: None,
         }
     }

@@ -4,6 +4,7 @@ use super::checks::{CheckContext, Opinion, note};
 use crate::core::forecast::Outlook;
 use crate::core::number::{Figure, tasks_for};
 use crate::core::policy::Forecast;
+use crate::core::record::ForecastReport;
 
 impl CheckContext<'_, '_> {
     pub(super) fn forecast(&mut self, check: &Forecast) -> Opinion {
@@ -24,7 +25,7 @@ impl CheckContext<'_, '_> {
             let count = tasks_for(load, per_task);
             desired.cmp(&spare.map_or(count, |spare| spare.on_top_of(count)))
         });
-        self.show_outlook(&outlook, lowest, check);
+        self.show_outlook(&outlook, (lowest, highest), check);
 
         let unseen = reading.value(aggregation.combine, running, per_task) - load;
         let (least, most) = (tasks_for(lowest, per_task), tasks_for(highest + unseen, per_task));
@@ -39,15 +40,14 @@ impl CheckContext<'_, '_> {
         Opinion { count: Some(count), ..opinion }
     }
 
-    fn show_outlook(&mut self, outlook: &Outlook, covered: f64, check: &Forecast) {
-        if self.report.is_none() {
-            return;
-        }
-        let (expected, covered) = (rounded(outlook.expected), rounded(covered));
+    fn show_outlook(&mut self, outlook: &Outlook, (low, high): (f64, f64), check: &Forecast) {
+        let Some(report) = &mut self.report else { return };
+        let (expected, covered) = (rounded(outlook.expected), rounded(low));
+        report.forecast = Some(ForecastReport { expected, low: covered, high: rounded(high) });
         note!(
             self,
             " now; over a horizon of {} at risk {}, (expected {} {} margin {}) ÷ {} per task",
-            outlook.horizon,
+            outlook.horizon.rounded(),
             Figure(check.risk()),
             Figure(expected),
             if covered < expected { '−' } else { '+' },

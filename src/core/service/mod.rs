@@ -73,12 +73,16 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
             None
         }
         Verdict::Hold(hold) => {
-            if target.scaling.hold() != Some(hold.code) {
+            if target.scaling.is_new_hold(hold.code, assessment.masked(hold.code)) {
                 let (reason, inputs) = match context.brief_holds {
-                    true => (Reason { code: hold.code, text: String::new() }, assessment.inputs(Vec::new())),
+                    true => (
+                        Reason { code: hold.code, text: String::new() },
+                        assessment.inputs(hold.code, Vec::new()),
+                    ),
                     false => explain(target, context).map(|full| (full.reason, full.inputs))?,
                 };
-                out.push(Decision::Held(Held { reason, until: hold.until.finite(), inputs }.into()));
+                let until = assessment.gate.ends(Verdict::Hold(hold), assessment.wanted);
+                out.push(Decision::Held(Held { reason, until, inputs }.into()));
             }
             let pause_ends = context.pause.and_then(|pause| pause.order.until).unwrap_or(Timestamp::NEVER);
             Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))
@@ -109,7 +113,7 @@ pub fn explain(target: &Target, context: &Context<'_>) -> Option<Explanation> {
         time: context.now,
         reason,
         to: verdict.to(),
-        until: verdict.until(),
-        inputs: assessment.inputs(checks),
+        until: assessment.gate.ends(verdict, assessment.wanted),
+        inputs: assessment.inputs(verdict.code(), checks),
     })
 }

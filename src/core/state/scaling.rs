@@ -86,6 +86,8 @@ pub struct ScalingState {
     pub(crate) followed_at: Timestamp,
     pub(crate) generation: u64,
     pub(crate) hold: Option<Code>,
+    /// The trouble that `hold` outranks.
+    pub(crate) masked: Option<Code>,
     pub(crate) shadowed: Option<u32>,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) cooldowns: Vec<Cooldown>,
@@ -117,6 +119,17 @@ impl ScalingState {
     /// The code of the last hold, unless a command has come since.
     pub fn hold(&self) -> Option<Code> {
         self.hold
+    }
+
+    /// Whether a hold differs from the last that was logged.
+    pub fn is_new_hold(&self, code: Code, masked: Option<Code>) -> bool {
+        (self.hold, self.masked) != (Some(code), masked)
+    }
+
+    /// The time of the last command, until the platform answers it or reports its count.
+    pub fn unanswered_since(&self) -> Option<Timestamp> {
+        let is_open = |sent: &&Sent| sent.answered_at.is_none() && self.observed_at <= Some(sent.time);
+        self.sent.last().filter(is_open).map(|sent| sent.time)
     }
 
     /// The count of the last shadow command, while it is still wanted.
@@ -187,7 +200,7 @@ impl ScalingState {
             | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {
-                self.hold = Some(held.reason.code);
+                (self.hold, self.masked) = (Some(held.reason.code), held.inputs.masked);
                 if held.inputs.wanted == held.inputs.desired {
                     self.shadowed = None;
                 }
