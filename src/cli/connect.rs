@@ -1,5 +1,7 @@
 //! `evenkeel connect`. Flags add to the settings file, so a first try needs no file.
 
+mod sources;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +10,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
+use self::sources::{Source, Sources};
 use super::BadInput;
 use super::runtime::{Logging, block_on, shutdown_on_signal};
 use crate::bus;
@@ -16,7 +19,7 @@ use crate::connect::hook::{Exec, Hooks, Pattern, Webhook};
 use crate::connect::link::Link;
 use crate::connect::retry::Backoff;
 use crate::connect::settings::Settings;
-use crate::connect::{kubernetes, nomad, poll, prometheus, queues};
+use crate::connect::{kubernetes, nomad, poll};
 use crate::core::name::Name;
 use crate::core::time::Span;
 
@@ -29,7 +32,7 @@ const LAST_WORDS: Duration = Duration::from_secs(3);
   evenkeel connect nomad --target web=shop/front
   evenkeel connect kubernetes --target web=deployment/web --namespace shop
   evenkeel connect prometheus --url http://localhost:9090 --query 'web.rps=sum(rate(requests_total[1m]))'
-  evenkeel connect rabbitmq --settings connectors.yaml
+  evenkeel connect sources --settings connectors.yaml
   evenkeel connect exec --target 'batch/*' -- ./resize-group
 
 docs/connectors.md describes the settings file, which `evenkeel import` can write.")]
@@ -78,45 +81,8 @@ enum Connector {
         #[arg(long, short)]
         namespace: Option<String>,
     },
-    /// Publish the results of Prometheus queries
-    Prometheus {
-        /// The server
-        #[arg(long, env = "PROMETHEUS_URL", hide_env_values = true)]
-        url: Option<String>,
-        /// A query, and the metric that it becomes
-        #[arg(long, value_name = "TARGET.METRIC=PROMQL", value_parser = query)]
-        query: Vec<(Name, (Name, String))>,
-        /// How often to ask [default: 10s]
-        #[arg(long, value_name = "DURATION")]
-        every: Option<Span>,
-    },
-    /// Publish backlog, in_flight and arrivals for RabbitMQ queues
-    Rabbitmq {
-        /// The management API, such as http://user:password@localhost:15672
-        #[arg(long, env = "RABBITMQ_URL", hide_env_values = true)]
-        url: Option<String>,
-        /// A queue of the default virtual host
-        #[arg(long, value_name = "TARGET=QUEUE", value_parser = named)]
-        queue: Vec<(Name, String)>,
-        /// How often to ask [default: 5s]
-        #[arg(long, value_name = "DURATION")]
-        every: Option<Span>,
-    },
-    /// Publish backlog, in_flight and arrivals for JetStream consumers
-    Jetstream {
-        /// The NATS that holds the consumers [default: evenkeel's own]
-        #[arg(long, env = "JETSTREAM_URL", hide_env_values = true)]
-        url: Option<String>,
-        /// A credentials file for --url
-        #[arg(long, env = "JETSTREAM_CREDS", value_name = "FILE", requires = "url")]
-        creds: Option<PathBuf>,
-        /// A consumer
-        #[arg(long, value_name = "TARGET=STREAM/CONSUMER", value_parser = named_path)]
-        consumer: Vec<(Name, (String, String))>,
-        /// How often to ask [default: 5s]
-        #[arg(long, value_name = "DURATION")]
-        every: Option<Span>,
-    },
+    #[command(flatten)]
+    Source(Source),
     /// Hand commands to a program: as JSON on its input, and in EVENKEEL_TARGET, EVENKEEL_TO and others
     Exec {
         /// A target to opt in; a final * matches any rest
@@ -160,12 +126,6 @@ fn named_path(text: &str) -> Result<(Name, (String, String)), String> {
     Ok((name, (outer.into(), inner.into())))
 }
 
-fn query(text: &str) -> Result<(Name, (Name, String)), String> {
-    let (target, rest) =
-        text.split_once('.').filter(|(_, rest)| rest.contains('=')).ok_or("expected a . and then a =")?;
-    Ok((target.parse()?, named(rest)?))
-}
-
 /// A connector whose settings are in order, waiting for its link.
 type Ready = Box<dyn FnOnce(Link) -> LocalBoxFuture<'static, Result<()>>>;
 
@@ -174,7 +134,7 @@ fn ready(run: impl AsyncFnOnce(Link) + 'static) -> Ready {
 }
 
 impl Connector {
-    async fn prepare(self, mut all: Settings) -> Result<Ready> {
+    async fn prepare(self, mut all: Settings, file: Option<PathBuf>) -> Result<Ready> {
         Ok(match self {
             Self::Nomad { target } => {
                 let settings = |(job, group)| nomad::TargetSettings { job, group, ..Default::default() };
@@ -196,60 +156,9 @@ impl Connector {
                 let cluster = kubernetes::Kubernetes::new(all.kubernetes).await?;
                 ready(async |link| cluster.run(link).await)
             }
-            Self::Prometheus { url, query, every } => {
-                let mut own = all.prometheus;
-                (own.url, own.every) = (url.or(own.url), every.or(own.every));
-                let settings = |(target, (metric, query))| prometheus::Query {
-                    target,
-                    metric,
-                    query,
-                    ..Default::default()
-                };
-                own.queries.extend(query.into_iter().map(settings));
-                let pollers = own.pollers()?;
-                ready(async |link| poll::run(link, pollers).await)
-            }
-            Self::Rabbitmq { url, queue, every } => {
-                let mut own = all.rabbitmq;
-                (own.url, own.every) = (url.or(own.url), every.or(own.every));
-                own.queues.extend(queue.into_iter().map(|(target, queue)| queues::Queue {
-                    target,
-                    queue,
-                    ..Default::default()
-                }));
-                let pollers = own.pollers()?;
-                ready(async |link| poll::run(link, pollers).await)
-            }
-            Self::Jetstream { url, creds, consumer, every } => {
-                let mut own = all.jetstream;
-                own.every = every.or(own.every);
-                let settings = |(target, (stream, consumer))| queues::Consumer {
-                    target,
-                    stream,
-                    consumer,
-                    ..Default::default()
-                };
-                own.consumers.extend(consumer.into_iter().map(settings));
-                let pollers = own.pollers()?;
-                Box::new(|link: Link| {
-                    let other = url.map(|url| bus::Settings {
-                        nats_creds: creds,
-                        ..bus::Settings::new(url, link.bus.cluster.clone())
-                    });
-                    async move {
-                        let server = match other {
-                            Some(other) => reach(&other, "the consumers' NATS", &link.health).await?,
-                            None => link.bus.clone(),
-                        };
-                        poll::run(
-                            link,
-                            pollers.into_iter().map(|poller| (server.jetstream.clone(), poller)).collect(),
-                        )
-                        .await;
-                        Ok(())
-                    }
-                    .boxed_local()
-                })
+            Self::Source(source) => {
+                let sources = Sources::new(source, all, file)?;
+                ready(async |link| sources.run(link).await)
             }
             Self::Exec { target, observe, timeout, command } => {
                 let exec = Exec {
@@ -297,8 +206,11 @@ pub fn run(args: Args) -> Result<()> {
     let settings = args.settings.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
     args.logging.start();
     block_on(async {
-        let prepared =
-            args.connector.prepare(settings).await.and_then(|ready| Ok((ready, poll::period(args.resync)?)));
+        let prepared = args
+            .connector
+            .prepare(settings, args.settings)
+            .await
+            .and_then(|ready| Ok((ready, poll::period(args.resync)?)));
         let (ready, resync) = prepared.map_err(|error| BadInput(format!("{error:#}")))?;
         let (health, shutdown, mut link) = (Health::default(), shutdown_on_signal()?, None);
         health.awaits("NATS");

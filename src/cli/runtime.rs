@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 /// These write secrets into their logs: the handshake, the lines of `.pgpass` and of a kubeconfig.
-/// The Kubernetes client also repeats every failure, which the connector reports once.
-const SILENCED: &str = "async_nats=off,sqlx_postgres::options=off,kube_client=off,kube_runtime=off";
+/// The Kubernetes client also repeats every failure, which the connector reports once, as do the
+/// clients of Kafka, Redis and AWS.
+const SILENCED: &str = "krafka=off,redis=off,reqsign=off,async_nats=off,sqlx_postgres::options=off,kube_client=off,kube_runtime=off";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {

@@ -1,37 +1,19 @@
 //! An HTTP server that a connector's settings name. No error shows its path or its credentials.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::{Certificate, Client, ClientBuilder, Identity, Method, RequestBuilder, Response, StatusCode};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
+
+pub use super::access::Access;
+use super::access::{Secret, reveal};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// Bytes in a reply: room for the allocations of a very large job.
 const REPLY_BYTES: usize = 256 << 20;
-
-/// How to be let in. Secrets are named here, and kept in the environment or in files.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Access {
-    pub token_env: Option<String>,
-    /// Read for each request, so that it may be rotated.
-    pub token_file: Option<PathBuf>,
-    pub username: Option<String>,
-    pub password_env: Option<String>,
-    /// Headers, each with the variable that holds its value.
-    pub headers_env: BTreeMap<String, String>,
-    /// A file of PEM certificates, or a folder of such files, to trust in place of the system's.
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
 
 /// A reply that was not a success.
 #[derive(Debug, thiserror::Error)]
@@ -41,10 +23,20 @@ pub struct Refused {
     pub text: String,
 }
 
-pub fn client() -> ClientBuilder {
+/// The server itself is at fault, not the one thing that was asked of it.
+pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
+    let refusal = error.downcast_ref::<Refused>().map(|refused| refused.status.as_u16());
+    error.is::<reqwest::Error>() || matches!(refusal, Some(401 | 502..=504))
+}
+
+pub(crate) fn install_crypto() {
     #[expect(deprecated, reason = "ring is the one provider that is built")]
     // It fails only where one is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn client() -> ClientBuilder {
+    install_crypto();
     Client::builder()
 }
 
@@ -54,7 +46,7 @@ pub struct Endpoint {
     base: Url,
     login: Option<(String, String)>,
     token: Option<String>,
-    token_file: Option<PathBuf>,
+    token_file: Option<Secret>,
     headers: Vec<(String, String)>,
 }
 
@@ -70,39 +62,51 @@ impl Endpoint {
             "the address must be that of an HTTP API, and start with http:// or https://"
         );
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let username =
-            access.username.clone().or_else(|| Some(decode(base.username())).filter(|name| !name.is_empty()));
-        let password =
-            access.password_env.as_deref().map(variable).transpose()?.or(base.password().map(decode));
+        let username = reveal(&access.username)?
+            .or_else(|| Some(decode(base.username())).filter(|name| !name.is_empty()));
+        let password = access.password()?.or(base.password().map(decode));
         // These fail only for a URL with no host.
         let _ = (base.set_username(""), base.set_password(None));
 
         // A redirect could carry the credentials to a server that the settings do not name.
         let mut builder = builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(TIMEOUT / 3);
-        if let Some(path) = &access.ca_file {
-            let trusted = Certificate::from_pem_bundle(&read_all(path)?)?;
-            ensure!(!trusted.is_empty(), "{} holds no PEM certificate", path.display());
-            builder = builder.tls_certs_only(trusted);
+        if access.insecure {
+            builder = builder.tls_danger_accept_invalid_certs(true);
+        } else if let Some(authorities) = access.authorities()? {
+            builder = builder.tls_certs_only(Certificate::from_pem_bundle(&authorities)?);
         } else if base.scheme() == "http" {
             // The system's certificates are not needed, and a small image may have none.
             builder = builder.tls_certs_only([]);
         }
-        match (&access.cert_file, &access.key_file) {
-            (Some(cert), Some(key)) => {
-                builder = builder.identity(Identity::from_pem(&[read_all(cert)?, read_all(key)?].concat())?)
-            }
-            (None, None) => {}
-            _ => bail!("a client certificate and its key go together"),
+        if let Some(own) = access.identity()? {
+            builder = builder.identity(Identity::from_pem(&[own.cert, own.key].concat())?);
         }
-        let headers = access.headers_env.iter().map(|(header, name)| Ok((header.clone(), variable(name)?)));
         Ok(Self {
             client: builder.build()?,
             base,
             login: username.map(|username| (username, password.unwrap_or_default())),
-            token: access.token_env.as_deref().map(variable).transpose()?,
-            token_file: access.token_file.clone(),
-            headers: headers.collect::<Result<_>>()?,
+            token: access.token()?,
+            token_file: access.token_file.clone().map(|file| Secret::File { file }),
+            headers: access.headers()?,
         })
+    }
+
+    /// With no credentials in it, though its path may be a secret.
+    pub(crate) fn url(&self) -> &Url {
+        &self.base
+    }
+
+    /// The same client and credentials, for another address.
+    pub(crate) fn at(&self, address: &str) -> Option<Self> {
+        Some(Self { base: Url::parse(address).ok()?, ..self.clone() })
+    }
+
+    /// Takes the last segment off the address's path.
+    pub(crate) fn pop_segment(&mut self) -> String {
+        let path = self.base.path().to_owned();
+        let (rest, last) = path.rsplit_once('/').unwrap_or_default();
+        self.base.set_path(rest.trim_end_matches('/'));
+        last.into()
     }
 
     /// The scheme, host and port.
@@ -121,9 +125,7 @@ impl Endpoint {
 
     /// Fails with [`Refused`] unless the reply is a success.
     pub async fn send(&self, mut request: RequestBuilder) -> Result<Response> {
-        let from_file = self.token_file.as_deref().map(read_all).transpose()?;
-        let token =
-            from_file.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).or(self.token.clone());
+        let token = reveal(&self.token_file)?.map(|token| token.trim().to_owned()).or(self.token.clone());
         if let Some((username, password)) = &self.login {
             request = request.basic_auth(username, Some(password));
         }
@@ -150,8 +152,28 @@ impl Endpoint {
     }
 
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let bytes = body(self.send(request).await?).await?;
-        serde_json::from_slice(&bytes).with_context(|| format!("{} gave an unexpected reply", self.origin()))
+        self.parse(&body(self.send(request).await?).await?)
+    }
+
+    /// The body of the reply to a request that changes nothing.
+    pub(crate) async fn fetch(&self, request: RequestBuilder) -> Result<Vec<u8>> {
+        // A server may close an idle connection just as it is used again, which is no fault.
+        let was_cut =
+            |error: &reqwest::Error| error.is_request() && !error.is_connect() && !error.is_timeout();
+        let spare = request.try_clone();
+        let response = match (self.send(request).await, spare) {
+            (Err(error), Some(spare)) if error.downcast_ref().is_some_and(was_cut) => self.send(spare).await,
+            (outcome, _) => outcome,
+        };
+        body(response?).await
+    }
+
+    pub(crate) async fn fetch_json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.parse(&self.fetch(request).await?)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T> {
+        serde_json::from_slice(reply).with_context(|| format!("{} gave an unexpected reply", self.origin()))
     }
 }
 
@@ -166,21 +188,4 @@ async fn body(mut response: Response) -> Result<Vec<u8>> {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
-}
-
-/// The name is not shown either, in case the secret itself was written in its place.
-fn variable(name: &str) -> Result<String> {
-    let value = std::env::var(name)
-        .ok()
-        .context("a variable that `token_env`, `password_env` or `headers_env` names is not set")?;
-    Ok(value.trim_end_matches(['\r', '\n']).into())
-}
-
-/// A file, or every file of a folder, each ending in a line break.
-fn read_all(path: &Path) -> Result<Vec<u8>> {
-    if path.is_dir() {
-        let files = fs::read_dir(path)?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-        return Ok(files.map(|file| read_all(&file)).collect::<Result<Vec<_>>>()?.concat());
-    }
-    Ok([fs::read(path).with_context(|| format!("cannot read {}", path.display()))?, b"\n".into()].concat())
 }

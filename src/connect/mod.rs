@@ -3,6 +3,9 @@
 //! They share [`link`] to publish, [`commands`] and [`rules`] to obey, [`ledger`] for tasks and
 //! nodes, and [`poll`] for samples. Each platform's mapping is pure, and apart from its I/O.
 
+pub mod access;
+#[cfg(feature = "aws")]
+pub mod aws;
 pub mod commands;
 pub mod event;
 pub mod health;
@@ -14,12 +17,11 @@ pub mod link;
 pub mod nomad;
 pub mod poll;
 pub mod pools;
-pub mod prometheus;
 pub(crate) mod quantity;
-pub mod queues;
 pub(crate) mod retry;
 pub mod rules;
 pub mod settings;
+pub mod sources;
 
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::event::Event;
+use super::http::is_outage;
 use super::link::Link;
 use crate::core::time::Span;
 
@@ -32,10 +33,11 @@ pub trait Source: Send + 'static {
     fn read(&mut self, samples: &mut Vec<Event>) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// The server itself is at fault, not the one thing that was asked of it.
-fn is_outage(error: &anyhow::Error) -> bool {
-    let refusal = error.downcast_ref::<super::http::Refused>().map(|refused| refused.status.as_u16());
-    error.is::<reqwest::Error>() || matches!(refusal, Some(401 | 502..=504))
+/// After a slow reading the next comes a whole period later, and none is made up for.
+pub(crate) fn ticks(delay: Duration, every: Duration) -> Interval {
+    let mut ticks = tokio::time::interval_at(Instant::now() + delay, every);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
 }
 
 /// Never ends, unless there is no source.
@@ -44,8 +46,7 @@ pub async fn run(link: Link, sources: Vec<impl Source>) {
     for mut source in sources {
         let (link, turns, topic) = (link.clone(), turns.clone(), source.topic());
         pollers.spawn(async move {
-            let mut ticks = tokio::time::interval(source.every());
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            let mut ticks = ticks(Duration::ZERO, source.every());
             loop {
                 ticks.tick().await;
                 let (turn, mut samples) = (turns.acquire().await, Vec::new());

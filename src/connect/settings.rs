@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{hook, kubernetes, nomad, prometheus, queues};
+use super::sources::{http, jetstream, kafka, otlp, pods, postgres, prometheus, rabbitmq, redis, sqs};
+use super::{hook, kubernetes, nomad};
 use crate::core::problem::{self, Problem};
 use crate::files::{BadFile, Documents};
 
@@ -14,8 +15,15 @@ pub struct Settings {
     pub nomad: nomad::Settings,
     pub kubernetes: kubernetes::Settings,
     pub prometheus: prometheus::Settings,
-    pub rabbitmq: queues::RabbitSettings,
-    pub jetstream: queues::JetStreamSettings,
+    pub rabbitmq: rabbitmq::Settings,
+    pub jetstream: jetstream::Settings,
+    pub redis: redis::Settings,
+    pub sqs: sqs::Settings,
+    pub kafka: kafka::Settings,
+    pub postgres: postgres::Settings,
+    pub http: http::Settings,
+    pub pods: pods::Settings,
+    pub otlp: otlp::Settings,
     pub exec: Vec<hook::Exec>,
     pub webhook: Vec<hook::Webhook>,
 }

@@ -125,6 +125,13 @@ impl Draft {
         self.sources.push((connector, list, entry));
     }
 
+    /// Adds fields to the entry that was added last.
+    pub fn amend_source(&mut self, fields: Value) {
+        if let Some((.., entry)) = self.sources.last_mut() {
+            super::render::merge(entry, fields);
+        }
+    }
+
     /// Room for samples that come `delay` late and for two missed polls, if the default has none.
     pub fn stale_after(&self, delay: Span) -> Option<Span> {
         let every = self.every.unwrap_or_default();

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use self::draft::Draft;
 pub use self::draft::Imported;
+use self::kubernetes::Catalog;
 use crate::core::name::Name;
 use crate::files::{self, BadFile, Documents, YAML_BYTES};
 
@@ -39,26 +40,35 @@ pub struct Report {
 type Found = (String, Result<Draft, String>);
 
 pub fn import(paths: &[PathBuf], options: &Options) -> Report {
-    let read = |path| files::read_text(path, YAML_BYTES).and_then(|text| find(path, text));
+    let read = |path| files::read_text(path, YAML_BYTES).and_then(|text| parse(path, text));
     gather(paths.iter().map(PathBuf::as_path).map(|path| (path, read(path))), options)
 }
 
 /// [`import`], for objects that a platform's API gave. `origin` stands for the file's name.
 pub fn import_objects(origin: &str, objects: Vec<Value>, options: &Options) -> Report {
-    let mut found = Vec::new();
-    objects.into_iter().for_each(|object| search(object, &mut found));
-    gather([(Path::new(origin), Ok(found))].into_iter(), options)
+    gather([(Path::new(origin), Ok(objects))].into_iter(), options)
 }
 
 fn gather<'a>(
-    files: impl Iterator<Item = (&'a Path, Result<Vec<Found>, BadFile>)>,
+    files: impl Iterator<Item = (&'a Path, Result<Vec<Value>, BadFile>)>,
     options: &Options,
 ) -> Report {
     let (mut report, mut drafts) = (Report::default(), Vec::new());
-    for (path, found) in files {
+    // A ScaledObject may refer to objects in any of the files.
+    let mut catalog = Catalog::default();
+    let files = files.map(|(path, documents)| {
+        let is_supporting = documents.iter().flatten().filter(|document| catalog.add(document)).count() > 0;
+        (path, documents, is_supporting)
+    });
+    for (path, documents, is_supporting) in Vec::from_iter(files) {
+        let found = documents.map(|documents| {
+            let mut found = Vec::new();
+            documents.into_iter().for_each(|document| search(document, &catalog, &mut found));
+            found
+        });
         match found {
             Err(error) => report.refused.push(error),
-            Ok(found) if found.is_empty() => {
+            Ok(found) if found.is_empty() && !is_supporting => {
                 let cause = "holds no HorizontalPodAutoscaler, ScaledObject or Nomad scaling policy";
                 report.empty.push(BadFile::new(path, None, cause));
             }
@@ -111,7 +121,7 @@ impl Report {
     }
 }
 
-fn find(path: &Path, text: String) -> Result<Vec<Found>, BadFile> {
+fn parse(path: &Path, text: String) -> Result<Vec<Value>, BadFile> {
     let is_template = text.contains("{{");
     let is_data = text.trim_start().starts_with(['{', '['])
         || path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml" || ending == "json")
@@ -123,26 +133,23 @@ fn find(path: &Path, text: String) -> Result<Vec<Found>, BadFile> {
         let parsed = nomad::hcl::parse(&text);
         parsed.map(|body| vec![body]).map_err(|(line, cause)| BadFile::new(path, line, cause))
     };
-    let documents = documents.map_err(|mut error| {
+    documents.map_err(|mut error| {
         if is_template {
             error.message += " (this looks like a template: render it first)";
         }
         error
-    })?;
-    let mut found = Vec::new();
-    documents.into_iter().for_each(|document| search(document, &mut found));
-    Ok(found)
+    })
 }
 
-fn search(mut document: Value, found: &mut Vec<Found>) {
+fn search(mut document: Value, catalog: &Catalog, found: &mut Vec<Found>) {
     if let Some(items) = document.get_mut("items").filter(|items| items.is_array()) {
-        return search(items.take(), found);
+        return search(items.take(), catalog, found);
     }
     match document {
         Value::Array(items) if !nomad::is_list_of_checks(&items) => {
-            items.into_iter().for_each(|item| search(item, found));
+            items.into_iter().for_each(|item| search(item, catalog, found));
         }
-        object if object.get("kind").is_some() => found.extend(kubernetes::read(object)),
+        object if object.get("kind").is_some() => found.extend(kubernetes::read(object, catalog)),
         other => nomad::search(other, found),
     }
 }

@@ -285,7 +285,7 @@ fn bad_settings_are_refused_before_anything_is_reached() {
         ),
         (
             "rabbitmq",
-            "rabbitmq: {url: 'amqp://user:s3cret@127.0.0.1', queues: [{target: a, queue: b}]}",
+            "rabbitmq: {url: 'stomp://user:s3cret@127.0.0.1', queues: [{target: a, queue: b}]}",
             "http://",
         ),
         (

@@ -129,15 +129,12 @@ fn a_scaled_object_keeps_its_triggers_and_shows_no_secret() {
             {"queue": {"metric": "queue2_backlog", "per_task": 10, "in_flight": "queue2_in_flight"}},
             {"total": {"metric": "load", "per_task": 2.5}},
             {"schedule": {"start": "0 8 * * 1-5", "end": "0 18 * * 1-5", "timezone": "Europe/Lisbon", "count": 4}},
-            {"queue": {"metric": "kafka", "per_task": 10}},
+            {"queue": {"metric": "queue3_backlog", "per_task": 10}},
         ],
         "down": {"debounce": "15m"}, "fallback": 6,
     });
     assert_eq!(policies, [expected]);
-    assert_eq!(
-        settings["rabbitmq"]["queues"],
-        json!([{"target": "mailer", "queue": "outbox", "vhost": "post"}])
-    );
+    assert_eq!(settings["rabbitmq"]["queues"][0]["url"], "amqp://mq:5672/post");
     assert_eq!(settings["prometheus"]["queries"][0]["url"], "http://prometheus:9090");
     let named =
         ["moon-phase", "idleReplicaCount", "activationLagThreshold", "failureThreshold", "keda.sh/paused"];

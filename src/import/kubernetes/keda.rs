@@ -1,9 +1,9 @@
 //! KEDA ScaledObjects and their triggers.
 
 use serde_json::{Value, json};
-use url::Url;
 
-use super::{behavior, resource_check, workload};
+use super::parameters::{Authentication, Parameters};
+use super::{Catalog, behavior, resource_check, workload};
 use crate::core::time::Span;
 use crate::import::draft::{Draft, Signal};
 use crate::import::fields::Fields;
@@ -11,19 +11,18 @@ use crate::import::fields::Fields;
 const COOLDOWN_PERIOD: Span = Span::minutes(5);
 
 /// Backlogs that no connector reads: the trigger's type, its threshold's key, and the default.
-const OTHER_QUEUES: [(&str, &str, Option<f64>); 6] = [
-    ("kafka", "lagThreshold", Some(10.0)),
-    ("aws-sqs-queue", "queueLength", Some(5.0)),
-    ("azure-queue", "queueLength", None),
-    ("azure-servicebus", "messageCount", None),
-    ("redis", "listLength", None),
-    ("redis-streams", "pendingEntriesCount", None),
-];
+const OTHER_QUEUES: [(&str, &str, Option<f64>); 2] =
+    [("azure-queue", "queueLength", None), ("azure-servicebus", "messageCount", None)];
 /// Where most other triggers keep their threshold.
 const THRESHOLDS: [&str; 6] =
     ["threshold", "targetValue", "targetQueryValue", "queryValue", "lagThreshold", "value"];
 
-pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result<(), String> {
+pub fn read(
+    spec: &mut Fields,
+    annotations: &Value,
+    catalog: &Catalog,
+    draft: &mut Draft,
+) -> Result<(), String> {
     workload(spec, draft)?;
     draft.min = spec.count("minReplicaCount")?.or(Some(0));
     draft.max = spec.count("maxReplicaCount")?.or(Some(100));
@@ -36,8 +35,12 @@ pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result
         reads_only_pods &= matches!(kind.as_str(), "cpu" | "memory");
         trigger.skip(&["useCachedMetrics"]);
         let measure = trigger.text("metricType")?;
-        let mut reader = Trigger { name: trigger.text("name")?, measure, metadata: &mut metadata, draft };
+        let mut authentication = Authentication::new(catalog, trigger.block("authenticationRef")?, draft)?;
+        let name = trigger.text("name")?;
+        let mut reader =
+            Trigger { name, measure, metadata: &mut metadata, authentication: &mut authentication, draft };
         if reader.read(&kind)? {
+            authentication.close(draft);
             metadata.close(draft);
             trigger.close(draft);
         } else {
@@ -84,15 +87,16 @@ pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result
     Ok(())
 }
 
-struct Trigger<'a> {
+struct Trigger<'a, 'c> {
     name: Option<String>,
     /// Its `metricType`.
     measure: Option<String>,
     metadata: &'a mut Fields,
+    authentication: &'a mut Authentication<'c>,
     draft: &'a mut Draft,
 }
 
-impl Trigger<'_> {
+impl<'c> Trigger<'_, 'c> {
     /// Says whether it became a check.
     fn read(&mut self, kind: &str) -> Result<bool, String> {
         match kind {
@@ -122,9 +126,66 @@ impl Trigger<'_> {
                 );
                 self.backlog(&prefix, true, per_task);
             }
+            "redis" | "redis-cluster" | "redis-sentinel" => {
+                let (entry, per_task) = (self.parameters().redis(kind)?, self.metadata.number("listLength")?);
+                let prefix = self.queue_source("redis", "queues", entry);
+                self.backlog(&prefix, false, per_task.unwrap_or(5.0));
+            }
+            "redis-streams" | "redis-cluster-streams" | "redis-sentinel-streams" => {
+                self.redis_stream(kind)?
+            }
+            "aws-sqs-queue" => {
+                let (entry, per_task) = (self.parameters().sqs()?, self.metadata.number("queueLength")?);
+                let with_in_flight = self.parameters().flag("scaleOnInFlight")?.unwrap_or(true);
+                let prefix = self.queue_source("sqs", "queues", entry);
+                self.backlog(&prefix, with_in_flight, per_task.unwrap_or(5.0));
+            }
+            "kafka" | "apache-kafka" => {
+                let (entry, per_task) = (self.parameters().kafka()?, self.metadata.number("lagThreshold")?);
+                let prefix = self.queue_source("kafka", "groups", entry);
+                self.backlog(&prefix, false, per_task.unwrap_or(10.0));
+            }
+            "postgresql" => {
+                let (entry, threshold) = (self.parameters().postgres()?, self.threshold("targetQueryValue")?);
+                self.number_source("postgres", "queries", entry, threshold);
+            }
+            "metrics-api" => {
+                if let Some(format) = self.metadata.text("format")?.filter(|format| format != "json") {
+                    return self.other(&format!("{kind} ({format})"));
+                }
+                let (entry, threshold) = (self.parameters().metrics_api()?, self.threshold("targetValue")?);
+                self.number_source("http", "requests", entry, threshold);
+            }
             _ => return self.other(kind),
         }
         Ok(true)
+    }
+
+    fn parameters(&mut self) -> Parameters<'_, 'c> {
+        Parameters { metadata: self.metadata, authentication: self.authentication, draft: self.draft }
+    }
+
+    fn redis_stream(&mut self, kind: &str) -> Result<(), String> {
+        let entry = self.parameters().redis(kind)?;
+        let (length, pending) =
+            (self.metadata.number("streamLength")?, self.metadata.number("pendingEntriesCount")?);
+        let (per_task, with_in_flight) = match self.metadata.number("lagCount")?.filter(|lag| *lag > 0.0) {
+            _ if entry["group"].is_null() => (length, false),
+            Some(lag) => (Some(lag), false),
+            // KEDA counts only the pending entries here, and so cannot wake a worker.
+            None => (pending, true),
+        };
+        let prefix = self.queue_source("redis", "queues", entry);
+        self.backlog(&prefix, with_in_flight, per_task.unwrap_or(5.0));
+        Ok(())
+    }
+
+    /// Adds a source that gives one number, and its check.
+    fn number_source(&mut self, connector: &'static str, list: &'static str, entry: Value, threshold: f64) {
+        let metric = self.draft.new_metric(self.name.as_deref().unwrap_or("load"));
+        self.draft.add_source(connector, list, json!({"metric": metric}));
+        self.draft.amend_source(entry);
+        self.check("total", self.signal(metric), threshold, None);
     }
 
     fn threshold(&mut self, key: &str) -> Result<f64, String> {
@@ -146,20 +207,9 @@ impl Trigger<'_> {
     fn prometheus(&mut self) -> Result<(), String> {
         let (query, threshold) = (self.metadata.required("query")?, self.threshold("threshold")?);
         let hint = self.name.take().or(self.metadata.text("metricName")?).unwrap_or_else(|| "load".into());
-        let address = self.metadata.text("serverAddress")?.and_then(|address| Url::parse(&address).ok());
-        let server = address.filter(|url| url.scheme().starts_with("http")).map(|url| {
-            if url.password().is_some() || url.query().is_some() {
-                self.draft.note("not carried over: the credentials or parameters in serverAddress");
-            }
-            url.origin().ascii_serialization() + url.path().trim_end_matches('/')
-        });
-        if server.is_none() {
-            self.draft.note("not carried over: serverAddress is missing or is not an HTTP address");
-        }
-        let signal = self.draft.prometheus_signal(&hint, &query, None, server);
-        if self.metadata.parsed("ignoreNullValues")? != Some(false) {
-            self.draft.note("an empty Prometheus result is now missing data, not zero: add `or vector(0)` to a query where it means zero");
-        }
+        let (entry, signal) =
+            (self.parameters().prometheus()?, self.draft.prometheus_signal(&hint, &query, None, None));
+        self.draft.amend_source(entry);
         self.check("total", signal, threshold, None);
         Ok(())
     }
@@ -172,29 +222,12 @@ impl Trigger<'_> {
         }
         let threshold =
             self.metadata.number("value")?.or(self.metadata.number("queueLength")?).unwrap_or(20.0);
-        let host = self.metadata.text("host")?.and_then(|host| Url::parse(&host).ok());
-        // Only AMQP's count leaves out what is being worked on.
-        let over_http = match self.metadata.text("protocol")?.filter(|protocol| protocol != "auto") {
-            Some(protocol) => protocol == "http",
-            None => host.as_ref().is_some_and(|host| host.scheme().starts_with("http")),
-        };
-        let in_host = host.and_then(|host| {
-            let last = host.path_segments()?.next_back().filter(|vhost| !vhost.is_empty())?;
-            Some(percent_encoding::percent_decode_str(last).decode_utf8_lossy().into_owned())
-        });
-        let (queue, vhost) =
-            (self.metadata.required("queueName")?, self.metadata.text("vhostName")?.or(in_host));
-        let prefix = self.queue_source("rabbitmq", "queues", json!({"queue": queue, "vhost": vhost}));
-        self.draft.note(
-            "not carried over: RabbitMQ's address and credentials. Set RABBITMQ_URL to its management API",
-        );
+        let entry = self.parameters().rabbitmq()?;
+        let prefix = self.queue_source("rabbitmq", "queues", entry);
         if mode == "MessageRate" {
             self.check("total", self.signal(format!("{prefix}arrivals")), threshold, None);
         } else {
             let excluded = self.metadata.parsed("excludeUnacknowledged")? == Some(true);
-            if !over_http && !excluded {
-                self.draft.note("unacknowledged messages now count too, so that busy workers are kept");
-            }
             self.backlog(&prefix, !excluded, threshold);
         }
         Ok(true)
@@ -227,9 +260,6 @@ impl Trigger<'_> {
             },
         };
         let Some(threshold) = threshold else { return Ok(false) };
-        if kind == "kafka" && self.metadata.parsed("allowIdleConsumers")? != Some(true) {
-            self.draft.note("KEDA stopped at the number of Kafka partitions: set `max` to it");
-        }
         let signal =
             self.draft.own_signal(self.name.as_deref().unwrap_or(kind), &format!("the {kind} trigger"));
         self.check(check, signal, threshold, None);

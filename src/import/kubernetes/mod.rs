@@ -1,10 +1,14 @@
 //! What a HorizontalPodAutoscaler and a KEDA ScaledObject share: the workload, and `behavior`.
 
+mod catalog;
 mod hpa;
 mod keda;
+mod parameters;
+mod sources;
 
 use serde_json::{Value, json};
 
+pub use self::catalog::Catalog;
 use super::Found;
 use super::draft::{Draft, Platform};
 use super::fields::Fields;
@@ -17,13 +21,15 @@ use crate::core::time::Span;
 const DOWN_WINDOW: Span = Span::minutes(5);
 
 /// `None` for an object that is not an autoscaler's policy.
-pub fn read(mut object: Value) -> Option<Found> {
+pub fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
     let kind = object["kind"].as_str()?.to_owned();
-    let read: fn(&mut Fields, &Value, &mut Draft) -> Result<(), String> = match kind.as_str() {
-        "HorizontalPodAutoscaler" => hpa::read,
+    let read: fn(&mut Fields, &Value, &Catalog, &mut Draft) -> Result<(), String> = match kind.as_str() {
+        "HorizontalPodAutoscaler" => |spec, annotations, _, draft| hpa::read(spec, annotations, draft),
         "ScaledObject" => keda::read,
-        "ScaledJob" => |_, _, _| Err("it starts a Job for each item, and evenkeel only sets counts".into()),
-        "VerticalPodAutoscaler" => |_, _, _| Err("it sizes pods, and evenkeel only sets counts".into()),
+        "ScaledJob" => {
+            |_, _, _, _| Err("it starts a Job for each item, and evenkeel only sets counts".into())
+        }
+        "VerticalPodAutoscaler" => |_, _, _, _| Err("it sizes pods, and evenkeel only sets counts".into()),
         _ => return None,
     };
     let (source, metadata) = (object.clone(), object["metadata"].take());
@@ -31,7 +37,7 @@ pub fn read(mut object: Value) -> Option<Found> {
         let mut draft = Draft::default();
         draft.source = source;
         draft.namespace = metadata["namespace"].as_str().map(String::from);
-        read(&mut spec, &metadata["annotations"], &mut draft)?;
+        read(&mut spec, &metadata["annotations"], catalog, &mut draft)?;
         spec.close(&mut draft);
         Ok(draft)
     });
@@ -47,6 +53,8 @@ fn workload(spec: &mut Fields, draft: &mut Draft) -> Result<(), String> {
     let target =
         json!({"name": draft.name, "namespace": draft.namespace, "kind": kind, "api_version": api_version});
     draft.platform = Platform::Known("kubernetes", target);
+    // A trigger's variables are looked up in that container.
+    workload.skip(&["envSourceContainerName"]);
     workload.close(draft);
     Ok(())
 }
