@@ -57,12 +57,13 @@ impl Explained {
         };
         let command = self.logged.as_ref().filter(|logged| logged.command.is_some());
         let facts = [
-            ("Unanswered", self.context.unanswered.clone().filter(|_| self.is_unanswered)),
+            ("Unanswered", self.context.unanswered.clone()),
             ("Why", Some(reason.text.clone())),
             (
                 "Removes",
                 command.map(|command| command.remove.iter().join(", ")).filter(|names| !names.is_empty()),
             ),
+            ("Also", inputs.masked.map(|masked| format!("{masked}, which {} outranks", reason.code))),
             ("Ends", until.map(ends)),
             (Account::ADVICE, self.advice().filter(|_| self.is_current)),
             ("Outcome", command.map(outcome)),

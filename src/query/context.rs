@@ -3,11 +3,13 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::standing::unanswered;
-use super::{NodeRow, View, count, when};
+use super::standing::{UNANSWERED_AFTER, unanswered};
+use super::{NodeRow, View, rough};
 use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::record::Explanation;
+use crate::core::state::Target;
+use crate::core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Context {
@@ -40,8 +42,19 @@ pub(super) fn holder(Explanation { target, reason, inputs, .. }: &Explanation) -
     group.map_or_else(|| target.clone(), |group| Name::of_group(target, &group.group))
 }
 
+/// The time and count of a command that, by `time`, had for too long been neither answered nor followed.
+fn awaited(target: &Target, time: Timestamp) -> Option<(Timestamp, u32)> {
+    let (sent, desired) = target.scaling.unanswered_since().zip(target.desired())?;
+    (sent + UNANSWERED_AFTER < time && target.counts().live() != desired).then_some((sent, desired))
+}
+
 impl View {
-    pub(super) async fn context(&mut self, engine: &Engine, explanation: &Explanation) -> Result<Context> {
+    pub(super) async fn context(
+        &mut self,
+        engine: &Engine,
+        explanation: &Explanation,
+        is_past: bool,
+    ) -> Result<Context> {
         let (Explanation { target, time, inputs, .. }, holder) = (explanation, holder(explanation));
         let mut context = Context::default();
         if let Some(report) = &inputs.pool {
@@ -58,10 +71,17 @@ impl View {
         }
 
         for name in [vec![target.clone()], self.groups(target).await?].concat() {
-            let row = self.target(&name).await?.filter(|row| row.is_unanswered());
-            if let Some((sent, to)) = row.and_then(|row| row.unanswered_since.zip(row.desired)) {
-                let command = format!("for {name} to go to {}", count(Some(to)));
-                context.unanswered = Some(unanswered(&command, &when(sent, *time)));
+            let (awaited, tense) = match is_past {
+                true => (engine.state().targets.named(&name).and_then(|then| awaited(then, *time)), "before"),
+                // The list of targets and the page of one must agree.
+                false => {
+                    let row = self.target(&name).await?.filter(|row| row.is_unanswered());
+                    (row.and_then(|row| row.unanswered_since.zip(row.desired)), "ago")
+                }
+            };
+            if let Some((sent, to)) = awaited {
+                let (command, age) = (format!("for {name} to go to {to}"), rough(*time - sent));
+                context.unanswered = Some(unanswered(&command, &format!("{age} {tense}")));
             }
         }
 

@@ -81,9 +81,10 @@ pub async fn explain(
     filter.targets.extend(view.groups(name).await?);
     let next = DecisionFilter { since: Some(time), until: Some(time + Span::seconds(1)), ..filter.clone() };
     let target = engine.state().targets.named(name);
-    let is_unanswered = at.is_none() && view.target(name).await?.is_some_and(|row| row.is_unanswered());
+    let context = view.context(&engine, &explanation, at.is_some()).await?;
+    let is_unanswered = context.unanswered.is_some();
     Ok(Explained {
-        context: view.context(&engine, &explanation).await?,
+        context,
         explanation,
         logged: None,
         next_command: view.decisions(&next).await?.pop().filter(|next| next.time > time),
@@ -156,7 +157,7 @@ async fn fold_service(store: &Store, view: &mut View, name: &Name, time: Timesta
     if needed == guess { Ok(folded) } else { fold(store, view, &needed, |_, _| {}).await }
 }
 
-fn learned_from(policy: Option<&ServicePolicy>) -> Samples {
+pub(super) fn learned_from(policy: Option<&ServicePolicy>) -> Samples {
     let forecasts = policy.iter().flat_map(|policy| &policy.checks).any(Check::learns);
     if forecasts { Samples::All } else { Samples::seen_by(policy) }
 }

@@ -5,11 +5,12 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::View;
-use super::fold::{Samples, Scope, fold};
+use super::fold::{Scope, fold};
+use super::past::learned_from;
 use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::policy::Check;
-use crate::core::record::{Decision, Direction, Record};
+use crate::core::record::{Decision, Direction, ForecastReport, Record};
 use crate::core::state::{ActiveOverride, Target};
 use crate::core::time::{Span, Timestamp};
 use crate::store::{Entry, Store};
@@ -59,6 +60,8 @@ pub struct Reading {
     /// `None` while the check is blind.
     pub value: Option<f64>,
     pub limit: Option<f64>,
+    /// As it was made at that time.
+    pub forecast: Option<ForecastReport>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,7 +86,7 @@ pub async fn timeline(
     (name, pool): (&Name, Option<&Name>),
     (from, to): (Timestamp, Timestamp),
 ) -> Result<Timeline> {
-    let samples = Samples::seen_by(view.service_policy(name).await?.as_ref());
+    let samples = learned_from(view.service_policy(name).await?.as_ref());
     let mut scope = Scope { targets: [name].into_iter().chain(pool).cloned().collect(), samples, from, to };
     let (timeline, engine) = follow(store, view, name, &scope).await?;
     let pools = if pool.is_some() { Vec::new() } else { view.pools_behind(name, &engine).await? };
@@ -220,7 +223,15 @@ impl Follower<'_> {
             // Of two checks on one metric, the first is shown.
             if signal.readings.last().is_none_or(|last| last.time < time) {
                 signal.limit = limit.map(|(name, _)| name);
-                signal.readings.push(Reading { time, value, limit: limit.map(|(_, limit)| limit) });
+                signal.readings.push(Reading {
+                    time,
+                    value,
+                    limit: limit.map(|(_, limit)| limit),
+                    forecast: None,
+                });
+            }
+            if let Some(reading) = signal.readings.last_mut() {
+                reading.forecast = reading.forecast.or(report.forecast);
             }
         }
     }

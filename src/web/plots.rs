@@ -6,8 +6,8 @@ use maud::{Markup, html};
 use super::parts::decision_address;
 use crate::core::record::Direction;
 use crate::core::time::Span;
-use crate::plot::{Line, Mark, Plot, Tone};
-use crate::query::{DecisionRow, Stretch, Timeline};
+use crate::plot::{Band, Line, Mark, Plot, Tone};
+use crate::query::{DecisionRow, Reading, Stretch, Timeline};
 
 /// A target that is younger than the range fills the width all the same.
 fn frame(title: &str, timeline: &Timeline) -> Plot {
@@ -35,12 +35,27 @@ fn pointer(marked: Option<&DecisionRow>) -> Option<Mark> {
     marked.map(|row| Mark::at(row.time, Tone::Red, row.why()).legend("the marked decision").stressed())
 }
 
+/// Each forecast is drawn at the time that it was made, so it runs a start-up time ahead of the load.
+fn with_forecast(plot: Plot, readings: &[Reading]) -> Plot {
+    if readings.iter().all(|reading| reading.forecast.is_none()) {
+        return plot;
+    }
+    let expected = readings.iter().map(|at| (at.time, at.forecast.map_or(f64::NAN, |it| it.expected)));
+    let band = readings.iter().map(|at| match at.forecast {
+        Some(it) => (at.time, it.low.min(it.expected), it.high.max(it.expected)),
+        None => (at.time, f64::NAN, f64::NAN),
+    });
+    plot.band(Band::new("forecast band", Tone::Purple, band))
+        .line(Line::new("expected", Tone::Purple, expected).dashed())
+}
+
 pub fn load(timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     let plots = timeline.signals.iter().map(|(metric, signal)| {
         let values = signal.readings.iter().map(|reading| (reading.time, reading.value.unwrap_or(f64::NAN)));
         let limits = signal.readings.iter().map(|reading| (reading.time, reading.limit.unwrap_or(f64::NAN)));
         let plot = frame("Load", timeline).marks(pointer(marked));
         let plot = plot.line(Line::new(metric.as_str(), Tone::Blue, values).filled());
+        let plot = with_forecast(plot, &signal.readings);
         match signal.limit {
             Some(limit) => plot.line(Line::steps(limit, Tone::Orange, limits)),
             None => plot,

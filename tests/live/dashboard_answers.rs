@@ -183,6 +183,32 @@ async fn a_link_to_this_moment_shows_the_same_sample_while_more_come() {
 }
 
 #[tokio::test]
+async fn a_forecast_is_plotted_with_its_band() {
+    let stack = Stack::start().await;
+    let server = stack.serve(&[]).await;
+    let check = json!({"forecast": {"metric": "load", "per_task": 4, "stale_after": "1h"}});
+    stack.publish("policy.web", json!({"max": 90, "startup": "3126ms", "checks": [check]})).await;
+    stack.publish("scaling.web", json!({"status": "observed", "count": 10})).await;
+    let now: i64 = stack.scalar("SELECT extract(epoch FROM now())::bigint").await;
+    for step in 0..40 {
+        stack
+            .publish("metric.web.load", json!({"value": 100 + step % 5, "time": now - 401 + 10 * step}))
+            .await;
+    }
+    stack.until_sql("SELECT count(*) = 40 FROM evenkeel.samples").await;
+
+    let page = api(server.url(), "/targets/web").await;
+    let forecast =
+        &page["timeline"]["signals"]["load"]["readings"].as_array().unwrap().last().unwrap()["forecast"];
+    let check = &page["explanation"]["inputs"]["checks"][0];
+    let [expected, low, high] = ["expected", "low", "high"].map(|field| forecast[field].as_f64().unwrap());
+    assert!((90.0..115.0).contains(&expected) && low <= high && *forecast == check["forecast"], "{forecast}");
+    assert_has(check["arithmetic"].as_str().unwrap(), &[], &["126ms"]);
+    let (_, html) = get(&format!("{}/targets/web", server.url())).await.unwrap();
+    assert_has(&html, &["\nexpected: ", "\nforecast band: "], &[]);
+}
+
+#[tokio::test]
 async fn searches_rejections_and_parameters_take_what_people_give_them() {
     let stack = Stack::start().await;
     let server = stack.serve(&[]).await;

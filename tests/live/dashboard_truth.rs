@@ -116,6 +116,52 @@ async fn lists_and_advice_follow_the_order_that_is_in_force() {
 }
 
 #[tokio::test]
+async fn a_pause_hides_no_other_trouble() {
+    let stack = Stack::start().await;
+    let server = stack.serve(&[]).await;
+    scene::set(&stack).await;
+    let under = async |concern: &str| {
+        let (_, json) = get(&format!("{}/api/?concern={concern}", server.url())).await.unwrap();
+        let page: Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(page["tally"]["concerns"][concern].as_u64().unwrap_or(0), page["matching"]);
+        page["targets"].as_array().unwrap().iter().map(|row| row["target"].clone()).collect::<Value>()
+    };
+    stack.run(&["pause", "--all"]).ok();
+    for target in ["blind", "capped", "batch"] {
+        until_hold(&stack, target, "paused").await;
+    }
+    assert_eq!(
+        (under("blind").await, under("limited").await),
+        (json!(["blind"]), json!(["batch", "capped"]))
+    );
+    assert_has(&stack.run(&["status", "no_data"]).ok(), &["1 without data", "6 paused", "also no_data"], &[]);
+    assert_has(&stack.run(&["explain", "blind"]).ok(), &["no_data, which paused outranks"], &[]);
+
+    // Data comes to one and leaves another, while both are paused.
+    stack.publish("metric.blind.load", 12).await;
+    stack.publish("metric.web.load", json!({"gone": true})).await;
+    until("the tiles to follow", async || under("blind").await == json!(["web"])).await;
+}
+
+#[tokio::test]
+async fn a_debounce_that_a_cooldown_outlasts_ends_with_the_cooldown() {
+    let stack = Stack::start().await;
+    let _server = stack.serve(&[]).await;
+    service(&stack, "web", 60, json!({"debounce": "20m", "cooldown": "40m"})).await;
+    stack.publish("metric.web.load", 8).await;
+    until_hold(&stack, "web", "debounce").await;
+
+    let until = stack.run(&["explain", "web", "--json"]).json()["until"].take();
+    let cooldown_ends_then = format!(
+        "SELECT ends_at = '{}' FROM evenkeel.cooldowns WHERE direction = 'down'",
+        until.as_str().unwrap()
+    );
+    assert!(stack.scalar::<bool>(&cooldown_ends_then).await, "{until}");
+    assert_eq!(stack.run(&["status", "--json"]).json()["targets"][0]["until"], until);
+    assert_has(&stack.run(&["status"]).ok(), &["and then for the scale-in cooldown until"], &[]);
+}
+
+#[tokio::test]
 async fn an_unanswered_scale_in_shows_on_its_group_its_pool_and_its_nodes() {
     let stack = Stack::start().await;
     let server = stack.serve(&[]).await;
