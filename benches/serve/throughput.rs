@@ -60,7 +60,7 @@ pub async fn run(rig: &Rig) -> Result<()> {
     let rows = rig.number("SELECT position FROM evenkeel.clusters").await?;
     println!("{rows} rows logged, with {commands} commands");
     let bytes = "SELECT sum(pg_total_relation_size(relid)) / (SELECT count(*) FROM evenkeel.samples)
-        FROM pg_partition_tree('evenkeel.samples')";
+        FROM pg_partition_tree('evenkeel.samples_recent')";
     println!("disk for a sample, with indexes: {:.0} bytes", rig.number(bytes).await?);
     Ok(())
 }

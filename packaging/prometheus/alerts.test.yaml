@@ -131,3 +131,15 @@ tests:
           - exp_labels: {severity: warning, cluster: eu}
             exp_annotations:
               summary: "Something in eu has been paused for hours. See `evenkeel status paused`."
+
+  - name: a log that has nearly run out
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_log_days_left{cluster="eu"}', values: 3x90}
+    alert_rule_test:
+      - eval_time: 70m
+        alertname: EvenkeelLogFillingUp
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: eu}
+            exp_annotations:
+              summary: The log of eu fills its budget within two weeks. Add room, or set --keep-metrics.

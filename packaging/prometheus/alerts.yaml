@@ -73,3 +73,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Something in {{ $labels.cluster }} has been paused for hours. See `evenkeel status paused`.
+
+      - alert: EvenkeelLogFillingUp
+        expr: min by (cluster) (evenkeel_log_days_left) < 14
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The log of {{ $labels.cluster }} fills its budget within two weeks. Add room, or set --keep-metrics.

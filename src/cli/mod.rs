@@ -7,6 +7,8 @@ mod archive;
 #[cfg(feature = "server")]
 mod backtest;
 mod check;
+#[cfg(feature = "server")]
+mod compact;
 mod completions;
 #[cfg(feature = "connectors")]
 mod connect;
@@ -112,6 +114,8 @@ enum Command {
     Export(export::Args),
     #[cfg(feature = "server")]
     Archive(archive::Args),
+    #[cfg(feature = "server")]
+    Compact(compact::Args),
     Schema(schema::Args),
     #[cfg(feature = "server")]
     Demo(demo::Args),
@@ -164,6 +168,8 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         #[cfg(feature = "server")]
         Command::Archive(args) => archive::run(args),
+        #[cfg(feature = "server")]
+        Command::Compact(args) => compact::run(args),
         Command::Schema(args) => schema::run(args),
         #[cfg(feature = "server")]
         Command::Demo(args) => demo::run(args),

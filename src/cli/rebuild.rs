@@ -12,12 +12,16 @@ use crate::store::Rebuilt;
 
 Example:\n  evenkeel rebuild --cluster eu-west")]
 pub struct Args {
+    /// Go on without the snapshot that stands for dropped samples, and lose what forecasts learned from them
+    #[arg(long)]
+    accept_lost_snapshot: bool,
     #[command(flatten)]
     database: Database,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let rebuilt = runtime::block_on(async { args.database.connect().await?.rebuild().await })?;
+    let rebuilt =
+        runtime::block_on(async { args.database.connect().await?.rebuild(args.accept_lost_snapshot).await })?;
     let Rebuilt { events, projected_rows } = rebuilt;
     match args.database.json {
         true => writeln!(io::stdout(), "{:#}", serde_json::json!(rebuilt))?,

@@ -123,11 +123,12 @@ fn show(status: &Status, out: &mut impl Write) -> Result<()> {
     )?;
     writeln!(
         out,
-        "Writer {}. The log has {} events in {}, and grows by about {} a day.",
+        "Writer {}. The log has {} events in {}, and grows by about {} a day.{}",
         printable(health.writer.as_deref().unwrap_or("none")),
         HumanCount(log.events),
         HumanBytes(log.bytes),
-        HumanBytes(log.bytes_per_day)
+        HumanBytes(log.bytes_per_day),
+        room_left(log)
     )?;
     for warning in health.warnings() {
         writeln!(out, "{BOLD}{}{BOLD:#}", printable(warning))?;
@@ -179,4 +180,13 @@ fn show_demand(status: &Status, out: &mut impl Write) -> Result<()> {
         output::table(out, &["POOL", "DEMAND", "TASKS", "WAITING", "FIT NOWHERE", "RESOURCES"], rows)?;
     }
     Ok(())
+}
+
+fn room_left(log: &Growth) -> String {
+    let Some(budget) = log.budget else { return String::new() };
+    match log.days_left {
+        _ if log.bytes >= budget => format!(" It is over its budget of {}.", HumanBytes(budget)),
+        Some(days) => format!(" Its budget of {} lasts {days:.1} more days.", HumanBytes(budget)),
+        None => format!(" Its budget is {}.", HumanBytes(budget)),
+    }
 }

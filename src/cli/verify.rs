@@ -21,8 +21,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let verdict = runtime::block_on(async { args.database.connect().await?.verify().await })?;
-    let Verdict { events, horizon, lacks_base, decisions, other_rules, projected_rows, differences } =
-        &verdict;
+    let Verdict { events, horizon, decisions, other_rules, projected_rows, differences } = &verdict;
     let mut out = anstream::stdout().lock();
     if args.database.json {
         writeln!(out, "{:#}", serde_json::json!(verdict))?;
@@ -37,12 +36,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             writeln!(
                 out,
                 "Decisions up to position {horizon} were not checked: their samples have been dropped."
-            )?;
-        }
-        if *lacks_base {
-            writeln!(
-                out,
-                "This version cannot read the snapshot there, so the next decisions may differ too."
             )?;
         }
         for OtherRules { rules, from, through, decisions } in other_rules {

@@ -91,17 +91,9 @@ pub(super) const WITHIN: &str = "
 
 impl View {
     pub async fn decisions(&mut self, filter: &DecisionFilter) -> Result<Vec<DecisionRow>> {
-        let newest = |of_target| {
-            format!(
-                "SELECT * FROM evenkeel.decisions WHERE {WITHIN} AND {of_target} AND (action <> 'hold' OR NOT $8)
-                 ORDER BY position DESC LIMIT $6"
-            )
-        };
         // An index has each target's decisions in order, so several targets are read one by one.
-        let chosen = match filter.targets.is_empty() {
-            true => newest("cardinality($7) = 0"),
-            false => format!("SELECT d.* FROM unnest($7) name, LATERAL ({}) d", newest("target = name")),
-        };
+        let chosen = "SELECT d.* FROM unnest(CASE cardinality($7) WHEN 0 THEN '{NULL}' ELSE $7 END) name,
+                      evenkeel.newest_decisions($1, name, $6, $8, $2, $3, $4, $5) d";
         let sql = format!(
             "SELECT d.*, c.status, c.answered_at, c.error,
                     coalesce(CASE WHEN d.action = 'down' THEN (
@@ -120,7 +112,7 @@ impl View {
 
     /// Whether the writer has logged an input of this kind and target after a position.
     pub async fn has_logged(&mut self, kind: &str, target: &Name, after: i64) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT FROM evenkeel.records
+        let sql = "SELECT EXISTS (SELECT FROM evenkeel.events
                                   WHERE cluster = $1 AND kind = $2 AND target = $3 AND position > $4)";
         Ok(self.sql(sql).bind(kind).bind(target.as_str()).bind(after).value().await? == Some(true))
     }

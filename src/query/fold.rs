@@ -109,14 +109,16 @@ impl View {
     async fn bearings(&mut self, scope: &Scope, samples_since: Option<Timestamp>) -> Result<Bearings> {
         let sql = format!(
             "SELECT horizon,
-                    CASE WHEN $2 >= now() THEN position ELSE greatest(evenkeel.position_before($1, $2), (
+                    CASE WHEN $2 >= now() THEN position ELSE greatest(evenkeel.landmark_before($1, $2), (
                         SELECT max(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at <= $2)) END AS from,
-                    CASE WHEN horizon > 0 AND $3 IS NOT NULL THEN evenkeel.position_before($1, $3) ELSE 0 END AS samples_from,
+                    CASE WHEN horizon > 0 AND $3 IS NOT NULL THEN evenkeel.landmark_before($1, $3) ELSE 0 END AS samples_from,
                     CASE WHEN $4 < now() THEN (
-                        SELECT min(position) FROM evenkeel.samples WHERE cluster = $1
-                        AND position > (SELECT evenkeel.position_before($1, $4 + interval '1 minute'))) END AS through,
-                    (SELECT count(*) FROM (SELECT FROM evenkeel.records WHERE cluster = $1 AND target = ANY ($5)
-                                           LIMIT {FEW_RECORDS} + 1) few) AS records
+                        SELECT landmark FROM evenkeel.landmark_from($1, (
+                            SELECT evenkeel.landmark_before($1, $4 + interval '1 minute') + 1))) END AS through,
+                    (SELECT coalesce(sum(count), 0) FROM (
+                        SELECT 1 AS count FROM evenkeel.records WHERE cluster = $1 AND target = ANY ($5)
+                        UNION ALL SELECT count FROM evenkeel.chunks WHERE cluster = $1 AND target = ANY ($5) AND kind <> 'metric'
+                        LIMIT {FEW_RECORDS} + 1) few) AS records
              FROM evenkeel.clusters WHERE cluster = $1"
         );
         let query =

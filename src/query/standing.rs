@@ -30,9 +30,8 @@ pub(super) fn standing() -> String {
     WITH counts AS (
         SELECT *, CASE WHEN pending + starting + running <> desired THEN unanswered_since END AS awaited_since,
                CASE WHEN hold NOT IN ('steady', 'at_min', 'no_data') THEN (
-                   SELECT inputs ->> 'masked' FROM evenkeel.decisions d
-                   WHERE d.cluster = $1 AND d.target = a.target ORDER BY position DESC LIMIT 1) END AS masked,
-               pending + starting + running + stopping > 0 OR desired = 0 AS reports_tasks
+                   SELECT inputs ->> 'masked' FROM evenkeel.recent_decisions d
+                   WHERE d.cluster = $1 AND d.target = a.target ORDER BY position DESC LIMIT 1) END AS masked
         FROM evenkeel.allocations a WHERE cluster = $1
     ), groups AS (
         SELECT target || '/' || (jsonb_array_elements(policy -> 'groups') ->> 'name') AS target, target AS pool
@@ -199,7 +198,7 @@ impl TargetRow {
 
     /// One of its counts of tasks, unless the platform reports none.
     pub fn known(&self, tasks: u32) -> Option<u32> {
-        (self.kind != Kind::Pool && self.reports_tasks == Some(true)).then_some(tasks)
+        (self.kind != Kind::Pool && self.reports_tasks.unwrap_or(tasks > 0)).then_some(tasks)
     }
 
     /// All the words that a list shows of it.

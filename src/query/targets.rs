@@ -95,6 +95,9 @@ pub struct Growth {
     pub events_per_day: u64,
     pub bytes_per_day: u64,
     pub oldest_sample: Option<Timestamp>,
+    /// The bytes that `serve --log-budget` allows.
+    pub budget: Option<u64>,
+    pub days_left: Option<f64>,
 }
 
 /// Something that was asked for does not exist.
@@ -189,7 +192,7 @@ impl View {
              FROM (SELECT count(*) AS matching FROM matches) total
              LEFT JOIN (SELECT * FROM matches ORDER BY {WORST_FIRST} OFFSET $5 LIMIT $6) page ON true
              LEFT JOIN LATERAL (SELECT action, reason, explanation, position, time AS since, until
-                                FROM evenkeel.decisions d WHERE d.cluster = $1 AND d.target = page.target
+                                FROM evenkeel.recent_decisions d WHERE d.cluster = $1 AND d.target = page.target
                                 ORDER BY position DESC LIMIT 1) last ON true
              ORDER BY {WORST_FIRST}"
         );
@@ -236,7 +239,8 @@ impl View {
     pub async fn must_know(&mut self, name: &Name) -> Result<()> {
         let sql = "SELECT EXISTS (SELECT FROM evenkeel.allocations WHERE cluster = $1 AND target = $2)
                        OR EXISTS (SELECT FROM evenkeel.records WHERE cluster = $1 AND target = $2)
-                       OR EXISTS (SELECT FROM evenkeel.samples WHERE cluster = $1 AND target = $2)";
+                       OR EXISTS (SELECT FROM evenkeel.chunks WHERE cluster = $1 AND target = $2)
+                       OR EXISTS (SELECT FROM evenkeel.samples_recent WHERE cluster = $1 AND target = $2)";
         if self.sql(sql).bind(name.as_str()).value().await? == Some(true) {
             return Ok(());
         }

@@ -55,6 +55,12 @@ pub struct Options {
     /// Drop metric samples older than this, such as 30d [default: keep everything]
     #[arg(long, env = "EVENKEEL_KEEP_METRICS", value_name = "DURATION")]
     pub keep_metrics: Option<Span>,
+    /// How often to pack the log's samples into chunks; other events wait four times as long
+    #[arg(long, env = "EVENKEEL_COMPACT_EVERY", default_value = "10m", value_name = "DURATION")]
+    pub compact_every: Span,
+    /// The room that the log may take, such as 200GB; status and /metrics count the days until it is full
+    #[arg(long, env = "EVENKEEL_LOG_BUDGET", value_name = "SIZE")]
+    pub log_budget: Option<bytesize::ByteSize>,
     #[command(flatten)]
     pub postgres: store::Settings,
     #[command(flatten)]
@@ -110,11 +116,9 @@ pub async fn serve(
     // The core gets a thread of its own, so that a long decision holds up no lease and no probe.
     let (runtime, stop) = (tokio::runtime::Handle::current(), shutdown.child_token());
     let _stop_if_dropped = stop.clone().drop_guard();
-    if let Some(keep) = server.options.keep_metrics {
-        let (runtime, dropping) = (runtime.clone(), upkeep::keep_metrics(server.clone(), keep));
-        let dropping = stop.clone().run_until_cancelled_owned(dropping);
-        tokio::task::spawn_blocking(move || runtime.block_on(dropping));
-    }
+    let (tending, handle) =
+        (stop.clone().run_until_cancelled_owned(upkeep::tend_log(server.clone())), runtime.clone());
+    tokio::task::spawn_blocking(move || handle.block_on(tending));
     tokio::task::spawn_blocking(move || runtime.block_on(server.run(&stop)))
         .await
         .context("the writer crashed")

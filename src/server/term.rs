@@ -117,6 +117,9 @@ impl<'a> Term<'a> {
         spawn_endless(&mut tasks, upkeep::keep_room(server.clone(), progress.subscribe()));
 
         let snapshot = follower.take_state(&mut reader).await?;
+        if from_postgres(reader.rules_change()).await? {
+            server.store.save_base(&snapshot).await?;
+        }
         let unpublished = outbox::unpublished(&mut reader).await?;
         let snapshotted = from_postgres(reader.last_snapshot()).await?;
         from_postgres(reader.close()).await?;

@@ -1,4 +1,4 @@
-//! What a writer does beside writing: renewing its lease, making room in NATS, and snapshots.
+//! What a writer does beside writing: renewing its lease, making room in NATS and in the log, and snapshots.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -9,13 +9,17 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::writer::Writer;
-use super::{Role, Server, clock, from_postgres};
+use super::{Options, Role, Server, clock, from_postgres};
 use crate::core::time::Span;
-use crate::store::{Checkpoint, Dropped, LEASE, Lease, Position, Snapshot};
+use crate::store::{Checkpoint, Dropped, LEASE, Lease, Position, Snapshot, plainly};
 
 /// Committed input stays in NATS this long, for a database that is restored from backup.
 const KEEP_INPUT: Span = Span::hours(24);
 const EXPIRE_EVERY: Duration = Duration::from_secs(600);
+const TEND_EVERY: Duration = Duration::from_millis(500);
+const LONGEST_BETWEEN_DROPS: Duration = Duration::from_secs(3600);
+/// For whether compaction is due.
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(30);
 const CHECK_ROOM_EVERY: Duration = Duration::from_secs(1);
 /// A snapshot is due when the log since the last has this many rows, and as many more for each
 /// target, task and source. Folding them then takes about as long as loading the snapshot.
@@ -102,18 +106,41 @@ pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> a
     }
 }
 
-/// Drops old samples while this process is the writer. It folds the log, so it needs a thread.
-pub async fn keep_metrics(server: Server, keep: Span) -> Infallible {
-    let every = (Duration::from(keep) / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+/// Packs the log and drops old samples, while this process is the writer. Both are long work for
+/// the processor, so it needs a thread.
+pub async fn tend_log(server: Server) -> Infallible {
+    let Options { keep_metrics, compact_every, log_budget, .. } = server.options;
+    let budget = log_budget.map(|size| i64::try_from(size.as_u64()).unwrap_or(i64::MAX));
+    let tenth = |span: Span, most| (Duration::from(span) / 10).clamp(TEND_EVERY, most);
+    let (mut prepared_in, mut compact_at, mut drop_at) = (0, Instant::now(), Instant::now());
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        if server.role() == Role::Deciding {
-            match server.store.keep_metrics(keep, clock::wall()).await {
+        tokio::time::sleep(TEND_EVERY).await;
+        if server.role() != Role::Deciding {
+            continue;
+        }
+        if let Some(keep) = keep_metrics.filter(|_| drop_at <= Instant::now()) {
+            match server.store.archive(clock::wall() - keep, None).await.map_err(plainly) {
                 Ok(Dropped { samples: 0, .. }) => {}
                 Ok(Dropped { samples, .. }) => tracing::info!("dropped {samples} samples older than {keep}"),
-                Err(error) => tracing::warn!("cannot drop old samples: {error}"),
+                Err(error) => tracing::warn!("cannot drop old samples: {error:#}"),
             }
-            tokio::time::sleep(every).await;
+            drop_at = Instant::now() + tenth(keep, LONGEST_BETWEEN_DROPS);
+        }
+        let term = server.vitals.figures.terms.get();
+        if compact_at <= Instant::now() || prepared_in != term {
+            let compacted = async {
+                if prepared_in != term {
+                    server.store.prepare_upkeep(budget).await?;
+                    prepared_in = term;
+                }
+                server.store.compact_if_due(compact_every).await
+            };
+            match compacted.await.map_err(plainly) {
+                Ok(0) => {}
+                Ok(events) => tracing::debug!("packed {events} events"),
+                Err(error) => tracing::warn!("cannot compact the log: {error:#}"),
+            }
+            compact_at = Instant::now() + tenth(compact_every, LONGEST_BETWEEN_LOOKS);
         }
     }
 }

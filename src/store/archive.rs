@@ -16,7 +16,7 @@ use super::{Position, Reader, Selection, Snapshot, Store, is_lock_timeout};
 use crate::core::input::Input;
 use crate::core::record::{ClusterEvent, Record};
 use crate::core::state::Effects;
-use crate::core::time::{Span, Timestamp};
+use crate::core::time::Timestamp;
 use crate::replay::Exporter;
 
 /// Dropping a segment gives way to readers, so that the writer never queues behind it for long.
@@ -104,7 +104,9 @@ impl Reader {
 
     /// Just before the next sample after `position`, which is never amid a batch's decisions.
     async fn horizon_after(&mut self, position: Position) -> sqlx::Result<Position> {
-        let next = "SELECT min(position) FROM evenkeel.samples WHERE cluster = $1 AND position > $2";
+        let next = "SELECT least((SELECT landmark FROM evenkeel.landmark_from($1, $2 + 1)), (
+            SELECT min(position) FROM evenkeel.packed_events WHERE cluster = $1 AND kind = 'metric' AND position > $2
+            AND chunk_position > $2 - evenkeel.chunk_span() AND chunk_position <= $2 AND last_position > $2))";
         let next = sqlx::query_scalar(next).bind(self.store.cluster.as_str()).bind(position);
         let next: Option<Position> = next.fetch_one(&mut self.connection).await?;
         Ok(next.map_or(self.head.position, |next| next - 1))
@@ -117,40 +119,20 @@ impl Store {
     pub async fn archive(&self, time: Timestamp, file: Option<ArchiveFile>) -> anyhow::Result<Dropped> {
         let mut reader = self.reader().await?;
         let last = reader.last_sample_before(time).await?;
-        self.drop_through(reader, last, file).await
-    }
-
-    /// Drops samples older than `keep`. A whole segment goes at no cost, whereas part of one must
-    /// be deleted row by row, so that waits until its samples are a quarter older still.
-    pub async fn keep_metrics(&self, keep: Span, now: Timestamp) -> anyhow::Result<Dropped> {
-        let mut reader = self.reader().await?;
-        let last = reader.last_sample_before(now - keep).await?;
-        let overdue = reader.last_sample_before(now - keep - Span::from_micros(keep.micros() / 4)).await?;
-        let size: Position =
-            sqlx::query_scalar("SELECT evenkeel.segment_size()").fetch_one(&mut reader.connection).await?;
-        let whole_segments = (last + 1) / size * size - 1;
-        let last = if overdue > whole_segments.max(reader.head.horizon) { last } else { whole_segments };
-        self.drop_through(reader, last, None).await
-    }
-
-    async fn drop_through(
-        &self,
-        mut reader: Reader,
-        last: Position,
-        file: Option<ArchiveFile>,
-    ) -> anyhow::Result<Dropped> {
         let before = reader.head.horizon;
         let mut dropped = Dropped { samples: 0, horizon: before };
         if last > before {
             dropped.horizon = reader.horizon_after(last).await?;
-            let mut base = reader.snapshot_by(before).await?;
-            reader.advance(&mut base, before).await?;
+            let mut base = reader.horizon_snapshot().await?;
             let compressor =
                 file.as_ref().map(|file| zstd::Encoder::new(file.partial.as_file(), 0)).transpose()?;
             let mut exporter = match compressor {
                 Some(compressor) => Some(reader.exporter_after(&base, BufWriter::new(compressor)).await?),
                 None => None,
             };
+            if let Some(later) = reader.last_base(before, dropped.horizon).await? {
+                base = later;
+            }
             let (selection, mut effects) = (
                 Selection { through: Some(dropped.horizon), ..Selection::after(before) },
                 Effects::default(),
@@ -159,8 +141,10 @@ impl Store {
                 let is_sample =
                     matches!(&entry.record, Record::Input(it) if matches!(it.input, Input::Metric(_)));
                 dropped.samples += u64::from(is_sample);
-                base.state.apply(&entry.record, &mut effects);
-                effects.touched.clear();
+                if entry.position > base.position {
+                    base.state.apply(&entry.record, &mut effects);
+                    effects.touched.clear();
+                }
                 Ok(exporter.as_mut().map_or(Ok(()), |exporter| exporter.write(&entry.record))?)
             });
             scan.await?;
@@ -222,8 +206,7 @@ impl Store {
 
     /// Whether there was anything to drop.
     async fn drop_a_segment(&self) -> anyhow::Result<bool> {
-        let sql = format!("SELECT evenkeel.drop_samples({})", self.name());
-        let row = sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_one(&self.pool).await?;
+        let row = self.ask(format!("SELECT evenkeel.drop_samples({})", self.name())).await?;
         Ok(sqlx::Row::try_get(&row, 0)?)
     }
 }

@@ -8,18 +8,19 @@ use sqlx::AssertSqlSafe;
 use super::projections::{Projections, Projector, Table};
 use super::redecide::{Difference, MOST_DIFFERENCES, RULES, Redecider};
 use super::rows::storable;
+use super::snapshots::LostSnapshot;
 use super::{Entry, Position, Reader, Selection, Snapshot, Store};
 use crate::core::record::Record;
 use crate::core::state::{Changes, Effects, State};
+
+/// NULL in the rows that the first version wrote.
+const LATER_COLUMN: &str = "reports_tasks";
 
 #[derive(Debug, Serialize)]
 pub struct Verdict {
     pub events: Position,
     /// Decisions up to here were not checked, since their samples are gone.
     pub horizon: Position,
-    /// The snapshot at the horizon is missing, or from another version. The decisions just after
-    /// it may then differ for want of the samples before it.
-    pub lacks_base: bool,
     /// Those that were made again.
     pub decisions: u64,
     /// The parts of the log that were only folded, since another version's rules decided them.
@@ -53,21 +54,28 @@ struct Fold {
     snapshot: Snapshot,
     effects: Effects,
     projector: Projector,
-    lacks_base: bool,
 }
 
 impl Fold {
-    async fn to_horizon(reader: &mut Reader) -> anyhow::Result<Self> {
+    /// Without the snapshot at the horizon, it goes on from what the other events give.
+    async fn to_horizon(reader: &mut Reader, base: Option<Snapshot>) -> anyhow::Result<Self> {
         let effects = Effects { changes: Some(Changes::default()), ..Effects::default() };
-        let (snapshot, projector, lacks_base) = Default::default();
-        let mut fold = Self { snapshot, effects, projector, lacks_base };
+        let mut fold = Self { snapshot: Snapshot::default(), effects, projector: Projector::default() };
         let horizon = reader.head.horizon;
         fold.advance(reader, horizon, |_, _| ()).await?;
-        match reader.snapshot_by(horizon).await? {
-            base if base.position == horizon => fold.snapshot = base,
-            _ => fold.lacks_base = true,
+        if let Some(base) = base {
+            fold.snapshot = base;
         }
         Ok(fold)
+    }
+
+    /// A new version went on from the old one's state, and its own fold of the old log may differ.
+    async fn enter_era(&mut self, reader: &mut Reader) -> anyhow::Result<()> {
+        let position = self.snapshot.position;
+        if let Some(base) = reader.last_base(position - 1, position).await? {
+            self.snapshot = base;
+        }
+        Ok(())
     }
 
     async fn advance(
@@ -98,9 +106,11 @@ impl Store {
     pub async fn verify(&self) -> anyhow::Result<Verdict> {
         let mut reader = self.reader().await?;
         let (events, horizon) = (reader.head.position, reader.head.horizon);
-        let mut fold = Fold::to_horizon(&mut reader).await?;
+        let base = reader.horizon_snapshot().await?;
+        let mut fold = Fold::to_horizon(&mut reader, Some(base)).await?;
         let (mut decisions, mut differences, mut other_rules) = (0, Vec::new(), Vec::new());
         for Era { rules, through } in reader.eras().await? {
+            fold.enter_era(&mut reader).await?;
             if rules == RULES {
                 let mut redecider = Redecider::new(fold.snapshot.clone());
                 fold.advance(&mut reader, through, |entry, state| redecider.check(entry, state)).await?;
@@ -128,24 +138,26 @@ impl Store {
             differences.extend(reader.compare(table).await?);
         }
         reader.close().await?;
-        Ok(Verdict {
-            events,
-            horizon,
-            lacks_base: fold.lacks_base,
-            decisions,
-            other_rules,
-            projected_rows,
-            differences,
-        })
+        Ok(Verdict { events, horizon, decisions, other_rules, projected_rows, differences })
     }
 
     /// Remakes the projections and the snapshot. The writer waits only while they are written.
-    pub async fn rebuild(&self) -> anyhow::Result<Rebuilt> {
+    /// With `accepts_loss`, a [`LostSnapshot`] is made again from what the log still holds.
+    pub async fn rebuild(&self, accepts_loss: bool) -> anyhow::Result<Rebuilt> {
         let cluster = self.cluster.as_str();
         let mut reader = self.reader().await?;
-        let mut fold = Fold::to_horizon(&mut reader).await?;
+        let base = match reader.horizon_snapshot().await {
+            Err(error) if accepts_loss && error.is::<LostSnapshot>() => None,
+            base => Some(base?),
+        };
+        let is_lost = base.is_none();
+        let mut fold = Fold::to_horizon(&mut reader, base).await?;
+        let new_base = is_lost.then(|| fold.snapshot.encode()).transpose()?;
         let (earlier, position) = (reader.head.clone(), reader.head.position);
-        fold.advance(&mut reader, position, |_, _| ()).await?;
+        for era in reader.eras().await? {
+            fold.enter_era(&mut reader).await?;
+            fold.advance(&mut reader, era.through, |_, _| ()).await?;
+        }
         reader.pause().await?;
         let snapshot = fold.snapshot.encode()?;
 
@@ -169,8 +181,13 @@ impl Store {
                 project.bind(cluster).bind(name).bind(storable(chunk?)).execute(&mut *transaction).await?;
             }
         }
-        let clear = sqlx::query("DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position <> $2");
+        let clear = sqlx::query(
+            "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position <> $2 AND NOT is_base",
+        );
         clear.bind(cluster).bind(horizon).execute(&mut *transaction).await?;
+        if let Some(new_base) = new_base {
+            self.insert_snapshot(&mut transaction, horizon, &new_base).await?;
+        }
         if position > horizon {
             self.insert_snapshot(&mut transaction, position, &snapshot).await?;
         }
@@ -180,6 +197,11 @@ impl Store {
 }
 
 impl Reader {
+    /// Whether the last term decided by other rules than the next will.
+    pub(crate) async fn rules_change(&mut self) -> anyhow::Result<bool> {
+        Ok(self.eras().await?.last().is_some_and(|era| era.rules != RULES))
+    }
+
     /// The log after the horizon, in order. The first version wrote no number.
     async fn eras(&mut self) -> sqlx::Result<Vec<Era>> {
         let starts = "SELECT position, coalesce((data ->> 'rules')::integer, 1) FROM evenkeel.records
@@ -211,7 +233,8 @@ impl Reader {
                 SELECT (SELECT to_jsonb(s) - 'cluster' FROM evenkeel.{name} s WHERE s.cluster = $1 AND {}) AS stored,
                        to_jsonb(e) - 'cluster' AS expected
                 FROM jsonb_populate_recordset(NULL::evenkeel.{name}, $2::jsonb) e OFFSET 0) both_sides
-            WHERE stored IS DISTINCT FROM expected",
+            WHERE stored IS DISTINCT FROM CASE WHEN stored -> '{LATER_COLUMN}' = 'null'
+                THEN jsonb_set(expected, '{{{LATER_COLUMN}}}', 'null') ELSE expected END",
             same_key.join(" AND ")
         );
         let (mut differences, mut missing) = (Vec::new(), 0);

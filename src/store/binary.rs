@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
+use uuid::Uuid;
 
 use crate::core::time::Timestamp;
 
@@ -12,6 +13,8 @@ const END: i16 = -1;
 const NULL: i32 = -1;
 /// Postgres counts microseconds from the year 2000.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
+const UUID_TYPE: i32 = 2950;
 
 pub struct Encoder(Vec<u8>);
 
@@ -50,6 +53,15 @@ impl Encoder {
         self.nullable(json.map(|json| [&[1], json.as_bytes()].concat()))
     }
 
+    /// An array has its dimensions, whether it holds NULLs, its type, and its length and first index.
+    pub fn uuids<'a>(&mut self, ids: Option<impl ExactSizeIterator<Item = &'a Uuid>>) -> &mut Self {
+        self.nullable(ids.map(|ids| {
+            let mut array = Self([1, 0, UUID_TYPE, ids.len() as i32, 1].map(i32::to_be_bytes).concat());
+            ids.for_each(|id| _ = array.field(id));
+            array.0
+        }))
+    }
+
     pub fn finish(mut self) -> Vec<u8> {
         self.0.put_i16(END);
         self.0
@@ -66,6 +78,18 @@ impl Decoder {
             message.advance(HEADER.len());
         }
         Ok((message.try_get_i16()? != END).then_some(Self(message)))
+    }
+
+    /// The fields of what `record_send` gives. They are laid out as in a row, each after its type.
+    pub fn of_record(mut record: Bytes) -> anyhow::Result<Self> {
+        let mut row = Encoder(Vec::with_capacity(record.len()));
+        for _ in 0..record.try_get_i32()? {
+            record.try_get_i32()?;
+            let mut field = Self(record);
+            row.nullable(field.bytes()?);
+            record = field.0;
+        }
+        Ok(Self(row.0.into()))
     }
 
     pub fn bytes(&mut self) -> anyhow::Result<Option<Bytes>> {

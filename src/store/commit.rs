@@ -1,17 +1,23 @@
 //! One transaction a batch: its rows, the projections that they changed, and the checkpoint.
 
+use std::collections::HashMap;
+
 use anyhow::anyhow;
 use serde::Serialize;
+use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
-use super::projections::Projections;
+use super::compact::copy_in;
+use super::projections::{CHUNK_ROWS, Projections};
 use super::rows::storable;
-use super::{Checkpoint, LOCK_TIMEOUT, Position, Rows, Store, literal, said};
+use super::{Checkpoint, FORMAT, LOCK_TIMEOUT, Position, Rows, Store, literal, said};
 
 /// Up to this, the round trips of a `COPY` cost more than sending the rows as JSON.
 const INLINE_ROWS: usize = 32;
 const INLINE_BYTES: usize = 32 << 10;
+/// A writer that freezes amid a commit must not keep the rows of nodes from its successor.
+const IDLE_TIMEOUT: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
 /// The argument of the SQL function `evenkeel.commit_batch`.
 #[derive(Clone, Debug, Serialize)]
@@ -32,11 +38,19 @@ pub struct Committer {
     term: Uuid,
     /// Partitions exist up to here.
     prepared: Position,
+    /// Where the last commits left their rows, as `evenkeel.commit_batch` gave it.
+    places: String,
 }
 
 impl Store {
     pub async fn committer(&self, term: Uuid) -> anyhow::Result<Committer> {
-        Ok(Committer { store: self.clone(), connection: self.connection().await?, term, prepared: 0 })
+        Ok(Committer {
+            store: self.clone(),
+            connection: self.connection().await?,
+            term,
+            prepared: 0,
+            places: "{}".into(),
+        })
     }
 }
 
@@ -58,40 +72,43 @@ impl Committer {
             let prepared = sqlx::raw_sql(AssertSqlSafe(prepare)).fetch_one(&mut self.connection).await?;
             self.prepared = prepared.try_get(0)?;
         }
-        let inline = rows.count() <= INLINE_ROWS && rows.bytes() <= INLINE_BYTES;
+        let (cluster, nodes) = (self.store.cluster.as_str(), &mut batch.projections.nodes);
+        let inline = rows.count() <= INLINE_ROWS && rows.bytes() <= INLINE_BYTES && nodes.len() <= CHUNK_ROWS;
         if !inline {
-            self.run(format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}")).await?;
+            let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}; {IDLE_TIMEOUT}");
+            sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut self.connection).await?;
             if !rows.samples.is_empty() {
-                self.copy("samples", rows.copy_of_samples(self.store.cluster.as_str())).await?;
+                copy_in(&mut self.connection, "samples_recent", &rows.copy_of_samples(cluster)).await?;
             }
             if !rows.records.is_empty() {
-                self.copy("records", rows.copy_of_records(self.store.cluster.as_str())).await?;
+                copy_in(&mut self.connection, "records", &rows.copy_of_records(cluster)).await?;
             }
             (rows.samples, rows.records) = (Vec::new(), Vec::new());
+            // One small event can change every node, and a `jsonb` holds only 256 MiB.
+            while nodes.len() > CHUNK_ROWS {
+                let some = HashMap::from([("nodes", nodes.split_off(nodes.len() - CHUNK_ROWS))]);
+                self.run(format!("SELECT evenkeel.project({name}, {})", json_literal(&some)?)).await?;
+            }
         }
         // The fence comes last and in one message with the commit. Its lock is therefore never
         // held while Postgres waits for this process, which may freeze.
-        let json = literal(&storable(
-            serde_json::to_string(&batch).map_err(|error| sqlx::Error::Encode(error.into()))?,
-        ));
-        let call = format!("SELECT evenkeel.commit_batch({name}, '{}', {json})", self.term);
-        self.run(match inline {
+        let (term, json, places) = (self.term, json_literal(&batch)?, literal(&self.places));
+        let call =
+            format!("SELECT evenkeel.commit_batch({name}, '{term}', {json}, {FORMAT}, {places})::text");
+        let committed = self.run(match inline {
             true => format!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}; {call}"),
             false => format!("{call}; COMMIT"),
-        })
-        .await
-    }
-
-    async fn copy(&mut self, table: &str, data: Vec<u8>) -> sqlx::Result<()> {
-        let statement = format!("COPY evenkeel.{table} FROM STDIN (FORMAT binary)");
-        let mut copy = self.connection.copy_in_raw(&statement).await?;
-        copy.send(data).await?;
-        copy.finish().await?;
+        });
+        self.places = committed.await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
         Ok(())
     }
 
-    async fn run(&mut self, sql: String) -> sqlx::Result<()> {
-        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut self.connection).await?;
-        Ok(())
+    async fn run(&mut self, sql: String) -> sqlx::Result<Vec<PgRow>> {
+        sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut self.connection).await
     }
+}
+
+fn json_literal(value: &impl Serialize) -> sqlx::Result<String> {
+    let json = serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))?;
+    Ok(literal(&storable(json)))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
-use super::{LOCK_TIMEOUT, Position, Store, literal};
+use super::{FORMAT, LOCK_TIMEOUT, Position, Store, literal};
 use crate::core::time::Timestamp;
 
 /// How long a writer may be silent before a standby takes over.
@@ -40,6 +40,8 @@ pub struct Head {
     pub term_start: Position,
     pub previous_term: Option<Uuid>,
     pub lease_until: Option<Timestamp>,
+    /// `None` where the schema is still that of the first version.
+    pub format: Option<i32>,
     /// Postgres's clock.
     pub now: Timestamp,
 }
@@ -97,7 +99,7 @@ impl Lease {
     /// Starts a term, unless the lease has changed since it was `seen`.
     pub async fn take(&mut self, seen: &Head, term: Uuid, writer: &str) -> anyhow::Result<Option<Head>> {
         let set = format!(
-            "term = '{term}', previous_term = term, term_start = position, writer = {}, {}",
+            "term = '{term}', previous_term = term, term_start = position, format = greatest(format, {FORMAT}), writer = {}, {}",
             literal(writer),
             extended()
         );

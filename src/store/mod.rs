@@ -6,7 +6,9 @@
 mod archive;
 mod audit;
 mod binary;
+mod chunk;
 mod commit;
+mod compact;
 mod lease;
 mod migrate;
 pub mod projections;
@@ -14,6 +16,7 @@ mod reader;
 mod redecide;
 mod rows;
 mod snapshots;
+mod stored_row;
 
 use std::fmt;
 use std::time::Duration;
@@ -25,6 +28,7 @@ use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transacti
 pub use self::archive::{ArchiveFile, Dropped, MayHaveDropped};
 pub use self::audit::{OtherRules, Rebuilt, Verdict};
 pub use self::commit::{Batch, Committer};
+pub use self::compact::Compacted;
 pub use self::lease::{Checkpoint, Head, LEASE, Lease};
 pub use self::reader::{Reader, Selection};
 pub use self::redecide::{Difference, RULES, Redecider};
@@ -33,12 +37,16 @@ pub use self::snapshots::{LostSnapshot, Snapshot};
 use crate::BadInput;
 use crate::bus::Cluster;
 
+/// The format of log that this version writes, as in `evenkeel.clusters`. The second has chunks.
+const FORMAT: i32 = 2;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Starts every transaction. Postgres does not notice that a client has gone while its backend waits
 /// for a lock, so the backend must give up first, or each attempt would leave one behind.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '4s'";
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
+/// No such table, column or function.
+const UNDEFINED: [&str; 3] = ["42P01", "42703", "42883"];
 
 #[derive(Clone, clap::Args)]
 #[group(id = "postgres")]
@@ -140,6 +148,14 @@ impl Store {
         self.pool.begin_with(statement).await.map_err(|error| self.unreachable(error))
     }
 
+    /// The first row of a statement that is a transaction by itself, so that it holds no lock while
+    /// Postgres waits for this process.
+    async fn ask(&self, sql: String) -> anyhow::Result<sqlx::postgres::PgRow> {
+        let sql = format!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {LOCK_TIMEOUT}; {sql}");
+        let rows = sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_all(&self.pool).await?;
+        rows.into_iter().next().ok_or_else(|| anyhow!("the cluster {} is gone", self.cluster))
+    }
+
     /// A connection outside the pool, which readers cannot use up, and which closes when dropped.
     async fn connection(&self) -> anyhow::Result<PgConnection> {
         match tokio::time::timeout(CONNECT_TIMEOUT, self.pool.connect_options().connect()).await {
@@ -182,8 +198,13 @@ fn is_lock_timeout(error: &anyhow::Error) -> bool {
 /// Puts an error that came from Postgres into its own words.
 pub fn plainly(error: anyhow::Error) -> anyhow::Error {
     let Some(cause) = error.downcast_ref() else { return error };
-    let is_denied = has_code(&error, INSUFFICIENT_PRIVILEGE);
-    let advice = if is_denied { " (docs/operations.md says which role may do what)" } else { "" };
+    let advice = if has_code(&error, INSUFFICIENT_PRIVILEGE) {
+        " (docs/operations.md says which role may do what)"
+    } else if UNDEFINED.iter().any(|code| has_code(&error, code)) {
+        " (if an earlier version made the schema, start this version's `evenkeel serve` first)"
+    } else {
+        ""
+    };
     let context = error.downcast_ref::<MayHaveDropped>().map(|mark| format!("; {mark}")).unwrap_or_default();
     anyhow!("Postgres failed: {}{advice}{context}", said(cause))
 }

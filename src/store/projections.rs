@@ -15,6 +15,12 @@ use crate::core::record::{Code, Decision, Direction, Record};
 use crate::core::state::{Changes, Sent, State, Target};
 use crate::core::time::Timestamp;
 
+/// Rows in one `jsonb`, which then stays within its limit however large each is.
+pub(super) const CHUNK_ROWS: usize = 500;
+/// Bytes of labels that a node's row shows. A group's labels are repeated in each of its nodes, so
+/// without a cap one policy could make a commit of gigabytes, and every command would wait for it.
+const LABEL_BYTES: usize = 4 << 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AllocationRow {
     target: Name,
@@ -26,6 +32,7 @@ pub struct AllocationRow {
     busy: u32,
     hold: Option<Code>,
     unanswered_since: Option<Timestamp>,
+    reports_tasks: bool,
 }
 
 impl AllocationRow {
@@ -42,6 +49,7 @@ impl AllocationRow {
             stopping: counts.stopping,
             busy: target.service.tasks.busy(),
             hold: target.scaling.hold(),
+            reports_tasks: target.reports_tasks() || counts.live() + counts.stopping > 0,
             unanswered_since: target.scaling.unanswered_since(),
         })
     }
@@ -156,7 +164,6 @@ impl Projections {
             key: &'static [&'static str],
             rows: &'a [impl Serialize + Sync],
         ) -> Table<'a> {
-            const CHUNK_ROWS: usize = 5000;
             Table {
                 name,
                 key,
@@ -257,7 +264,14 @@ impl Projector {
         }
         for (pool, node) in changes.nodes {
             match state.node_report(&pool, &node) {
-                Some(report) => rows.nodes.push(PoolRow { pool, report }),
+                Some(mut report) => {
+                    let mut bytes = 0;
+                    report.labels.retain(|key, value| {
+                        bytes += key.len() + value.len();
+                        bytes <= LABEL_BYTES
+                    });
+                    rows.nodes.push(PoolRow { pool, report });
+                }
                 None => rows.nodes_gone.push((pool, node)),
             }
         }

@@ -1,4 +1,4 @@
-//! Reading the log back, in order and in constant memory.
+//! Reading the log back, in order. Memory follows the chunks of one stretch, and not the log.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use itertools::Itertools;
 use sqlx::{Connection, PgConnection};
 
 use super::binary::Decoder;
-use super::rows::{self, RECORD_COLUMNS, SAMPLE_COLUMNS};
+use super::chunk::{CHUNK_FIELDS, Unpackers};
+use super::stored_row::{CHUNK_COLUMNS, RECORD_COLUMNS, SAMPLE_COLUMNS, StoredRow};
 use super::{Entry, Head, Position, Store, lease, literal};
 use crate::core::name::Name;
 use crate::core::record::Record;
@@ -42,33 +43,65 @@ impl Selection {
         Self { after: position, ..Self::default() }
     }
 
-    fn query(&self, cluster: &str, head: Position) -> String {
-        let through = self.through.map_or(head, |through| through.min(head));
-        let mut both = format!("cluster = {cluster} AND position > {} AND position <= {through}", self.after);
+    fn query(&self, cluster: &str, head: &Head) -> String {
+        let (after, through) = (self.after, self.through.unwrap_or(Position::MAX).min(head.position));
+        let mut rows = format!("cluster = {cluster} AND position > {after} AND position <= {through}");
+        let mut chunks = format!(
+            "cluster = {cluster} AND position > {after} - evenkeel.chunk_span() AND position <= {through} \
+             AND last_position > {after} \
+             AND {after} < (SELECT greatest(samples_packed, records_packed) FROM evenkeel.upkeep WHERE cluster = {cluster})"
+        );
         if let Some(until) = self.until {
-            both += &format!(" AND time <= '{until}' AND coalesce(received, time) <= '{until}'");
+            rows += &format!(" AND time <= '{until}' AND coalesce(received, time) <= '{until}'");
+            chunks += &format!(" AND earliest <= '{until}'");
         }
-        let (mut samples, mut records) = (both.clone(), both);
+        let (mut samples, mut records) = (rows.clone(), rows);
         if let Some(since) = self.samples_since {
             samples += &format!(" AND time >= '{since}'");
+            chunks += &format!(" AND (kind <> 'metric' OR latest >= '{since}')");
         }
         if self.without_samples {
             samples += " AND false";
+            chunks += " AND kind <> 'metric'";
         }
         if !self.targets.is_empty() {
             let names = self.targets.iter().map(|name| literal(name)).join(", ");
             samples += &format!(" AND target IN ({names})");
+            chunks += &format!(" AND target IN ({names})");
             records += &format!(" AND (target IN ({names}, '{}') OR kind IN ('started', 'gap'))", Name::ALL);
         }
         if !self.kinds.is_empty() {
+            let kinds = format!(" AND kind IN ({})", self.kinds.iter().map(|kind| literal(kind)).join(", "));
             samples += &format!(" AND {}", self.kinds.contains(&"metric"));
-            records += &format!(" AND kind IN ({})", self.kinds.iter().map(|kind| literal(kind)).join(", "));
+            records += &kinds;
+            chunks += &kinds;
         }
-        // Without an order of its own, each side would be sorted and not read along its index.
-        format!(
-            "(SELECT {SAMPLE_COLUMNS} FROM evenkeel.samples WHERE {samples} ORDER BY position) UNION ALL \
-             (SELECT {RECORD_COLUMNS} FROM evenkeel.records WHERE {records} ORDER BY position) ORDER BY 1"
-        )
+        let records = format!("{RECORD_COLUMNS} FROM evenkeel.records WHERE {records}");
+        let parts = match head.format {
+            Some(_) => vec![
+                format!("{SAMPLE_COLUMNS} FROM evenkeel.samples_recent WHERE {samples}"),
+                records,
+                format!("{CHUNK_COLUMNS}, {CHUNK_FIELDS} FROM evenkeel.chunks c WHERE {chunks}"),
+            ],
+            None => vec![
+                format!(
+                    "{SAMPLE_COLUMNS} FROM (SELECT *, NULL::float8 AS ceiling FROM evenkeel.samples) s WHERE {samples}"
+                ),
+                records,
+            ],
+        };
+        // Without an order of its own, each part would be sorted and not read along its index.
+        parts.iter().map(|part| format!("(SELECT {part} ORDER BY position)")).join(" UNION ALL ")
+            + " ORDER BY 1"
+    }
+
+    /// What [`Self::query`] cannot ask of the events inside a chunk.
+    fn takes(&self, row: &StoredRow, head: &Head) -> bool {
+        let is_old_sample = !row.metric.is_empty()
+            && (row.position <= head.horizon || self.samples_since.is_some_and(|since| row.time < since));
+        (self.after + 1..=self.through.unwrap_or(Position::MAX)).contains(&row.position)
+            && self.until.is_none_or(|until| row.time.max(row.received.unwrap_or_default()) <= until)
+            && !is_old_sample
     }
 }
 
@@ -124,21 +157,42 @@ impl Reader {
         let plan = if in_index_order { "SET LOCAL enable_sort = off" } else { "SET LOCAL enable_sort = on" };
         sqlx::raw_sql(plan).execute(&mut self.connection).await?;
 
-        let query = selection.query(&self.store.name(), self.head.position);
-        let statement = format!("COPY ({query}) TO STDOUT (FORMAT binary)");
-        let mut messages = self.connection.copy_out_raw(&statement).await?;
-        loop {
-            let next = match messages.next().now_or_never() {
-                Some(ready) => ready,
-                None => {
-                    tokio::time::timeout(PATIENCE, messages.next()).await.context("Postgres is silent")?
-                }
-            };
-            let Some(message) = next else { return Ok(()) };
-            let Some(row) = Decoder::of(message?)? else { continue };
+        let (head, mut chunks) = (&self.head, Unpackers::default());
+        let mut pass_on = |row: StoredRow| {
             // A row that had arrived in time may have ended a batch that was decided too late.
             let is_late = |entry: &Entry| matches!((&entry.record, selection.until), (Record::Cluster { time, .. }, Some(until)) if *time > until);
-            rows::decode(row)?.filter(|entry| !is_late(entry)).try_for_each(&mut each)?;
-        }
+            match selection.takes(&row, head) {
+                true => row.entries()?.filter(|entry| !is_late(entry)).try_for_each(&mut each),
+                false => Ok(()),
+            }
+        };
+        let query = selection.query(&self.store.name(), head);
+        let read = copy_out(&mut self.connection, &query, |fields| {
+            let (row, packed) = StoredRow::read(fields)?;
+            chunks.drain_before(row.position, &mut pass_on)?;
+            match packed {
+                Some(packed) => chunks.open(row, packed),
+                None => pass_on(row),
+            }
+        });
+        read.await?;
+        chunks.drain_before(selection.through.unwrap_or(Position::MAX).saturating_add(1), pass_on)
+    }
+}
+
+/// Calls `each` for the rows of a query, as they come.
+pub(super) async fn copy_out(
+    connection: &mut PgConnection,
+    query: &str,
+    mut each: impl FnMut(Decoder) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut messages = connection.copy_out_raw(&format!("COPY ({query}) TO STDOUT (FORMAT binary)")).await?;
+    loop {
+        let next = match messages.next().now_or_never() {
+            Some(ready) => ready,
+            None => tokio::time::timeout(PATIENCE, messages.next()).await.context("Postgres is silent")?,
+        };
+        let Some(message) = next else { return Ok(()) };
+        Decoder::of(message?)?.map_or(Ok(()), &mut each)?;
     }
 }

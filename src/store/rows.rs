@@ -1,19 +1,17 @@
-//! Records as rows of the log, and back. This is a stored format: what it once wrote, it must
+//! Records as rows of the log. This is a stored format: what it once wrote, it must
 //! always read.
 //!
 //! A [`ClusterEvent::Decided`] is a column of the row before it where there is one, so a batch of one
 //! sample costs one row.
 
-use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use compact_str::{CompactString, format_compact};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::binary::{Decoder, Encoder};
+use super::binary::Encoder;
 use super::redecide::RULES;
-use crate::core::input::{Accepted, Input, KINDS, Message, Rejection, Sample};
+use crate::core::input::{Accepted, Input, Message, Rejection, Sample};
 use crate::core::name::{Name, Text};
 use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::time::Timestamp;
@@ -28,8 +26,8 @@ pub struct Entry {
     pub record: Record,
 }
 
-/// The `decided_after` of a sample that ended no batch. A NULL would widen the row by eight bytes.
-const NOT_DECIDED: i32 = -1;
+/// The `decided_after` of a sample that ended no batch.
+pub(super) const NOT_DECIDED: i32 = -1;
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct SampleRow {
@@ -37,6 +35,8 @@ pub(super) struct SampleRow {
     time: Timestamp,
     received: Timestamp,
     value: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ceiling: Option<f64>,
     decided_after: i32,
     target: Name,
     metric: Name,
@@ -132,7 +132,7 @@ impl Rows {
             Record::Input(accepted) => {
                 let time = accepted.time();
                 let Accepted { message: Message { payload, received, .. }, target, input, .. } = accepted;
-                if let Input::Metric(Sample { metric, source, value, is_lossless, .. }) = input {
+                if let Input::Metric(Sample { metric, source, value, ceiling, is_lossless }) = input {
                     let is_whole = is_lossless && accepted.stated_time.is_none_or(|stated| stated == time);
                     let payload = if is_whole { Bytes::new() } else { payload };
                     self.bytes += payload.len();
@@ -142,6 +142,7 @@ impl Rows {
                         time,
                         received,
                         value,
+                        ceiling,
                         decided_after,
                         target,
                         metric,
@@ -180,13 +181,14 @@ impl Rows {
     pub(super) fn copy_of_samples(&self, cluster: &str) -> Vec<u8> {
         let mut out = Encoder::with_capacity(self.samples.len() * 128);
         for row in &self.samples {
-            out.row(10).field(row.position.to_be_bytes()).time(row.time).time(row.received);
+            out.row(11).field(row.position.to_be_bytes()).time(row.time).time(row.received);
             out.nullable(row.value.map(f64::to_be_bytes)).field(row.decided_after.to_be_bytes());
             out.field(cluster)
                 .field(&*row.target)
                 .field(&*row.metric)
                 .field(&*row.source)
-                .field(&row.payload);
+                .field(&row.payload)
+                .nullable(row.ceiling.map(f64::to_be_bytes));
         }
         out.finish()
     }
@@ -217,125 +219,36 @@ pub(super) fn storable(json: String) -> String {
     pieces.join("\\\\")
 }
 
-/// What [`decode`] reads, from each table.
-pub(super) const SAMPLE_COLUMNS: &str = "position, time, received, NULL::timestamptz, decided_after, value, \
-     NULL::text COLLATE \"C\", target, metric, source, payload, NULL::jsonb";
-pub(super) const RECORD_COLUMNS: &str = "position, time, received, decided, NULL::integer, NULL::float8, \
-     kind, target, NULL::text COLLATE \"C\", NULL::text COLLATE \"C\", payload, data";
-
-/// A row's record, and then the end of the batch if it was the last.
-pub(super) fn decode(mut row: Decoder) -> anyhow::Result<impl Iterator<Item = Entry>> {
-    let position = row.fixed()?.map_or(0, i64::from_be_bytes);
-    let (record, decided) =
-        decode_fields(row).with_context(|| format!("cannot read the log at position {position}"))?;
-    let end = decided.map(|time| Record::Cluster { time, event: ClusterEvent::Decided });
-    Ok(std::iter::once(record).chain(end).map(move |record| Entry { position, record }))
-}
-
-fn decode_fields(mut row: Decoder) -> anyhow::Result<(Record, Option<Timestamp>)> {
-    let (time, received, decided) =
-        (row.time()?.unwrap_or_default(), row.time()?.unwrap_or_default(), row.time()?);
-    let decided_after = row.fixed()?.map(i32::from_be_bytes).filter(|micros| *micros != NOT_DECIDED);
-    let decided =
-        decided.or(decided_after.map(|micros| Timestamp::from_micros(received.micros() + i64::from(micros))));
-    let value = row.fixed()?.map(f64::from_be_bytes);
-    let mut next = || row.bytes().map(Option::unwrap_or_default);
-    let (kind, target, metric, source, payload, data) =
-        (next()?, next()?, next()?, next()?, next()?, next()?);
-    let (kind, target) = (str::from_utf8(&kind)?, str::from_utf8(&target)?);
-    // Past the version byte of a `jsonb`.
-    let data = data.get(1..).unwrap_or_default();
-
-    let input = |subject: CompactString, payload| match Message::new(subject, payload, received).parse() {
-        Ok(accepted) => Record::Input(accepted),
-        // A later version may be stricter than the one that took it in.
-        Err(rejection) => Record::Rejected(rejection),
-    };
-    let record = match kind {
-        "" => {
-            let (metric, source) = (str::from_utf8(&metric)?, str::from_utf8(&source)?);
-            let subject = format_compact!("metric.{target}.{metric}");
-            if payload.is_empty() {
-                let sample = Sample {
-                    metric: parsed(metric)?,
-                    source: parsed(source)?,
-                    value,
-                    ceiling: None,
-                    is_lossless: true,
-                };
-                let stated_time = (time != received).then_some(time);
-                let message = Message::new(subject, sample_payload(&sample, stated_time), received);
-                let input = Input::Metric(sample);
-                Record::Input(Accepted { message, target: parsed(target)?, input, id: None, stated_time })
-            } else {
-                input(subject, payload)
-            }
-        }
-        _ if KINDS.contains(&kind) => input(format_compact!("{kind}.{target}"), payload),
-        "batch" => Record::Cluster { time, event: ClusterEvent::Decided },
-        "started" => Record::Cluster { time, event: ClusterEvent::Started },
-        "gap" => Record::Cluster {
-            time,
-            event: ClusterEvent::Gap { cause: serde_json::from_slice::<Note>(data)?.cause },
-        },
-        "rejected" => {
-            let Note { subject, cause } = serde_json::from_slice(data)?;
-            Record::Rejected(Rejection { message: Message::new(subject, payload, received), cause })
-        }
-        _ => {
-            let tagged = [b"{\"", kind.as_bytes(), b"\":", data, b"}"].concat();
-            Record::Decision { time, target: parsed(target)?, decision: serde_json::from_slice(&tagged)? }
-        }
-    };
-    Ok((record, decided))
-}
-
-#[derive(Deserialize)]
-struct Note {
-    #[serde(default)]
-    subject: CompactString,
-    cause: String,
-}
-
-fn parsed<T: std::str::FromStr<Err = String>>(text: &str) -> anyhow::Result<T> {
-    text.parse().map_err(|cause: String| anyhow!(cause))
-}
-
-/// A payload that means what the one that was not kept did.
-fn sample_payload(sample: &Sample, time: Option<Timestamp>) -> Vec<u8> {
-    #[serde_with::skip_serializing_none]
-    #[derive(Serialize)]
-    struct Fields<'a> {
-        value: Option<f64>,
-        source: Option<&'a Text>,
-        time: Option<Timestamp>,
-    }
-    let written = match (Some(&sample.source).filter(|source| !source.is_empty()), time) {
-        (None, None) => serde_json::to_vec(&sample.value),
-        (source, time) => serde_json::to_vec(&Fields { value: sample.value, source, time }),
-    };
-    written.unwrap_or_default()
-}
-
 #[cfg(test)]
 impl Rows {
     /// What a reader would get back, with no Postgres in between.
     pub(crate) fn entries(&self) -> Vec<Entry> {
         let samples = self.samples.iter().map(|row| {
             let mut out = Encoder::with_capacity(0);
-            out.row(12).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(None);
-            out.field(row.decided_after.to_be_bytes()).nullable(row.value.map(f64::to_be_bytes)).field("");
+            out.row(14).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(None);
+            out.field(row.decided_after.to_be_bytes()).nullable(row.value.map(f64::to_be_bytes));
+            out.nullable(row.ceiling.map(f64::to_be_bytes)).field("");
             out.field(&*row.target).field(&*row.metric).field(&*row.source).field(&row.payload).jsonb(None);
             out
         });
         let records = self.records.iter().map(|row| {
             let mut out = Encoder::with_capacity(0);
-            out.row(12).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(row.decided);
-            out.time(None).time(None).field(row.kind).nullable(row.target.as_deref()).field("").field("");
+            out.row(14).field(row.position.to_be_bytes()).time(row.time).time(row.received).time(row.decided);
+            out.time(None)
+                .time(None)
+                .time(None)
+                .field(row.kind)
+                .nullable(row.target.as_deref())
+                .field("")
+                .field("");
             out.nullable(row.payload.as_ref()).jsonb(row.data.as_deref().map(RawValue::get));
             out
         });
-        let read = |out: Encoder| decode(Decoder::of(out.finish().into()).unwrap().unwrap()).unwrap();
+        let read = |mut out: Encoder| {
+            out.time(None);
+            let fields = super::binary::Decoder::of(out.finish().into()).unwrap().unwrap();
+            super::stored_row::StoredRow::read(fields).unwrap().0.entries().unwrap()
+        };
         let mut entries: Vec<Entry> = samples.chain(records).flat_map(read).collect();
         entries.sort_by_key(|entry| entry.position);
         entries

@@ -23,7 +23,8 @@ pub struct Snapshot {
 #[error(
     "the snapshot at position {horizon} is missing, damaged or from a later version, and the samples before it \
      were dropped: without it, what forecasts had learned from them is lost, as is the last value of any \
-     metric not sampled since; restore that row of evenkeel.snapshots from a backup, or run the later version"
+     metric not sampled since; restore that row of evenkeel.snapshots from a backup, or run the later version; \
+     `evenkeel rebuild --accept-lost-snapshot` goes on without it"
 )]
 pub struct LostSnapshot {
     pub horizon: Position,
@@ -68,6 +69,22 @@ impl Reader {
             0 => Ok(Snapshot::default()),
             horizon => Ok(self.newest_readable(horizon, horizon).await?.ok_or(LostSnapshot { horizon })?),
         }
+    }
+
+    /// The last snapshot in a range that a new version of the rules started from.
+    pub(super) async fn last_base(
+        &mut self,
+        after: Position,
+        through: Position,
+    ) -> anyhow::Result<Option<Snapshot>> {
+        if self.head.format.is_none() {
+            return Ok(None);
+        }
+        let last = "SELECT max(position) FROM evenkeel.snapshots WHERE cluster = $1 AND is_base AND position > $2 AND position <= $3";
+        let last = sqlx::query_scalar(last).bind(self.store.cluster.as_str()).bind(after).bind(through);
+        let last: Option<Position> = last.fetch_one(&mut self.connection).await?;
+        let Some(position) = last else { return Ok(None) };
+        self.newest_readable(position, position).await
     }
 
     async fn newest_readable(&mut self, from: Position, to: Position) -> anyhow::Result<Option<Snapshot>> {
@@ -131,7 +148,7 @@ impl Store {
         let stands = sqlx::query(stands).bind(self.cluster.as_str()).bind(term).bind(position);
         if stands.fetch_optional(&mut *transaction).await?.is_some() {
             self.insert_snapshot(&mut transaction, position, bytes).await?;
-            let prune = "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2
+            let prune = "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position < $2 AND NOT is_base
                 AND position <> (SELECT horizon FROM evenkeel.clusters WHERE cluster = $1)
                 AND position NOT IN (
                     SELECT min(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at > now() - interval '14 days'
@@ -139,6 +156,21 @@ impl Store {
                                              WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at))";
             sqlx::query(prune).bind(self.cluster.as_str()).bind(position).execute(&mut *transaction).await?;
         }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Stores, and keeps, the state that a new version of the rules starts from.
+    pub(crate) async fn save_base(&self, snapshot: &Snapshot) -> anyhow::Result<()> {
+        let (bytes, mut transaction) = (snapshot.encode()?, self.begin_write().await?);
+        self.insert_snapshot(&mut transaction, snapshot.position, &bytes).await?;
+        let keep = sqlx::query(
+            "UPDATE evenkeel.snapshots SET is_base = true WHERE cluster = $1 AND position = $2 AND format = $3",
+        );
+        keep.bind(self.cluster.as_str())
+            .bind(snapshot.position)
+            .bind(FORMAT)
+            .execute(&mut *transaction)
+            .await?;
         Ok(transaction.commit().await?)
     }
 

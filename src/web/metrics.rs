@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::Site;
 use crate::core::record::Code;
-use crate::query::{Health, Listing, Tally, TargetFilter, TargetRow, View};
+use crate::query::{Growth, Health, Listing, Tally, TargetFilter, TargetRow, View};
 
 /// Half of Prometheus's default timeout, so that a silent database still leaves the process's figures.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -30,8 +30,9 @@ pub(super) async fn scrape(State(site): State<Site>) -> impl IntoResponse {
     let found = tokio::time::timeout(PATIENCE, read(&site)).await.ok().and_then(Result::ok);
     let mut gauges =
         vec![("database_up", "1 if Postgres answered this scrape", one(u8::from(found.is_some())))];
-    if let Some((health, tally, listing)) = &found {
+    if let Some((health, tally, listing, log)) = &found {
         gauges.extend(of_cluster(health, tally, listing));
+        gauges.extend(of_log(log));
         gauges.extend(of_targets(&listing.targets));
     }
     for (name, help, series) in gauges {
@@ -47,15 +48,30 @@ pub(super) async fn scrape(State(site): State<Site>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
 }
 
-async fn read(site: &Site) -> Result<(Health, Tally, Listing)> {
+async fn read(site: &Site) -> Result<(Health, Tally, Listing, Growth)> {
     let _turn = site.scrapes.acquire().await?;
     let filter = TargetFilter { limit: Some(site.options.metrics_targets), ..TargetFilter::default() };
     let mut view = View::of(&site.server.store).await?;
-    Ok((view.health().await?, view.tally().await?, view.targets(&filter).await?))
+    Ok((view.health().await?, view.tally().await?, view.targets(&filter).await?, view.growth().await?))
 }
 
 fn one(value: impl Into<f64>) -> Series {
     vec![(Vec::new(), value.into())]
+}
+
+fn of_log(log: &Growth) -> [(&'static str, &'static str, Series); 4] {
+    let is_over = log.budget.is_some_and(|budget| log.bytes >= budget);
+    let days_left = if is_over { Some(0.0) } else { log.days_left };
+    [
+        ("log_bytes", "The log on disk, with its indexes", one(log.bytes as f64)),
+        ("log_bytes_per_day", "How fast the log grows", one(log.bytes_per_day as f64)),
+        (
+            "log_budget_bytes",
+            "The room that --log-budget allows",
+            one(log.budget.map_or(f64::INFINITY, |bytes| bytes as f64)),
+        ),
+        ("log_days_left", "Until the log fills that room", one(days_left.unwrap_or(f64::INFINITY))),
+    ]
 }
 
 fn of_cluster(

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::Stack;
 
 /// Commands both ways, a failure, an override, a rejection, extreme values and a crash.
-async fn eventful_run(stack: &Stack) -> Server {
+pub async fn eventful_run(stack: &Stack) -> Server {
     let mut serve = stack.serve(&[]).await;
     let checks = json!([{"total": {"metric": "load", "per_task": 4}}]);
     let (up, down) = (json!({"cooldown": "100ms"}), json!({"debounce": "300ms", "cooldown": "100ms"}));
@@ -155,6 +155,13 @@ async fn archives_hold_the_samples_that_were_dropped_and_nothing_else_goes() {
         "at_max"
     );
     stack.run(&["verify"]).ok();
+
+    stack.execute("UPDATE evenkeel.snapshots SET state = substr(state, 1, 99)").await;
+    for command in ["verify", "rebuild"] {
+        assert!(stack.run(&[command]).fails(1).contains("forecasts had learned"));
+    }
+    stack.run(&["rebuild", "--accept-lost-snapshot"]).ok();
+    stack.run(&["rebuild"]).ok();
 }
 
 #[tokio::test]

@@ -126,6 +126,8 @@ async fn the_compose_file_s_commands_and_grafana_s_queries_work_outside_containe
         let expansions = [
             ("${cluster:sqlstring}", "'default'"),
             ("${target:sqlstring}", "'web'"),
+            ("$__timeFrom()", "now() - interval '1 hour'"),
+            ("$__timeTo()", "now()"),
             ("$__timeFilter(time)", "time BETWEEN now() - interval '1 hour' AND now()"),
             ("$__timeGroupAlias(time, $__interval)", "floor(extract(epoch FROM time) / 10) * 10 AS time"),
         ];

@@ -1,5 +1,6 @@
 //! Real servers under load, killed and frozen at random: two `serve` processes, Postgres, and a
-//! NATS cluster of three. `EVENKEEL_FAULTS` sets how many faults, and `EVENKEEL_SEED` which.
+//! NATS cluster of three, while the log is compacted and a pool is planned.
+//! `EVENKEEL_FAULTS` sets how many faults, and `EVENKEEL_SEED` which.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -20,8 +21,9 @@ use crate::support::{Stack, eventually, get, until};
 
 const TARGETS: u32 = 10;
 const ROUND: u64 = 20;
+const WAVE: u64 = 30;
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
@@ -48,7 +50,17 @@ async fn produce(bus: Bus, seed: u64, stop: CancellationToken) -> u64 {
                 bytes::Bytes::from(payload.to_string()),
             )
         });
-        let round: Vec<_> = round.collect();
+        let mut round: Vec<_> = round.collect();
+        // Jobs come in waves, so that the pool is planned again and again.
+        let job = |number: u64, state: &str| {
+            let job = json!({"task": number.to_string(), "state": state, "pool": "batch", "resources": {"cpu": 700}});
+            ("task.jobs".to_owned(), bytes::Bytes::from(job.to_string()))
+        };
+        let number = sent / ROUND;
+        round.push(job(number, "pending"));
+        if number % WAVE == WAVE - 1 {
+            round.extend((number + 1 - WAVE..=number).map(|number| job(number, "stopped")));
+        }
         while !matches!(timeout(Duration::from_secs(2), bus.publish_all(round.clone())).await, Ok(Ok(()))) {
             sleep(Duration::from_millis(100)).await;
         }
@@ -79,7 +91,9 @@ async fn nothing_is_lost_or_doubled_under_random_faults() {
     let bus = Settings::new(&urls, "default".parse().unwrap()).connect().await.unwrap();
     let replicated = StreamSettings { replicas: Some(3), ..StreamSettings::default() };
     until("a NATS leader", async || bus.ensure_streams(&replicated).await.is_ok()).await;
-    let mut serves = [(); 2].map(|()| stack.spawn(stack.evenkeel().arg("serve").env("NATS_URL", &urls)));
+    let mut serves = [(); 2].map(|()| {
+        stack.spawn(stack.evenkeel().args(["serve", "--compact-every", "300ms"]).env("NATS_URL", &urls))
+    });
     leader(&serves).await;
 
     let heard = Arc::new(Mutex::new(BTreeSet::new()));
@@ -96,6 +110,11 @@ async fn nothing_is_lost_or_doubled_under_random_faults() {
         bus.publish(&format!("policy.t{target}"), policy.to_string()).await.unwrap();
         bus.publish(&format!("scaling.t{target}"), r#"{"status": "observed", "count": 1}"#).await.unwrap();
     }
+    let (up, down) = (json!({"cooldown": "1s"}), json!({"debounce": "300ms", "cooldown": "2s"}));
+    let pool =
+        json!({"groups": [{"name": "small", "resources": {"cpu": 2000}, "max": 20}], "up": up, "down": down});
+    bus.publish("policy.batch", pool.to_string()).await.unwrap();
+    bus.publish("inventory.batch", r#"{"tasks": [], "nodes": []}"#).await.unwrap();
     let stop = CancellationToken::new();
     let producer = tokio::spawn(produce(bus.clone(), seed, stop.clone()));
 
@@ -123,7 +142,9 @@ async fn nothing_is_lost_or_doubled_under_random_faults() {
     stop.cancel();
     let sent = producer.await.unwrap();
     bus.publish("override._all", r#"{"pause": true}"#).await.unwrap();
-    stack.until_sql("SELECT bool_and(hold = 'paused') FROM evenkeel.allocations").await;
+    stack
+        .until_sql("SELECT bool_and(hold = 'paused') FROM evenkeel.allocations WHERE target <> 'jobs'")
+        .await;
     stack.until_sql("SELECT published = position FROM evenkeel.clusters").await;
 
     let ids =
@@ -140,13 +161,15 @@ async fn nothing_is_lost_or_doubled_under_random_faults() {
         assert_eq!(held.generation as i64, stack.scalar::<i64>(&last).await);
     }
     let broken = "SELECT count(*) FROM (
-            SELECT action, c.time, generation, lag(generation) OVER earlier AS last_generation,
+            SELECT d.target, action, c.time, generation, lag(generation) OVER earlier AS last_generation,
                    max(c.time) FILTER (WHERE action = 'up') OVER earlier AS last_up, max(c.time) OVER earlier AS last_any
             FROM evenkeel.decisions d JOIN evenkeel.commands c ON c.id = d.command
             WINDOW earlier AS (PARTITION BY d.target ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) c
-        WHERE generation <= last_generation
-           OR action = 'up' AND time < last_up + interval '1s' OR action = 'down' AND time < last_any + interval '2s'";
+        WHERE generation <= last_generation OR target ~ '^t' AND (
+            action = 'up' AND time < last_up + interval '1s' OR action = 'down' AND time < last_any + interval '2s')";
     assert_eq!(stack.scalar::<i64>(broken).await, 0, "generations that fell, or cooldowns that were broken");
+    let were_under_way = "SELECT EXISTS (SELECT FROM evenkeel.chunks) AND EXISTS (SELECT FROM evenkeel.commands WHERE target = 'batch/small')";
+    assert!(stack.scalar::<bool>(were_under_way).await, "compaction and the pool");
     let terms: i64 = stack.scalar("SELECT count(*) FROM evenkeel.events WHERE kind = 'started'").await;
     println!("{faults} faults, {terms} terms, {sent} events, {} commands", logged.len());
     println!("{}", stack.run(&["verify"]).ok());

@@ -19,14 +19,16 @@ async fn a_lock_on_the_log_leaves_no_backends_waiting() {
     sqlx::raw_sql("LOCK evenkeel.samples IN SHARE MODE").execute(&mut *locker).await.unwrap();
     stack.publish("metric.web.load", 15).await;
 
-    let waiting = "SELECT ARRAY(SELECT pid FROM pg_stat_activity
-        WHERE wait_event_type = 'Lock' AND query ~ 'commit_batch' AND application_name = 'evenkeel')";
+    let waiting = "SELECT ARRAY(SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock')";
     let mut seen = BTreeSet::new();
-    until("a second attempt", async || {
+    until("the first attempts to give up, and others to follow", async || {
         let now: Vec<i32> = stack.scalar(waiting).await;
-        assert!(now.len() <= 1, "the first attempt still waits");
-        seen.extend(now);
-        seen.len() > 1
+        assert!(now.len() <= 4, "more wait than the commit, the lease, its release and upkeep");
+        let have_left = !seen.is_empty() && !now.is_empty() && now.iter().all(|pid| !seen.contains(pid));
+        if seen.is_empty() {
+            seen.extend(now);
+        }
+        have_left
     })
     .await;
     locker.rollback().await.unwrap();
@@ -49,6 +51,28 @@ async fn a_command_over_max_payload_is_cut_to_fit_and_holds_up_no_other() {
     assert!((60..80).contains(&command["remove"].as_array().unwrap().len()), "{command}");
     stack.publish("metric.web.load", 15).await;
     assert_eq!(next_command(&mut commands).await["to"], 15);
+}
+
+#[tokio::test]
+async fn a_group_with_long_labels_and_many_nodes_makes_a_small_commit() {
+    let stack = Stack::start().await;
+    let _serve = stack.serve(&[]).await;
+    add_web(&stack, "0s").await;
+    let nodes: Vec<_> =
+        (0..1200).map(|n| json!({"node": format!("n{n}"), "group": "g", "state": "ready"})).collect();
+    stack.publish("inventory.batch", json!({"nodes": nodes})).await;
+    let labels: serde_json::Map<_, _> =
+        (0..100).map(|n| (format!("{n:0390}"), json!("v".repeat(390)))).collect();
+    let group = json!({"name": "g", "resources": {"cpu": 1}, "max": 2000, "labels": labels});
+    stack.publish("policy.batch", json!({"groups": [group]})).await;
+    stack.publish("metric.web.load", 15).await;
+    stack.until_sql("SELECT desired = 15 FROM evenkeel.allocations WHERE target = 'web'").await;
+    stack
+        .until_sql(
+            "SELECT count(*) = 1200 AND max(length(labels::text)) BETWEEN 3000 AND 5000 FROM evenkeel.nodes",
+        )
+        .await;
+    stack.run(&["verify"]).ok();
 }
 
 #[tokio::test]

@@ -252,13 +252,15 @@ impl<'a> Subject<'a> {
         };
         let gone = gone == Some(true);
         Problem::unless(value.is_some() || gone, "value", "is missing")?;
-        let kept = usize::from(value.is_some()) + usize::from(source.is_some()) + usize::from(time.is_some());
+        // Some platforms write a limit of zero for none.
+        let ceiling = ceiling.map(|ceiling| ceiling.0).filter(|ceiling| *ceiling > 0.0);
+        let kept = [value.is_some(), source.is_some(), ceiling.is_some(), time.is_some()];
+        let kept = kept.into_iter().filter(|is_given| *is_given).count();
         let sample = Sample {
             metric: self.metric.clone(),
             source: source.unwrap_or_default(),
             value: value.filter(|_| !gone).map(|value| value.0),
-            // Some platforms write a limit of zero for none.
-            ceiling: ceiling.map(|ceiling| ceiling.0).filter(|ceiling| *ceiling > 0.0),
+            ceiling,
             is_lossless: shape.fields <= kept && !gone,
         };
         Ok((Input::Metric(sample), Stamp { id, time }))

@@ -12,6 +12,6 @@ pub struct Sample {
     pub value: Option<f64>,
     /// The most that the source could report. A value near it is only a lower bound on the load.
     pub ceiling: Option<f64>,
-    /// The payload holds only `value`, `source` and `time`, so the log need not keep its JSON.
+    /// The payload holds only `value`, `source`, `ceiling` and `time`, so the log need not keep its JSON.
     pub is_lossless: bool,
 }
