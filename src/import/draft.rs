@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::promql;
 use crate::connect::legal_name;
-use crate::core::policy::{PaceSettings, Policy};
+use crate::core::policy::{Policy, ServicePace};
 use crate::core::time::Span;
 
 /// How long a sample stays fresh where a check does not say.
@@ -45,11 +45,16 @@ pub struct Draft {
     pub min: Option<u32>,
     pub max: Option<u32>,
     pub fallback: Option<u32>,
-    pub up: PaceSettings,
-    pub down: PaceSettings,
+    pub idle_after: Option<Span>,
+    /// How long the old autoscaler went without data before it used its fallback.
+    pub blind_after: Option<Span>,
+    pub warmup: Option<Span>,
+    pub up: ServicePace,
+    pub down: ServicePace,
     pub platform: Platform,
     /// How often the old autoscaler read its sources.
     pub every: Option<Span>,
+    is_incomplete: bool,
     checks: Vec<Value>,
     metrics: IndexSet<String>,
     /// A connector, the name of its list, and an entry of that list.
@@ -69,6 +74,63 @@ pub struct Signal {
 impl Draft {
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.insert(note.into());
+    }
+
+    /// Notes that something is missing which could have kept the count up. The other checks cannot
+    /// speak for it, so they may only scale out.
+    pub fn lose(&mut self, what: &str) {
+        self.note(format!(
+            "not carried over: {what}. Scale-in is off: add a check for it, and then remove `down.enabled`"
+        ));
+        self.is_incomplete = true;
+    }
+
+    pub fn forbid_scale_in(&mut self) {
+        self.down.enabled = Some(false);
+        self.idle_after = None;
+    }
+
+    /// Keeps the count as it is.
+    pub fn freeze(&mut self) {
+        self.min = self.min.filter(|_| self.idle_after.is_none()).or(Some(0));
+        self.forbid_scale_in();
+        self.up.enabled = Some(false);
+    }
+
+    pub fn stay_awake(&mut self) {
+        (self.idle_after, self.min) = (None, self.min.max(Some(1)));
+    }
+
+    pub fn check_count(&self) -> usize {
+        self.checks.len()
+    }
+
+    /// Sets a field in each metric check from number `first` on.
+    pub fn set_in_checks(&mut self, first: usize, field: &str, value: &Value) {
+        self.metric_checks(first).for_each(|check| check[field] = value.clone());
+    }
+
+    fn metric_checks(&mut self, first: usize) -> impl Iterator<Item = &mut Value> {
+        let checks = self.checks[first..].iter_mut().filter_map(Value::as_object_mut).flatten();
+        checks.filter(|(kind, _)| *kind != "schedule").map(|(_, check)| check)
+    }
+
+    /// Applies what rests on the whole policy.
+    fn reconcile(&mut self) {
+        if self.is_incomplete {
+            if self.idle_after.is_some() {
+                // What was lost could have woken it.
+                self.stay_awake();
+            }
+            self.forbid_scale_in();
+        }
+        if self.idle_after.is_none() {
+            // Of activation, only its bearing on the fallback is left.
+            let has_fallback = self.fallback.is_some();
+            let idle_only =
+                self.metric_checks(0).filter(|check| !has_fallback || check["activation"] != "never");
+            idle_only.for_each(|check| check["activation"] = Value::Null);
+        }
     }
 
     pub fn has_checks(&self) -> bool {
@@ -132,10 +194,12 @@ impl Draft {
         }
     }
 
-    /// Room for samples that come `delay` late and for two missed polls, if the default has none.
+    /// Room for samples that come `delay` late and for two missed polls, and no later a fallback
+    /// than the old one. `None` for the default.
     pub fn stale_after(&self, delay: Span) -> Option<Span> {
         let every = self.every.unwrap_or_default();
-        Some(delay + (every + every + every).max(STALE_AFTER)).filter(|needed| *needed > STALE_AFTER)
+        let wanted = self.blind_after.map_or(STALE_AFTER, |after| after.clamp(SCRAPE_DELAY, STALE_AFTER));
+        Some(delay + (every + every + every).max(wanted)).filter(|needed| *needed != STALE_AFTER)
     }
 
     pub fn check(&mut self, kind: &str, signal: Signal, settings: Value) {
@@ -146,9 +210,8 @@ impl Draft {
         self.checks.push(json!({kind: check}));
     }
 
-    pub fn schedule(&mut self, start: &str, end: &str, timezone: Option<String>, count: u32) {
-        self.checks
-            .push(json!({"schedule": {"start": start, "end": end, "timezone": timezone, "count": count}}));
+    pub fn schedule(&mut self, settings: Value) {
+        self.checks.push(json!({"schedule": settings}));
     }
 
     /// Empty where the file gives none.
@@ -171,9 +234,11 @@ impl Draft {
             ("", _) => Err("it has no name: give --service NAME"),
             (_, max) => max.ok_or("it has no maximum: give --max N"),
         }?;
+        self.reconcile();
         let policy = tidy(json!({
             "service": name, "mode": "shadow", "min": self.min, "max": max, "checks": self.checks,
-            "up": self.up, "down": self.down, "fallback": self.fallback,
+            "up": self.up, "down": self.down, "fallback": self.fallback, "idle_after": self.idle_after,
+            "warmup": self.warmup,
         }));
         Policy::from_value(&policy).map_err(|problem| format!("the policy would not be valid: {problem}"))?;
 

@@ -52,6 +52,11 @@ impl Fields {
         keys.iter().for_each(|key| drop(self.take(key)));
     }
 
+    /// The first key that is left and starts with `prefix`.
+    pub fn key_starting(&self, prefix: &str) -> Option<String> {
+        self.left.keys().find(|key| key.starts_with(prefix)).cloned()
+    }
+
     pub fn block(&mut self, key: &str) -> Result<Self, String> {
         Self::new(&self.path_of(key), self.take(key).unwrap_or_default())
     }

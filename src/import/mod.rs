@@ -69,7 +69,7 @@ fn gather<'a>(
         match found {
             Err(error) => report.refused.push(error),
             Ok(found) if found.is_empty() && !is_supporting => {
-                let cause = "holds no HorizontalPodAutoscaler, ScaledObject or Nomad scaling policy";
+                let cause = "holds no HorizontalPodAutoscaler (other than KEDA's own), ScaledObject or Nomad scaling policy";
                 report.empty.push(BadFile::new(path, None, cause));
             }
             Ok(found) => {

@@ -49,12 +49,12 @@ fn a_nomad_job_keeps_its_checks_and_names_the_rest() {
     let expected = json!({
         "service": "shop/front", "mode": "shadow", "min": 3, "max": 40,
         "checks": [
-            {"average": {"metric": "requests", "target": 25, "lag": "3m"}},
-            {"average": {"metric": "memory", "target": 256}},
-            {"steps": {"metric": "errors", "rules": [{"above": 5, "add": "20%"}]}},
+            {"average": {"metric": "requests", "target": 25, "lag": "3m", "tolerance": "5%", "step": {"up": 10}}},
+            {"average": {"metric": "memory", "target": 256, "tolerance": "1%"}},
+            {"steps": {"metric": "errors", "rules": [{"at_least": 5, "add": "20%"}], "otherwise": "hold", "round": "up"}},
             {"schedule": {"start": "30 22 * * 5", "end": "30 0 * * *", "count": 8}},
         ],
-        "up": {"cooldown": "20s", "step": 10}, "down": {"cooldown": "3m"},
+        "up": {"cooldown": "20s"}, "down": {"cooldown": "3m", "enabled": false},
     });
     assert_eq!(policies, [expected]);
     let query = r#"avg(rate(requests_total{app="shop"}[2m]))"#;
@@ -64,7 +64,7 @@ fn a_nomad_job_keeps_its_checks_and_names_the_rest() {
     });
     assert_eq!(settings, expected);
     for said in [&run.stdout, &run.stderr] {
-        assert_has(said, &["strategy[target-value].threshold", "crystal-ball", "datadog"]);
+        assert_has(said, &["Scale-in is off", "crystal-ball", "datadog"]);
     }
     assert_has(&run.stdout, &[query]);
 }
@@ -84,7 +84,7 @@ fn every_wrapping_of_a_nomad_policy_gives_the_same_checks() {
         let policy = import(&["--service", "web", "--max", "9"], text).policies.remove(0);
         assert_eq!(
             policy["checks"],
-            json!([{"average": {"metric": "load", "target": 4, "lag": "6m"}}]),
+            json!([{"average": {"metric": "load", "target": 4, "lag": "6m", "tolerance": "1%"}}]),
             "{text}"
         );
         assert_eq!((&policy["service"], &policy["max"]), (&json!("web"), &json!(9)));
@@ -94,16 +94,18 @@ fn every_wrapping_of_a_nomad_policy_gives_the_same_checks() {
 #[test]
 fn an_hpa_keeps_each_type_of_metric_in_its_units() {
     let Outcome { policies, settings, run } = import(&[], HPA);
+    let tolerance = json!({"up": "5%", "down": "10%"});
     let expected = json!({
         "service": "api_v2", "mode": "shadow", "min": 2, "max": 60,
         "checks": [
-            {"average": {"metric": "cpu_utilization", "target": 65}},
-            {"average": {"metric": "memory:app", "target": 1024}},
-            {"average": {"metric": "sessions", "target": 1.5}},
-            {"total": {"metric": "orders", "per_task": 2000}},
-            {"average": {"metric": "latency", "target": 0.2}},
+            {"average": {"metric": "cpu_utilization", "target": 65, "tolerance": tolerance}},
+            {"average": {"metric": "memory:app", "target": 1024, "tolerance": tolerance}},
+            {"average": {"metric": "sessions", "target": 1.5, "tolerance": tolerance}},
+            {"total": {"metric": "orders", "per_task": 2000, "tolerance": tolerance}},
+            {"average": {"metric": "latency", "target": 0.2, "tolerance": tolerance}},
         ],
-        "up": {"cooldown": "30s", "step": "50%"}, "down": {"debounce": "10m"},
+        "up": {"limits": [{"change": 4, "per": "30s"}, {"change": "50%", "per": "30s"}]},
+        "down": {"debounce": "10m"}, "warmup": "30s",
     });
     assert_eq!(policies, [expected]);
     let expected = json!({
@@ -116,29 +118,27 @@ fn an_hpa_keeps_each_type_of_metric_in_its_units() {
         ],
     });
     assert_eq!(settings["kubernetes"]["targets"]["api_v2"], expected);
-    assert_has(&run.stdout, &["scaleUp.tolerance", "the limit of 4 per 30s"]);
+    assert_eq!(run.stderr, "", "nothing here needs a person");
 }
 
 #[test]
 fn a_scaled_object_keeps_its_triggers_and_shows_no_secret() {
     let Outcome { policies, settings, run } = import(&[], SCALED_OBJECT);
     let expected = json!({
-        "service": "mailer", "mode": "shadow", "min": 0, "max": 100,
+        "service": "mailer", "mode": "shadow", "min": 1, "max": 100,
         "checks": [
-            {"queue": {"metric": "backlog", "per_task": 15, "in_flight": "in_flight"}},
-            {"queue": {"metric": "queue2_backlog", "per_task": 10, "in_flight": "queue2_in_flight"}},
-            {"total": {"metric": "load", "per_task": 2.5}},
+            {"queue": {"metric": "backlog", "per_task": 15, "in_flight": "in_flight", "tolerance": "10%"}},
+            {"queue": {"metric": "queue2_backlog", "per_task": 10, "in_flight": "queue2_in_flight", "tolerance": "10%"}},
+            {"total": {"metric": "load", "per_task": 2.5, "tolerance": "10%"}},
             {"schedule": {"start": "0 8 * * 1-5", "end": "0 18 * * 1-5", "timezone": "Europe/Lisbon", "count": 4}},
-            {"queue": {"metric": "queue3_backlog", "per_task": 10}},
+            {"queue": {"metric": "queue3_backlog", "per_task": 10, "tolerance": "10%"}},
         ],
-        "down": {"debounce": "15m"}, "fallback": 6,
+        "down": {"debounce": "5m", "enabled": false}, "fallback": 6,
     });
     assert_eq!(policies, [expected]);
     assert_eq!(settings["rabbitmq"]["queues"][0]["url"], "amqp://mq:5672/post");
     assert_eq!(settings["prometheus"]["queries"][0]["url"], "http://prometheus:9090");
-    let named =
-        ["moon-phase", "idleReplicaCount", "activationLagThreshold", "failureThreshold", "keda.sh/paused"];
-    assert_has(&run.stdout, &named);
+    assert_has(&run.stdout, &["moon-phase", "Scale-in is off"]);
     assert!(!(run.stdout + run.stderr.as_str()).contains("hunter2"));
 }
 
@@ -184,4 +184,40 @@ fn one_refusal_does_not_cost_the_other_policies() {
     let run = evenkeel(&["import", "-"], format!("{HPA}---\n{}", SCALED_OBJECT.replace("0 8 *", "dawn")));
     assert_eq!((run.code, documents(run.stdout).len()), (2, 1));
     assert_has(&run.stderr, &["ScaledObject mailer", "dawn", "1 imported, 1 refused"]);
+}
+
+/// A case is a scenario with `original` in place of `policies`: a manifest, or a Nomad job as text.
+#[test]
+fn an_imported_policy_does_what_its_original_would() {
+    let files = [include_str!("imports/originals.yaml"), include_str!("imports/more-originals.yaml")];
+    let cases = files.into_iter().flat_map(|text| documents(text.into()));
+    let scenarios = cases.map(|mut case| {
+        let original = case.as_object_mut().unwrap().remove("original").unwrap();
+        let text = original.as_str().map_or_else(|| original.to_string(), String::from);
+        let mut policy = import(&["--service", "w"], text).policies.remove(0);
+        policy["mode"] = json!("active");
+        case["policies"] = json!([policy]);
+        format!("---\n{case}\n")
+    });
+    let run = evenkeel(&["test", "-"], scenarios.collect::<String>());
+    assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
+}
+
+#[test]
+fn a_query_on_another_group_is_not_read_as_this_one() {
+    let job = JOB.replace("avg_memory", "taskgroup_max_cpu-allocated/api/backend");
+    let target = &import(&[], job).settings["nomad"]["targets"]["shop/front"];
+    let other = json!({
+        "metric": "heap", "reads": "cpu_utilization", "combine": "max",
+        "job": "backend", "group": "api", "namespace": "retail",
+    });
+    assert_eq!((&target["other_groups"], &target["metrics"]), (&json!([other]), &Value::Null));
+    let own = import(&[], JOB.replace("avg_memory", "taskgroup_avg_memory/front/shop"));
+    assert_eq!(own.policies, import(&[], JOB).policies);
+}
+
+#[test]
+fn the_hpa_that_keda_made_is_left_to_its_scaled_object() {
+    let owned = HPA.replace("namespace: retail", "ownerReferences: [{kind: ScaledObject, name: api}]");
+    assert_eq!(import(&[], format!("{owned}---\n{SCALED_OBJECT}")).policies.len(), 1);
 }

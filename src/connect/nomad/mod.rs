@@ -3,6 +3,7 @@
 pub(crate) mod api;
 mod drain;
 mod mapping;
+mod other_group;
 mod usage;
 mod watch;
 mod world;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use self::mapping::JobId;
+use self::other_group::{OtherGroup, OtherUsage};
 use self::world::{Targets, World};
 use super::commands::{Order, Platform, Setting, Written};
 use super::link::Link;
@@ -45,12 +47,15 @@ pub struct TargetSettings {
     pub namespace: Option<String>,
     #[serde(default)]
     pub metrics: Vec<usage::Metric>,
+    #[serde(default)]
+    pub other_groups: Vec<OtherGroup>,
 }
 
 struct Target {
     job: JobId,
     group: String,
     metrics: Vec<usage::Metric>,
+    other_groups: Vec<OtherGroup>,
 }
 
 pub struct Nomad {
@@ -67,12 +72,14 @@ impl Nomad {
         let is_opted_in = !settings.targets.is_empty() || !settings.pools.is_empty();
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` or `pools` in the settings");
         let (api, mut by_job, mut targets) = (Api::from_environment()?, Targets::new(), BTreeMap::new());
-        for (name, TargetSettings { job, group, namespace, metrics }) in settings.targets {
+        for (name, TargetSettings { job, group, namespace, metrics, other_groups }) in settings.targets {
             let job = JobId { namespace: namespace.unwrap_or_else(|| api.namespace.clone()), id: job };
             if let Some(other) = by_job.entry(job.clone()).or_default().insert(group.clone(), name.clone()) {
                 bail!("{other} and {name} are the same task group");
             }
-            targets.insert(name, Target { job, group, metrics });
+            // Their allocations are followed too.
+            other_groups.iter().for_each(|other| _ = by_job.entry(other.job(&job.namespace)).or_default());
+            targets.insert(name, Target { job, group, metrics, other_groups });
         }
         let (by_job, pools) = (Arc::new(by_job), Arc::new(Pools::new(settings.pools)?));
         let world = Mutex::new(World::new(by_job.clone(), pools.clone()));
@@ -94,7 +101,19 @@ impl Nomad {
             target: name.clone(),
             every: nomad.every,
         });
-        tokio::join!(poll::run(link.clone(), usage.collect()), watch::Watch::run(nomad.clone(), link));
+        let others = nomad.targets.iter().flat_map(|(name, target)| {
+            let usage = |other: &OtherGroup| OtherUsage {
+                nomad: nomad.clone(),
+                target: name.clone(),
+                other: other.clone(),
+            };
+            target.other_groups.iter().map(usage)
+        });
+        tokio::join!(
+            poll::run(link.clone(), usage.collect()),
+            poll::run(link.clone(), others.collect()),
+            watch::Watch::run(nomad.clone(), link)
+        );
     }
 }
 

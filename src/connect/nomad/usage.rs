@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Nomad;
+use super::mapping::JobId;
 use crate::connect::event::Event;
 use crate::connect::poll::Source;
 use crate::connect::quantity::MIB;
@@ -31,7 +32,7 @@ pub enum Metric {
 
 impl Metric {
     /// Its name, and its value where the allocation reports one.
-    fn read(self, usage: &Value, task: &TaskEvent) -> (&'static str, Option<f64>) {
+    pub(super) fn read(self, usage: &Value, task: &TaskEvent) -> (&'static str, Option<f64>) {
         let (cpu, memory) = (usage["CpuStats"]["TotalTicks"].as_f64(), &usage["MemoryStats"]);
         // Which of the two is measured depends on the driver and the version of cgroups.
         let memory =
@@ -47,6 +48,34 @@ impl Metric {
             Self::MemoryUtilization => ("memory_utilization", share(memory, "memory")),
         };
         (name, value.filter(|value| value.is_finite() && *value >= 0.0))
+    }
+}
+
+/// One running allocation, and Nomad's `ResourceUsage` of it.
+pub(super) struct Measured {
+    pub task: TaskEvent,
+    pub usage: Value,
+    pub time: Timestamp,
+}
+
+impl Nomad {
+    pub(super) async fn measure(&self, id: &JobId, group: &str) -> Vec<Result<Measured>> {
+        let job = self.world.lock().jobs.get(id).cloned().unwrap_or_default();
+        let running =
+            job.tasks().filter(|(own, task)| *own == group && task.state == Some(TaskState::Running));
+        let running: Vec<TaskEvent> = running.map(|(_, task)| task.clone()).collect();
+        let replies = running.into_iter().map(|task| async move {
+            let mut stats: Value =
+                self.api.get(&id.namespace, &["client", "allocation", &task.task, "stats"]).await?;
+            // One that has not been measured has zeros, and no time.
+            let nanos = stats["Timestamp"].as_i64().filter(|nanos| *nanos > 0).context(UNMEASURED)?;
+            Ok(Measured {
+                task,
+                usage: stats["ResourceUsage"].take(),
+                time: Timestamp::from_micros(nanos / 1000),
+            })
+        });
+        join_all(replies).await
     }
 }
 
@@ -66,26 +95,13 @@ impl Source for Usage {
     }
 
     async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
-        let (target, api) = (&self.nomad.targets[&self.target], &self.nomad.api);
-        let job = self.nomad.world.lock().jobs.get(&target.job).cloned().unwrap_or_default();
-        let running = job
-            .tasks()
-            .filter(|(group, task)| *group == target.group && task.state == Some(TaskState::Running));
-        let running: Vec<_> = running.map(|(_, task)| task).collect();
-        let replies = running.iter().map(|task| async move {
-            api.get::<Value>(&target.job.namespace, &["client", "allocation", &task.task, "stats"]).await
-        });
-        let mut outcome = Ok(());
-        for (task, reply) in running.iter().zip(join_all(replies).await) {
-            let read = reply.and_then(|stats| {
-                // One that has not been measured has zeros, and no time.
-                let nanos = stats["Timestamp"].as_i64().filter(|nanos| *nanos > 0).context(UNMEASURED)?;
-                let values = target.metrics.iter().map(|metric| metric.read(&stats["ResourceUsage"], task));
-                let time = Timestamp::from_micros(nanos / 1000);
+        let (target, mut outcome) = (&self.nomad.targets[&self.target], Ok(()));
+        for measured in self.nomad.measure(&target.job, &target.group).await {
+            let read = measured.map(|Measured { task, usage, time }| {
+                let values = target.metrics.iter().map(|metric| metric.read(&usage, &task));
                 samples.extend(values.filter_map(|(metric, value)| {
                     Some(Event::sample(&self.target, metric, Some(&task.task), value?, time))
                 }));
-                Ok(())
             });
             outcome = outcome.and(read);
         }

@@ -12,7 +12,10 @@ use crate::import::fields::Fields;
 pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result<(), String> {
     workload(spec, draft)?;
     (draft.min, draft.max) = (spec.count("minReplicas")?.or(Some(1)), spec.count("maxReplicas")?);
-    for mut metric in spec.list("metrics")? {
+    // `v1` keeps what it has no field for in annotations.
+    let (metrics, rules) = (annotation(annotations, "metrics")?, annotation(annotations, "behavior")?);
+    let mut annotated = Fields::new("annotation", json!({"metrics": metrics, "behavior": rules}))?;
+    for mut metric in spec.list("metrics")?.into_iter().chain(annotated.list("metrics")?) {
         let kind = metric.required("type")?;
         let mut source = metric.block(&kind)?;
         match kind.as_str() {
@@ -27,21 +30,27 @@ pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result
         source.close(draft);
         metric.close(draft);
     }
-    if !draft.has_checks() {
-        let percent = spec.text("targetCPUUtilizationPercentage")?;
+    let percent = spec.text("targetCPUUtilizationPercentage")?;
+    if percent.is_some() || !draft.has_checks() {
         resource_check("cpu", None, true, percent.as_deref().unwrap_or("80"), draft)?;
     }
-    // `v1` keeps what it has no field for in annotations.
-    for key in ["metrics", "behavior"].map(|key| format!("autoscaling.alpha.kubernetes.io/{key}")) {
-        if annotations.get(&key).is_some() {
-            draft.note(format!("not carried over: the annotation {key}. Export the HPA as autoscaling/v2"));
-        }
-    }
-    behavior(spec.block("behavior")?, draft)
+    let holder = if spec.has("behavior") { spec } else { &mut annotated };
+    behavior::read(holder.block("behavior")?, draft)
+}
+
+fn annotation(annotations: &Value, name: &str) -> Result<Value, String> {
+    let key = format!("autoscaling.alpha.kubernetes.io/{name}");
+    let parsed = annotations[&key].as_str().map_or(Ok(Value::Null), serde_json::from_str);
+    parsed.map_err(|error| format!("the annotation {key} is not JSON: {error}"))
 }
 
 /// Which of the three targets is given, and its value. `v2beta1` had them beside the metric.
 fn target(source: &mut Fields) -> Result<(&'static str, String), String> {
+    // An old Object metric has both, and this one counts.
+    if let Some(value) = source.text("averageValue")? {
+        source.skip(&["targetValue"]);
+        return Ok(("averageValue", value));
+    }
     let mut target = source.block("target")?;
     let stated = target.text("type")?;
     for (kind, key, old_key) in [
@@ -59,17 +68,26 @@ fn target(source: &mut Fields) -> Result<(&'static str, String), String> {
 
 /// A metric that an adapter serves. The Kubernetes connector reads it where the HPA did.
 fn adapter_check(kind: &str, source: &mut Fields, draft: &mut Draft) -> Result<(), String> {
+    // Before `v2beta2`, an Object metric's `target` was the object.
+    let is_old_object = kind == "Object" && !source.has("describedObject");
+    let object = source.block(if is_old_object { "target" } else { "describedObject" })?;
     let (measure, target) = target(source)?;
     let amount = quantity(&target).filter(|_| measure != "averageUtilization");
     let amount =
         amount.ok_or_else(|| format!("{}: `{target}` is not a quantity", source.path_of("target")))?;
     let mut identity = source.block("metric")?;
     let name = source.text("metricName")?.map_or_else(|| identity.required("name"), Ok)?;
-    let selector = selector(identity.take("selector").or(source.take("metricSelector")).unwrap_or_default());
+    let selector = selector(
+        identity
+            .take("selector")
+            .or(source.take("metricSelector"))
+            .or(source.take("selector"))
+            .unwrap_or_default(),
+    );
     let (api, object, parameter) = match kind {
         "External" => ("external", String::new(), "labelSelector"),
         "Pods" => ("custom", "pods/*/".into(), "metricLabelSelector"),
-        _ => ("custom", described_object(source.block("describedObject")?)?, "metricLabelSelector"),
+        _ => ("custom", described_object(object)?, "metricLabelSelector"),
     };
     let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
     let query = if selector.is_empty() { selector } else { format!("?{parameter}={}", encode(&selector)) };

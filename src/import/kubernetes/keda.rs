@@ -3,16 +3,19 @@
 use serde_json::{Value, json};
 
 use super::parameters::{Authentication, Parameters};
-use super::{Catalog, behavior, resource_check, workload};
-use crate::core::time::Span;
+use super::{Catalog, behavior, resource_check, scaled_object, workload};
+use crate::core::policy::Schedule;
+use crate::core::time::{Span, Timestamp};
 use crate::import::draft::{Draft, Signal};
 use crate::import::fields::Fields;
+use crate::import::promql;
 
-const COOLDOWN_PERIOD: Span = Span::minutes(5);
+/// The boundaries at which two readings of a cron trigger are compared: a year of daily windows.
+const CRON_BOUNDARIES: usize = 800;
 
 /// Backlogs that no connector reads: the trigger's type, its threshold's key, and the default.
-const OTHER_QUEUES: [(&str, &str, Option<f64>); 2] =
-    [("azure-queue", "queueLength", None), ("azure-servicebus", "messageCount", None)];
+const OTHER_QUEUES: [(&str, &str, f64); 2] =
+    [("azure-queue", "queueLength", 5.0), ("azure-servicebus", "messageCount", 5.0)];
 /// Where most other triggers keep their threshold.
 const THRESHOLDS: [&str; 6] =
     ["threshold", "targetValue", "targetQueryValue", "queryValue", "lagThreshold", "value"];
@@ -24,22 +27,30 @@ pub fn read(
     draft: &mut Draft,
 ) -> Result<(), String> {
     workload(spec, draft)?;
-    draft.min = spec.count("minReplicaCount")?.or(Some(0));
-    draft.max = spec.count("maxReplicaCount")?.or(Some(100));
-    draft.every = spec.seconds("pollingInterval")?;
+    scaled_object::read_rules(spec, draft)?;
 
     let (triggers, mut lost) = (spec.list("triggers")?, Vec::new());
     let mut reads_only_pods = true;
     for mut trigger in triggers {
         let (kind, mut metadata) = (trigger.required("type")?, trigger.block("metadata")?);
-        reads_only_pods &= matches!(kind.as_str(), "cpu" | "memory");
+        let reads_pods = matches!(kind.as_str(), "cpu" | "memory");
+        reads_only_pods &= reads_pods;
         trigger.skip(&["useCachedMetrics"]);
         let measure = trigger.text("metricType")?;
         let mut authentication = Authentication::new(catalog, trigger.block("authenticationRef")?, draft)?;
         let name = trigger.text("name")?;
+        // Each type has its own name for this, and all start alike.
+        let activation = metadata.key_starting("activation").map(|key| metadata.number(&key)).transpose()?;
+        let first_check = draft.check_count();
         let mut reader =
             Trigger { name, measure, metadata: &mut metadata, authentication: &mut authentication, draft };
         if reader.read(&kind)? {
+            let above = activation.flatten().filter(|threshold| *threshold > 0.0);
+            draft.set_in_checks(
+                first_check,
+                "activation",
+                &if reads_pods { json!("never") } else { json!(above) },
+            );
             authentication.close(draft);
             metadata.close(draft);
             trigger.close(draft);
@@ -54,37 +65,34 @@ pub fn read(
             format!("cannot carry over {}", lost.join("; "))
         });
     }
-    lost.into_iter().for_each(|lost| draft.note(format!("not carried over: {lost}")));
+    lost.iter().for_each(|lost| draft.lose(lost));
     if reads_only_pods {
         // With no pods there would be no samples, so KEDA keeps one too.
-        draft.min = draft.min.max(Some(1));
+        draft.stay_awake();
     }
 
     let mut advanced = spec.block("advanced")?;
     let mut hpa = advanced.block("horizontalPodAutoscalerConfig")?;
     hpa.skip(&["name"]);
-    behavior(hpa.block("behavior")?, draft)?;
+    behavior::read(hpa.block("behavior")?, draft)?;
     if advanced.take("scalingModifiers").is_some() {
-        draft.note("not carried over: the formula in scalingModifiers. Each trigger is a check of its own, so the counts will differ");
+        draft.lose("the formula in scalingModifiers");
     }
-    let to_zero = spec.seconds("cooldownPeriod")?.unwrap_or(COOLDOWN_PERIOD);
-    if draft.min == Some(0) && Some(to_zero) != draft.down.debounce {
-        draft.down.debounce = draft.down.debounce.max(Some(to_zero));
-        draft.note(format!(
-            "cooldownPeriod ({to_zero}) and the scale-down window became one debounce, the longer"
-        ));
-    }
-    let mut fallback = spec.block("fallback")?;
-    draft.fallback = fallback.count("replicas")?;
-    [hpa, advanced, fallback].into_iter().for_each(|fields| fields.close(draft));
-    for key in annotations.as_object().into_iter().flat_map(|all| all.keys()) {
-        if key.starts_with("autoscaling.keda.sh/") {
-            draft.note(format!(
-                "not carried over: the annotation {key}. See `evenkeel pause` and `evenkeel override`"
-            ));
-        }
-    }
-    Ok(())
+    // Removing a policy leaves the count as it is.
+    advanced.skip(&["restoreToOriginalReplicaCount"]);
+    [hpa, advanced].into_iter().for_each(|fields| fields.close(draft));
+    scaled_object::read_annotations(annotations, draft)
+}
+
+/// Whether KEDA's reading of a schedule's times ever differs from the usual one.
+fn looking_ahead_differs(usual: Schedule) -> bool {
+    let ahead = Schedule { look_ahead: true, ..usual.clone() };
+    // Any year will do but the first, which has no past.
+    let start = Timestamp::EPOCH + Span::hours(24 * 366);
+    let phases = std::iter::successors(Some(ahead.phase_at(start)), |phase| {
+        Some(ahead.phase_at(phase.until.finite()?))
+    });
+    phases.take(CRON_BOUNDARIES).any(|phase| phase.active != usual.phase_at(phase.from).active)
 }
 
 struct Trigger<'a, 'c> {
@@ -104,7 +112,13 @@ impl<'c> Trigger<'_, 'c> {
                 let (start, end) = (self.metadata.required("start")?, self.metadata.required("end")?);
                 let count = self.metadata.count("desiredReplicas")?;
                 let count = count.ok_or_else(|| self.metadata.missing("desiredReplicas"))?;
-                self.draft.schedule(&start, &end, self.metadata.text("timezone")?, count);
+                let timezone = self.metadata.text("timezone")?;
+                let mut schedule = json!({"start": start, "end": end, "timezone": timezone, "count": count});
+                if serde_json::from_value(schedule.clone()).is_ok_and(looking_ahead_differs) {
+                    schedule["look_ahead"] = json!(true);
+                    self.draft.note(format!("`{start}` and `{end}` do not take turns, so the trigger is on at times that may not be meant"));
+                }
+                self.draft.schedule(schedule);
             }
             "cpu" | "memory" => {
                 let is_percent =
@@ -195,10 +209,7 @@ impl<'c> Trigger<'_, 'c> {
     /// With `metricType: Value`, KEDA multiplied by the count whatever the metric was.
     fn check(&mut self, kind: &str, signal: Signal, threshold: f64, in_flight: Option<String>) {
         if self.measure.as_deref() == Some("Value") {
-            if let Some(metric) = in_flight {
-                self.draft.note(format!("not carried over: adding `{metric}` to `{}`", signal.metric));
-            }
-            self.draft.check("average", signal, json!({"target": threshold}));
+            self.draft.check("average", signal, json!({"target": threshold, "plus": in_flight}));
         } else {
             self.draft.check(kind, signal, json!({"per_task": threshold, "in_flight": in_flight}));
         }
@@ -206,9 +217,12 @@ impl<'c> Trigger<'_, 'c> {
 
     fn prometheus(&mut self) -> Result<(), String> {
         let (query, threshold) = (self.metadata.required("query")?, self.threshold("threshold")?);
+        let sum = promql::sum_over_count(&query).filter(|_| self.measure.as_deref() == Some("Value"));
+        self.measure.take_if(|_| sum.is_some());
+        let query = sum.unwrap_or(&query);
         let hint = self.name.take().or(self.metadata.text("metricName")?).unwrap_or_else(|| "load".into());
         let (entry, signal) =
-            (self.parameters().prometheus()?, self.draft.prometheus_signal(&hint, &query, None, None));
+            (self.parameters().prometheus()?, self.draft.prometheus_signal(&hint, query, None, None));
         self.draft.amend_source(entry);
         self.check("total", signal, threshold, None);
         Ok(())
@@ -224,10 +238,16 @@ impl<'c> Trigger<'_, 'c> {
             self.metadata.number("value")?.or(self.metadata.number("queueLength")?).unwrap_or(20.0);
         let entry = self.parameters().rabbitmq()?;
         let prefix = self.queue_source("rabbitmq", "queues", entry);
+        let excluded = self.metadata.parsed("excludeUnacknowledged")? == Some(true);
         if mode == "MessageRate" {
             self.check("total", self.signal(format!("{prefix}arrivals")), threshold, None);
+            if self.draft.idle_after.is_some() {
+                // Messages that remain keep it awake too.
+                let in_flight = (!excluded).then(|| format!("{prefix}in_flight"));
+                let one_worker = json!({"per_task": 1, "in_flight": in_flight, "max": 1});
+                self.draft.check("queue", self.signal(format!("{prefix}backlog")), one_worker);
+            }
         } else {
-            let excluded = self.metadata.parsed("excludeUnacknowledged")? == Some(true);
             self.backlog(&prefix, !excluded, threshold);
         }
         Ok(true)
@@ -253,7 +273,7 @@ impl<'c> Trigger<'_, 'c> {
 
     fn other(&mut self, kind: &str) -> Result<bool, String> {
         let (check, threshold) = match OTHER_QUEUES.iter().find(|(known, ..)| *known == kind) {
-            Some((_, key, default)) => ("queue", self.metadata.number(key)?.or(*default)),
+            Some((_, key, default)) => ("queue", self.metadata.number(key)?.or(Some(*default))),
             None => match THRESHOLDS.iter().find(|key| self.metadata.has(key)) {
                 Some(key) => ("total", self.metadata.number(key)?),
                 None => return Ok(false),

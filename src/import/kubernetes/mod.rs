@@ -1,9 +1,11 @@
 //! What a HorizontalPodAutoscaler and a KEDA ScaledObject share: the workload, and `behavior`.
 
+mod behavior;
 mod catalog;
 mod hpa;
 mod keda;
 mod parameters;
+mod scaled_object;
 mod sources;
 
 use serde_json::{Value, json};
@@ -13,16 +15,20 @@ use super::Found;
 use super::draft::{Draft, Platform};
 use super::fields::Fields;
 use crate::connect::quantity::amount_of;
-use crate::core::number::Amount;
-use crate::core::policy::PaceSettings;
 use crate::core::time::Span;
 
-/// How long the HPA waits before scaling in, unless told otherwise.
-const DOWN_WINDOW: Span = Span::minutes(5);
+/// The HPA sets aside a CPU sample whose window began before its pod was ready. This covers that
+/// window, and the time that the sample takes to arrive.
+const CPU_WARMUP: Span = Span::seconds(30);
 
 /// `None` for an object that is not an autoscaler's policy.
 pub fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
     let kind = object["kind"].as_str()?.to_owned();
+    let owners = object["metadata"]["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
+    if owners.iter().any(|owner| owner["kind"] == "ScaledObject") {
+        // KEDA made this HPA, and the ScaledObject says more.
+        return None;
+    }
     let read: fn(&mut Fields, &Value, &Catalog, &mut Draft) -> Result<(), String> = match kind.as_str() {
         "HorizontalPodAutoscaler" => |spec, annotations, _, draft| hpa::read(spec, annotations, draft),
         "ScaledObject" => keda::read,
@@ -72,62 +78,10 @@ fn resource_check(
     }
     let amount = amount_of(if is_percent { "" } else { resource }, target);
     let amount = amount.ok_or_else(|| format!("the {resource} target `{target}` is not a quantity"))?;
+    draft.warmup = draft.warmup.or((resource == "cpu").then_some(CPU_WARMUP));
     let suffix = if is_percent { "_utilization" } else { "" };
     let container = container.map(|name| format!(":{name}")).unwrap_or_default();
     let signal = draft.task_signal(format!("{resource}{suffix}{container}"));
     draft.check("average", signal, json!({"target": amount}));
     Ok(())
-}
-
-fn behavior(mut behavior: Fields, draft: &mut Draft) -> Result<(), String> {
-    draft.up = pace(behavior.block("scaleUp")?, draft)?;
-    draft.down = pace(behavior.block("scaleDown")?, draft)?;
-    draft.down.debounce.get_or_insert(DOWN_WINDOW);
-    let limits = if draft.up.step.is_none() { " and its default limits on growth" } else { "" };
-    draft.note(format!("not carried over: the HPA's built-in tolerance of 10%{limits}"));
-    behavior.close(draft);
-    Ok(())
-}
-
-fn pace(mut rules: Fields, draft: &mut Draft) -> Result<PaceSettings, String> {
-    let mut pace =
-        PaceSettings { debounce: rules.seconds("stabilizationWindowSeconds")?, ..Default::default() };
-    let (select, mut limits) = (rules.text("selectPolicy")?, Vec::new());
-    for mut limit in rules.list("policies")? {
-        let size = limit.count("value")?.ok_or_else(|| limit.missing("value"))?;
-        let step = match limit.required("type")?.as_str() {
-            "Pods" => Amount::Tasks(size.into()),
-            "Percent" => Amount::Percent(size.into()),
-            other => return Err(format!("{}: `{other}` is not Pods or Percent", limit.path_of("type"))),
-        };
-        limits.push((step, limit.seconds("periodSeconds")?.ok_or_else(|| limit.missing("periodSeconds"))?));
-        limit.close(draft);
-    }
-    // A pace has one step, so the old policies are compared at a count midway between the bounds.
-    let midway = draft.min.unwrap_or(1).midpoint(draft.max.unwrap_or(1));
-    let speed = |(step, period): &(Amount, Span)| step.step_from(midway) as f64 / period.secs_f64();
-    limits.sort_by(|a, b| speed(a).total_cmp(&speed(b)));
-    match select.as_deref() {
-        None | Some("Max") => {}
-        Some("Min") => limits.reverse(),
-        Some("Disabled") => draft.note(format!(
-            "not carried over: {} is Disabled (`mode: up_only` is how to forbid scale-in)",
-            rules.path_of("selectPolicy")
-        )),
-        Some(other) => {
-            return Err(format!("{}: `{other}` is not Max, Min or Disabled", rules.path_of("selectPolicy")));
-        }
-    }
-    if let Some((step, period)) = limits.pop() {
-        (pace.step, pace.cooldown) = (Some(step), Some(period));
-    }
-    for (step, period) in limits {
-        let path = rules.path_of("policies");
-        draft.note(format!(
-            "not carried over: the limit of {step} per {period} in {path}, as there is one step. The one that is kept \
-             is right at a count of {midway}, and may be slower or quicker at others"
-        ));
-    }
-    rules.close(draft);
-    Ok(pace)
 }

@@ -1,179 +1,159 @@
-//! The checks of a Nomad Autoscaler policy: their sources and their strategies.
+//! The checks of a Nomad Autoscaler policy, by their strategies.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::connect::quantity::MIB;
+use super::schedule::Window;
+use super::source::{Source, source};
 use crate::core::number::Amount;
-use crate::core::time::Span;
-use crate::import::draft::{Draft, Platform, SCRAPE_DELAY, Signal};
+use crate::core::policy::ServicePolicy;
+use crate::import::draft::Draft;
 use crate::import::fields::Fields;
-use crate::import::promql;
+use crate::import::render::merge;
 
-/// A check's metric, with what it takes to read it as the old autoscaler did.
-struct Source {
-    signal: Signal,
-    /// How the tasks' own samples were joined, where it reads those.
-    combine: Option<&'static str>,
-    /// Old thresholds are divided by this.
-    unit: f64,
+/// `target-value` holds within this share of its target, unless `threshold` says otherwise.
+const TOLERANCE: f64 = 0.01;
+/// The samples that `threshold` needs within its bounds, unless told otherwise.
+const WITHIN_BOUNDS_TRIGGER: u32 = 5;
+
+/// One `check` block, while it is read.
+struct Reader<'a> {
+    name: &'a str,
+    check: &'a mut Fields,
+    strategy: &'a mut Fields,
+    /// The fields that every kind of check takes.
+    shared: Value,
+    draft: &'a mut Draft,
 }
 
-pub fn read(policy: &mut Fields, draft: &mut Draft) -> Result<(), String> {
-    let (checks, mut fixed, mut lost) = (policy.labelled("check")?, None, Vec::new());
+/// Says whether some check moves the count by steps, so that the cooldown sets its speed.
+pub fn read(policy: &mut Fields, draft: &mut Draft) -> Result<bool, String> {
+    let (checks, policy_window) = (policy.labelled("check")?, Window::of(policy, draft)?);
     if checks.is_empty() {
         draft.note("there are no checks, so this policy only keeps the count within its bounds");
     }
+    let (mut fixed, mut scheduled, mut lost, mut has_steps) = (None, Vec::new(), Vec::new(), false);
     for (name, mut check) in checks {
         let mut strategies = check.labelled("strategy")?;
         let (Some((kind, mut strategy)), None) = (strategies.pop(), strategies.pop()) else {
             return Err(format!("check {name} must have exactly one strategy"));
         };
-        match kind.as_str() {
-            "target-value" => target_value(&name, &mut check, &mut strategy, draft)?,
-            "pass-through" => {
-                let Source { signal, combine, .. } = source(&name, &mut check, draft)?;
-                draft.check("exact", signal, json!({"combine": combine}));
-                draft.note("`exact` rounds a fraction up, where pass-through rounded it down");
-            }
-            "threshold" if !strategy.has("value") => threshold(&name, &mut check, &mut strategy, draft)?,
-            "fixed-value" => {
-                let count = strategy.count("value")?.ok_or_else(|| strategy.missing("value"))?;
-                check.skip(&["source", "query"]);
-                if check.has("schedule") {
-                    schedule(check.block("schedule")?, count, draft)?;
-                } else {
-                    fixed = fixed.max(Some(count));
-                }
-            }
+        let own_window = Window::of(&mut check, draft)?;
+        if own_window.is_some() && policy_window.is_some() {
+            draft.lose(&format!("the policy's schedule, for check {name}, which has its own"));
+        }
+        let window = own_window.or(policy_window.clone());
+        let (up, down) = (strategy.count("max_scale_up")?, strategy.count("max_scale_down")?);
+        has_steps |= up.is_some() || kind == "threshold";
+        let shared =
+            json!({"step": {"up": up, "down": down}, "group": check.text("group")?, "during": window});
+        // Whatever this says, a check with no data never lets the count fall.
+        check.skip(&["on_error"]);
+
+        let mut reader = Reader { name: &name, check: &mut check, strategy: &mut strategy, shared, draft };
+        match (kind.as_str(), window) {
+            ("target-value", _) => reader.target_value()?,
+            ("pass-through", _) => reader.pass_through()?,
+            ("threshold", _) => reader.threshold()?,
+            ("fixed-value", Some(window)) => scheduled.push((window, reader.fixed_value()?)),
+            ("fixed-value", None) => fixed = fixed.max(Some(reader.fixed_value()?)),
             _ => {
-                let with = if kind == "threshold" { " with `value`" } else { "" };
-                lost.push(format!("check {name}: the strategy {kind}{with} has no counterpart"));
+                lost.push(format!("check {name}: the strategy {kind} has no counterpart"));
                 continue;
             }
-        }
-        for (key, pace) in [("max_scale_up", &mut draft.up), ("max_scale_down", &mut draft.down)] {
-            // The limit is now the policy's and not the check's, so the tightest is kept.
-            let earlier = pace.step.map_or(i64::MAX, |step| step.step_from(0));
-            let limit = strategy.count(key)?.map(|limit| Amount::Tasks(earlier.min(limit.into())));
-            pace.step = limit.or(pace.step);
         }
         strategy.close(draft);
         check.close(draft);
     }
-    for (direction, pace) in [("out", draft.up), ("in", draft.down)] {
-        if pace.step.is_some_and(Amount::is_zero) {
-            draft.note(format!("not carried over: a max_scale of 0, which forbade scaling {direction}"));
-        }
+    // Outside every schedule no check ran, so the count stayed.
+    let otherwise = (!draft.has_checks() && fixed.is_none()).then_some("hold");
+    for (Window { start, end }, count) in scheduled {
+        draft.schedule(json!({"start": start, "end": end, "count": count, "otherwise": otherwise}));
     }
-    draft.up.step.take_if(|step| step.is_zero());
-    draft.down.step.take_if(|step| step.is_zero());
     if let Some(count) = fixed {
         draft.min = Some(count.min(draft.max.unwrap_or(count))).max(draft.min);
-        draft.max = if draft.has_checks() { draft.max } else { draft.min };
-        draft.note(format!("the fixed-value of {count} is carried over in the bounds"));
+        draft.max = if draft.has_checks() || !lost.is_empty() { draft.max } else { draft.min };
     } else if !draft.has_checks() && !lost.is_empty() {
         return Err(lost.join("; "));
     }
-    lost.into_iter().for_each(|lost| draft.note(format!("not carried over: {lost}")));
-    Ok(())
+    lost.iter().for_each(|lost| draft.lose(lost));
+    Ok(has_steps)
 }
 
-fn target_value(
-    name: &str,
-    check: &mut Fields,
-    strategy: &mut Fields,
-    draft: &mut Draft,
-) -> Result<(), String> {
-    let target = strategy.number("target")?.ok_or_else(|| strategy.missing("target"))?;
-    let Source { signal, combine, unit } = source(name, check, draft)?;
-    if let Some(other) = combine.filter(|combine| *combine != "mean") {
-        draft.note(format!("check {name} now keeps the tasks' mean at the target, not their {other}"));
+impl Reader<'_> {
+    fn source(&mut self) -> Result<Source, String> {
+        source(self.check, self.draft)
     }
-    draft.check("average", signal, json!({"target": target / unit}));
-    Ok(())
-}
 
-fn threshold(name: &str, check: &mut Fields, strategy: &mut Fields, draft: &mut Draft) -> Result<(), String> {
-    let (lower, upper) = (strategy.number("lower_bound")?, strategy.number("upper_bound")?);
-    let add = match (strategy.parsed::<f64>("delta")?, strategy.parsed::<f64>("percentage")?) {
-        (Some(delta), None) => json!(delta),
-        (None, Some(percent)) => json!(format!("{percent}%")),
-        _ => return Err(format!("check {name} needs exactly one of delta, percentage and value")),
-    };
-    let Source { signal, combine, unit } = source(name, check, draft)?;
-    // The old lower bound was inclusive, so zero was no bound at all.
-    let above = lower.filter(|lower| *lower > 0.0 || upper.is_none()).map(|lower| lower / unit);
-    let rule = json!({"above": above, "below": upper.map(|upper| upper / unit), "add": add});
-    draft.check("steps", signal, json!({"rules": [rule], "combine": combine}));
-    draft.note(
-        "a step now needs one sample, not within_bounds_trigger of them (use debounce); a value equal \
-         to lower_bound does not match; and a check that matches no rule does not hold back another's scale-in",
-    );
-    Ok(())
-}
-
-fn source(name: &str, check: &mut Fields, draft: &mut Draft) -> Result<Source, String> {
-    let plugin = check.text("source")?.unwrap_or_else(|| "nomad-apm".into());
-    let query = check.required("query")?;
-    let window = match check.text("query_window")?.filter(|window| window != "instant") {
-        Some(text) => {
-            Some(text.parse::<Span>().map_err(|why| format!("{}: {why}", check.path_of("query_window")))?)
-        }
-        None => None,
-    };
-    let offset = check.parsed::<Span>("query_window_offset")?;
-    let on_tasks = plugin.starts_with("nomad") && matches!(draft.platform, Platform::Known(..));
-    let mut source = match task_usage(&query).filter(|_| on_tasks) {
-        Some((metric, combine, unit)) => {
-            Source { signal: draft.task_signal(metric.into()), combine: Some(combine), unit }
-        }
-        None if plugin.contains("prometheus") => {
-            Source { signal: draft.prometheus_signal(name, &query, offset, None), combine: None, unit: 1.0 }
-        }
-        None => {
-            let mut signal = draft.own_signal(name, &format!("the {plugin} query `{query}`"));
-            signal.lag = Some(promql::reach(&query) + offset.unwrap_or_default() + SCRAPE_DELAY);
-            Source { signal, combine: None, unit: 1.0 }
-        }
-    };
-    source.signal.lag = source.signal.lag.max(window);
-    Ok(source)
-}
-
-/// A query of Nomad's own, such as `avg_cpu`: its metric, how tasks are joined, and its unit.
-fn task_usage(query: &str) -> Option<(&'static str, &'static str, f64)> {
-    let short = query.strip_prefix("taskgroup_").unwrap_or(query).split('/').next()?;
-    let (operation, metric) = short.split_once('_')?;
-    let combine =
-        [("avg", "mean"), ("sum", "sum"), ("max", "max")].iter().find(|(old, _)| *old == operation)?.1;
-    match metric {
-        "cpu" => Some(("cpu_percent", combine, 1.0)),
-        "cpu-allocated" => Some(("cpu_utilization", combine, 1.0)),
-        "memory" => Some(("memory", combine, MIB)),
-        "memory-allocated" => Some(("memory_utilization", combine, 1.0)),
-        _ => None,
+    fn add(&mut self, kind: &str, source: Source, mut settings: Value) {
+        merge(&mut settings, self.shared.take());
+        let signal = source.register(self.name, self.draft);
+        self.draft.check(kind, signal, settings);
     }
-}
 
-fn schedule(mut window: Fields, count: u32, draft: &mut Draft) -> Result<(), String> {
-    let start = window.required("start")?;
-    let end = match window.parsed::<Span>("duration")? {
-        Some(duration) => later(&start, duration).ok_or_else(|| {
-            format!("no cron time lies {duration} after `{start}`: give the schedule an `end`")
-        })?,
-        None => window.required("end")?,
-    };
-    draft.schedule(&start, &end, None, count);
-    window.close(draft);
-    Ok(())
-}
+    fn target_value(&mut self) -> Result<(), String> {
+        let target = self.strategy.number("target")?.ok_or_else(|| self.strategy.missing("target"))?;
+        let tolerance = Amount::share(self.strategy.number("threshold")?.unwrap_or(TOLERANCE));
+        let mut source = self.source()?;
+        let target = target / source.unit;
+        if source.take_sum() {
+            self.add("total", source, json!({"per_task": target, "tolerance": tolerance}));
+            return Ok(());
+        }
+        if source.combine == Some("sum") {
+            self.draft.note(format!(
+                "check {}: more tasks never lower a sum, so the target is now what each task carries",
+                self.name
+            ));
+        }
+        let combine = source.combine.filter(|combine| matches!(*combine, "max" | "min"));
+        self.add("average", source, json!({"target": target, "combine": combine, "tolerance": tolerance}));
+        Ok(())
+    }
 
-/// A cron time that ends each window of less than a day which opens at one time of day.
-fn later(start: &str, by: Span) -> Option<String> {
-    const DAY: i64 = 24 * 60;
-    let mut fields = start.split_whitespace().map(str::parse::<u8>);
-    let (minute, hour, minutes) = (fields.next()?.ok()?, fields.next()?.ok()?, by.micros() / 60_000_000);
-    let end = (i64::from(hour) * 60 + i64::from(minute) + minutes) % DAY;
-    // An end on a day with no start changes nothing.
-    (1..DAY).contains(&minutes).then(|| format!("{} {} * * *", end % 60, end / 60))
+    fn pass_through(&mut self) -> Result<(), String> {
+        let source = self.source()?;
+        let combine = source.combine;
+        self.add("exact", source, json!({"combine": combine, "round": "down"}));
+        Ok(())
+    }
+
+    fn threshold(&mut self) -> Result<(), String> {
+        let (source, strategy) = (self.source()?, &mut *self.strategy);
+        let in_units = |bound: f64| bound / source.unit;
+        // No sample is negative.
+        let lower = strategy.parsed::<f64>("lower_bound")?.map(|lower| in_units(lower.max(0.0)));
+        let mut rule = json!({"at_least": lower, "below": strategy.number("upper_bound")?.map(in_units)});
+        let percentage = strategy.parsed::<f64>("percentage")?;
+        match (strategy.parsed::<f64>("delta")?, percentage, strategy.count("value")?) {
+            (Some(delta), None, None) => rule["add"] = json!(delta),
+            (None, Some(percent), None) => rule["add"] = json!(Amount::Percent(percent)),
+            (None, None, Some(count)) => rule["to"] = json!(count),
+            _ => return Err(format!("check {} needs exactly one of delta, percentage and value", self.name)),
+        }
+        let samples = strategy.count("within_bounds_trigger")?.unwrap_or(WITHIN_BOUNDS_TRIGGER);
+        if samples > 1 && source.gives_one_sample {
+            self.draft.note(format!(
+                "check {} never fired, as it needed {samples} samples and its source gives one. It fires now",
+                self.name
+            ));
+        }
+        // A sample could count for or against a scale-in for the whole of the query's window.
+        if source.window > ServicePolicy::DOWN_DEBOUNCE {
+            self.draft.down.debounce = self.draft.down.debounce.max(Some(source.window));
+        }
+        let (combine, round) = (source.combine, percentage.map(|_| "up"));
+        let settings = json!({"rules": [rule], "otherwise": "hold", "round": round, "combine": combine});
+        self.add("steps", source, settings);
+        Ok(())
+    }
+
+    fn fixed_value(&mut self) -> Result<u32, String> {
+        self.check.skip(&["source", "query", "query_window", "query_window_offset"]);
+        if let Some(limit) = self.shared["step"]["down"].as_i64() {
+            // A fixed count is a bound or a schedule here, and neither has a step of its own.
+            self.draft.down.step = Some(Amount::Tasks(limit)).filter(|step| !step.is_zero());
+            self.draft.down.enabled = self.draft.down.enabled.or((limit == 0).then_some(false));
+        }
+        self.strategy.count("value")?.ok_or_else(|| self.strategy.missing("value"))
+    }
 }

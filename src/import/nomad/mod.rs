@@ -2,6 +2,8 @@
 
 mod checks;
 pub mod hcl;
+mod schedule;
+mod source;
 
 use serde_json::{Value, json};
 
@@ -150,9 +152,7 @@ fn draft(mut scaling: Fields, mut around: Around) -> Result<Draft, String> {
     if let Some(kind) = scaling.text("type")?.filter(|kind| kind.starts_with("vertical")) {
         return Err(format!("a {kind} policy sizes a task, and evenkeel only sets counts"));
     }
-    if !scaling.parsed("enabled")?.unwrap_or(around.label.is_none()) {
-        draft.note("the policy was not enabled, so the old autoscaler left this count alone");
-    }
+    let is_enabled = scaling.parsed("enabled")?.unwrap_or(around.label.is_none());
     scaling.skip(&["ID", "Namespace", "CreateIndex", "ModifyIndex"]);
     let mut policy = scaling.block("policy")?;
     around.take_from(&mut scaling.block("target")?)?;
@@ -160,14 +160,18 @@ fn draft(mut scaling: Fields, mut around: Around) -> Result<Draft, String> {
     around.name(&mut draft, scales_nodes);
 
     draft.every = policy.parsed("evaluation_interval")?;
-    let cooldown = policy.parsed::<Span>("cooldown")?;
-    draft.up.cooldown = policy.parsed("cooldown_on_scale_up")?.or(cooldown);
-    draft.down.cooldown = Some(cooldown.unwrap_or(COOLDOWN));
-    draft.note(match draft.up.cooldown {
-        Some(_) => "up.cooldown is the old one, and can be far shorter: capacity is never ordered twice",
-        None => "the old default cooldown of 5m is kept for scale-in only",
-    });
-    checks::read(&mut policy, &mut draft)?;
+    let (cooldown, after_up) =
+        (policy.parsed::<Span>("cooldown")?, policy.parsed::<Span>("cooldown_on_scale_up")?);
+    // There was one timer for both directions, so the wait after a scale-out held back a scale-in too.
+    draft.down.cooldown = Some(cooldown.unwrap_or(COOLDOWN)).max(after_up);
+    let has_steps = checks::read(&mut policy, &mut draft)?;
+    // Capacity is never ordered twice, so only steps need the default cooldown to pace them.
+    draft.up.cooldown = after_up.or(cooldown).or(has_steps.then_some(COOLDOWN));
+    if !is_enabled {
+        draft.freeze();
+        draft.note("the policy was not enabled: remove `up.enabled` and `down.enabled` to let it scale");
+    }
+    policy.skip(&["on_check_error"]);
     policy.close(&mut draft);
     scaling.close(&mut draft);
     Ok(draft)

@@ -2,7 +2,6 @@ apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
   name: mailer
-  annotations: {autoscaling.keda.sh/paused: "true"}
 spec:
   scaleTargetRef: {name: mailer}
   cooldownPeriod: 900
