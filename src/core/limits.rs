@@ -44,6 +44,8 @@ pub const STOPPED_PER_TARGET: usize = 500_000;
 pub const SAMPLES_PER_WINDOW: usize = 1_000_000;
 /// Groups that the nodes of one pool may name, with those of its policy.
 pub const GROUPS_PER_POOL: usize = 1000;
+/// Kinds of daemon whose room one pool sets aside on new nodes.
+pub const DAEMONS_PER_POOL: usize = 1000;
 /// Nodes of one pool.
 pub const NODES_PER_POOL: usize = 500_000;
 /// Event ids remembered. Beyond this the oldest are forgotten early.

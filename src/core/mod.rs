@@ -10,6 +10,7 @@ pub mod limits;
 pub mod name;
 pub mod number;
 pub mod pacing;
+mod placement;
 pub mod policy;
 pub mod pool;
 pub mod problem;

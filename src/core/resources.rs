@@ -1,6 +1,7 @@
 //! Named amounts that a task needs or a node has.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -40,6 +41,25 @@ impl Resources {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// Amounts are finite.
+impl Eq for Resources {}
+
+impl Ord for Resources {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // Amounts are never negative, so their bits are in the same order as they are.
+        fn amounts(resources: &Resources) -> impl Iterator<Item = (u64, &Text)> {
+            resources.iter().map(|(name, amount)| (amount.to_bits(), name))
+        }
+        amounts(self).cmp(amounts(other))
+    }
+}
+
+impl PartialOrd for Resources {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

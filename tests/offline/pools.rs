@@ -78,7 +78,7 @@ fn a_command_says_which_tasks_caused_it() {
     assert_has(text, &["2 nodes for 3 tasks like t1 of app (cpu 2000)", "1 node to keep demand within 50%"]);
     assert_eq!(
         pool.engine.explain("p", at(0)).unwrap().reason.text,
-        "no group can hold huge of app (cpu 9000)"
+        "no group can hold huge of app (cpu 9000): needs cpu 9000; the largest group offers 4000"
     );
     let unmanaged = &pool.engine.state().demand("p")[Class::Unmanaged as usize];
     assert_eq!((unmanaged.tasks, unmanaged.waiting, unmanaged.unplaceable), (4, 4, 1));

@@ -141,7 +141,7 @@ impl AffinityTerm {
         Problem::unless(self.limit != Some(0), "limit", "must be at least 1")?;
         let few = self.namespaces.len() <= limits::VALUES;
         Problem::unless(few, "namespaces", format_args!("more than the limit of {}", limits::VALUES))?;
-        validate_each(&self.selector, "selector", Requirement::validate)
+        validate_selector(&self.selector)
     }
 }
 
@@ -150,7 +150,7 @@ impl TopologySpread {
         Problem::unless(!self.topology_key.is_empty(), "topology_key", "is empty")?;
         Problem::unless(self.max_skew != Some(0), "max_skew", "must be at least 1")?;
         within_limit(self.match_label_keys.len(), "match_label_keys")?;
-        validate_each(&self.selector, "selector", Requirement::validate)
+        validate_selector(&self.selector)
     }
 }
 
@@ -166,6 +166,13 @@ fn validate_each<T>(
     within_limit(list.len(), field)?;
     let mut entries = list.iter().enumerate();
     entries.try_for_each(|(at, entry)| validate(entry).map_err(|problem| problem.under(at).under(field)))
+}
+
+fn validate_selector(selector: &[Requirement]) -> Result<(), Problem> {
+    validate_each(selector, "selector", |requirement| {
+        Problem::unless(requirement.is_set_based(), "operator", "must be In, NotIn, Exists or DoesNotExist")?;
+        requirement.validate()
+    })
 }
 
 fn validate_node_terms(terms: &NodeTerms) -> Result<(), Problem> {

@@ -84,6 +84,21 @@ impl Requirement {
         self.test().map(drop).map_err(|cause| Problem::at("values", cause))
     }
 
+    /// Whether it is one that a label selector may have, which needs no [`Matcher`] to be quick.
+    pub(super) fn is_set_based(&self) -> bool {
+        matches!(self.operator, Operator::In | Operator::NotIn | Operator::Exists | Operator::DoesNotExist)
+    }
+
+    /// `label` is `None` where there is no such label.
+    pub fn matches(&self, label: Option<&str>) -> bool {
+        let is_listed = || label.is_some_and(|label| self.values.iter().any(|value| value.as_str() == label));
+        match self.operator {
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
+            _ => self.matcher().matches(label),
+        }
+    }
+
     /// One that is not valid matches nothing.
     pub fn matcher(&self) -> Matcher {
         Matcher(self.test().unwrap_or(Test::In(Vec::new())))

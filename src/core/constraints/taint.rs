@@ -1,5 +1,6 @@
 //! Taints and tolerations, in kubectl's spelling.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -52,7 +53,44 @@ pub struct Toleration {
     pub effect: Option<Effect>,
 }
 
+/// What Kubernetes puts on a cordoned node.
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// The starts of the keys that mark a node which is still being set up.
+const STARTUP: [&str; 6] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/unregistered",
+];
+/// How Cilium's and the CSI drivers' start-up taints end.
+const AGENT_NOT_READY: &str = "/agent-not-ready";
+/// The starts of the keys that tell of one node's condition.
+const CONDITIONS: [&str; 7] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupt",
+    "aws-node-termination-handler/",
+];
+
 impl Taint {
+    pub(crate) fn cordon() -> Self {
+        Self { key: CORDON.parse().unwrap_or_default(), value: Text::default(), effect: Effect::NoSchedule }
+    }
+
+    pub(crate) fn is_for_startup(&self) -> bool {
+        self.key.ends_with(AGENT_NOT_READY) || STARTUP.iter().any(|start| self.key.starts_with(start))
+    }
+
+    /// Whether it is known to say nothing of the other nodes of a group.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.is_for_startup() || CONDITIONS.iter().any(|start| self.key.starts_with(start))
+    }
+
     /// Whether it keeps away a task with these tolerations.
     pub fn repels(&self, tolerations: &[Toleration]) -> bool {
         self.effect != Effect::PreferNoSchedule && !tolerations.iter().any(|own| own.tolerates(self))
@@ -61,6 +99,13 @@ impl Taint {
 
 impl Toleration {
     const ANY_KEY: &str = "*";
+
+    /// Its key and value beside a taint's, in the order in which taints sort. What it leaves open is equal.
+    pub(crate) fn compare_with(&self, taint: &Taint) -> Ordering {
+        let Some(key) = &self.key else { return Ordering::Equal };
+        key.cmp(&taint.key)
+            .then_with(|| self.value.as_ref().map_or(Ordering::Equal, |value| value.cmp(&taint.value)))
+    }
 
     fn tolerates(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)

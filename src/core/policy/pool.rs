@@ -46,7 +46,8 @@ pub struct PoolPolicy {
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: Name,
-    /// What one node has.
+    /// What one node has. Default: learned from its nodes.
+    #[serde(default)]
     pub resources: Resources,
     /// What every node keeps for itself.
     #[serde(default)]
@@ -127,7 +128,7 @@ impl Group {
         )?;
         within_limit(self.taints.len(), "taints")?;
         for (resource, reserved) in self.reserved.iter() {
-            let has = self.resources.get(resource);
+            let Some(has) = self.resources.stated(resource) else { continue };
             Problem::unless(
                 reserved <= has,
                 resource.as_str(),

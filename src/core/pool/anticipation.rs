@@ -1,10 +1,10 @@
 //! Demand over time, and the demand that `anticipate` adds to the present.
 
 use super::clock::Clock;
-use super::demand::Need;
-use super::layout::Layout;
-use super::space::{self, Amounts};
+use super::pool_view::PoolView;
 use crate::core::number::tasks_for;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::{Anticipate, PoolPolicy};
 use crate::core::record::DemandSample;
 use crate::core::state::pool::{History, Pool, Shape, TaskKey};
@@ -36,27 +36,27 @@ impl History {
 #[derive(Debug, Default)]
 pub struct Anticipated {
     /// To order nodes for.
-    pub order: Vec<Need>,
+    pub order: Vec<PendingTasks>,
     /// Beyond those, to keep nodes for.
-    pub keep: Vec<Need>,
+    pub keep: Vec<PendingTasks>,
 }
 
 impl Anticipated {
-    pub fn of(pool: &Pool, present: &DemandSample, layout: &Layout, clock: &Clock) -> Self {
-        let (history, space) = (&pool.history, &layout.space);
+    pub fn of(pool: &Pool, present: &DemandSample, view: &PoolView, clock: &Clock) -> Self {
+        let (history, space) = (&pool.history, &view.space);
         let rise = |from: &Amounts, mut to: Amounts| {
             space::add(&mut to, from, -1.0);
             to
         };
         let now = space.measure(present.resources.iter());
         let invent = |rise: Amounts| {
-            let parts = split(rise, layout).into_iter();
-            parts.filter_map(|part| invent(&part, pool, present, layout)).collect::<Vec<_>>()
+            let parts = split(rise, view).into_iter();
+            parts.filter_map(|part| invent(&part, pool, present, view)).collect::<Vec<_>>()
         };
-        match layout.policy.anticipate {
+        match view.policy.anticipate {
             Anticipate::None => Self::default(),
             Anticipate::Trend => {
-                let before = history.before(layout.longest_startup(), clock);
+                let before = history.before(view.longest_startup(), clock);
                 let order = before.map(|before| invent(rise(&space.measure(before.resources.iter()), now)));
                 Self { order: order.unwrap_or_default(), keep: Vec::new() }
             }
@@ -76,8 +76,8 @@ impl Anticipated {
 
 /// Parts the resources that every group has from the rest. Were they mixed, one more GPU would
 /// send all the expected work to the nodes that have GPUs.
-fn split(rise: Amounts, layout: &Layout) -> [Amounts; 2] {
-    let is_common = |at: usize| layout.offers.iter().all(|offer| offer.capacity[at] > 0.0);
+fn split(rise: Amounts, view: &PoolView) -> [Amounts; 2] {
+    let is_common = |at: usize| view.groups.iter().all(|group_state| group_state.capacity[at] > 0.0);
     [true, false].map(|common| {
         rise.iter()
             .enumerate()
@@ -87,12 +87,12 @@ fn split(rise: Amounts, layout: &Layout) -> [Amounts; 2] {
 }
 
 /// A rise as tasks of about the usual size, so that room in pieces too small for them is no room.
-fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, layout: &Layout) -> Option<Need> {
+fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, view: &PoolView) -> Option<PendingTasks> {
     let recent = pool.history.samples.iter().rev().map(|(_, sample)| sample);
     let usual = [present].into_iter().chain(recent).find(|sample| sample.tasks > 0.0);
     let tasks = match usual {
         Some(usual) => {
-            (space::share(rise, &layout.space.measure(usual.resources.iter())) * usual.tasks).round()
+            (space::share(rise, &view.space.measure(usual.resources.iter())) * usual.tasks).round()
         }
         // With nothing to go by, a task is a tenth of the largest node.
         None => (rise.iter().copied().fold(0.0, f64::max) * 10.0).round(),
@@ -102,13 +102,10 @@ fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, layout: &Layout) ->
     // A mean of unlike tasks may fit no group, though parts of it do.
     for _ in 0..8 {
         let each: Amounts = rise.iter().map(|amount| amount / f64::from(count.max(1))).collect();
-        let shape = Shape {
-            resources: layout.space.resources(&each),
-            requires: requires.clone(),
-            ..Shape::default()
-        };
-        let need = Need::of(shape, count, TaskKey::default(), layout);
-        if count == 0 || need.holders != 0 {
+        let shape =
+            Shape { resources: view.space.resources(&each), requires: requires.clone(), ..Shape::default() };
+        let need = PendingTasks::of(shape, count, TaskKey::default(), view);
+        if count == 0 || need.feasible_groups != 0 {
             return (count > 0).then_some(need);
         }
         if requires.take().is_none() {

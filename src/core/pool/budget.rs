@@ -5,15 +5,16 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clock::Clock;
-use super::demand::{self, Need};
-use super::layout::{self, Layout};
-use super::nodes::{Nodes, Slot};
-use super::order::BuiltInOrder;
-use super::packing::{self, Effort, Kind};
+use super::demand;
+use super::nodes::{PoolNodes, Slot, Staying};
+use super::pool_view::{self, PoolView};
 use super::report::Class;
-use super::space::{self, Amounts};
 use crate::core::name::Name;
 use crate::core::pacing::Bounds;
+use crate::core::placement::BuiltInOrder;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::packing::{self, Effort, Kind};
+use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::{Check, Mode, OrderChoice};
 use crate::core::state::pool::{Pool, TaskKey};
 use crate::core::state::{State, Target};
@@ -58,7 +59,7 @@ struct Share<'a> {
     /// Wanted count × weight.
     stake: f64,
     /// One of its tasks.
-    task: Need,
+    task: PendingTasks,
 }
 
 impl Share<'_> {
@@ -72,9 +73,9 @@ impl Share<'_> {
 pub fn changes(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Vec<(Name, Option<u32>)> {
     let services = || pool.services.iter().filter_map(|name| state.targets.named(name));
     let clock = Clock::new(pool, now);
-    let layout = (!pool.services.is_empty()).then(|| Layout::of(state, pool, &clock)).flatten();
-    let layout = layout.filter(|layout| layout.policy.mode != Mode::Shadow).map(Arc::new);
-    let cuts = layout.map(|layout| cuts(services(), claims, pool, &layout, state)).unwrap_or_default();
+    let view = (!pool.services.is_empty()).then(|| PoolView::of(state, pool, &clock)).flatten();
+    let view = view.filter(|view| view.policy.mode != Mode::Shadow).map(Arc::new);
+    let cuts = view.map(|view| cuts(services(), claims, pool, &view, state)).unwrap_or_default();
     let budget = |name: &Name| cuts.binary_search_by_key(&name, |(cut, _)| cut).ok().map(|at| cuts[at].1);
     let budgets = services().map(|target| (target, budget(&target.name)));
     budgets
@@ -88,37 +89,37 @@ fn cuts<'a>(
     services: impl Iterator<Item = &'a Target>,
     claims: &Claims,
     pool: &Pool,
-    layout: &Arc<Layout>,
+    view: &Arc<PoolView>,
     state: &State,
 ) -> Vec<(&'a Name, u32)> {
     let shares = services.filter_map(|target| {
         let (claim, member) = (*claims.get(&target.name)?, pool.members.get(&target.name).map(Arc::as_ref));
-        let task = Need::of(demand::template(target, member), 1, TaskKey::default(), layout);
+        let task = PendingTasks::of(demand::template(target, member), 1, TaskKey::default(), view);
         let stake = f64::from(claim.wanted) * target.service.policy.as_ref()?.weight();
         // One that no group can hold takes no room from the others.
-        (task.holders != 0 && claim.wanted > 0).then_some(Share { target, claim, stake, task })
+        (task.feasible_groups != 0 && claim.wanted > 0).then_some(Share { target, claim, stake, task })
     });
     let shares: Vec<Share<'_>> = shares.collect();
-    if can_grow_to_hold(&shares, pool, layout) {
+    if can_grow_to_hold(&shares, pool, view) {
         return Vec::new();
     }
-    let counts = Room::new(&shares, pool, layout, state).divide();
+    let counts = Room::new(&shares, pool, view, state).divide();
     let cut = shares.iter().zip(counts).filter(|(share, count)| *count < share.claim.wanted);
     cut.map(|(share, count)| (&share.target.name, count)).collect()
 }
 
 /// The usual case, found without a look at any node: new nodes alone could hold all that has none.
-fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, layout: &Layout) -> bool {
+fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, view: &PoolView) -> bool {
     let missing = shares.iter().map(|share| {
         let on_nodes = pool.members.get(&share.target.name).map_or(0, |member| member.on_nodes);
         share.task.times(share.claim.wanted.saturating_sub(on_nodes))
     });
-    let offers = &layout.offers;
-    let kinds = Kind::all(layout, &vec![0; offers.len()], |group| {
-        offers[group].bounds.max.saturating_sub(offers[group].counted)
+    let groups = &view.groups;
+    let kinds = Kind::all(view, &vec![0; groups.len()], |group| {
+        groups[group].bounds.max.saturating_sub(groups[group].counted)
     });
     pool.lost.is_empty()
-        && offers.iter().all(|offer| offer.counted <= offer.bounds.max)
+        && groups.iter().all(|group_state| group_state.counted <= group_state.bounds.max)
         && packing::pack(&missing.collect_vec(), &kinds, Effort::Quick).score.left == 0
 }
 
@@ -126,28 +127,26 @@ fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, layout: &Layout) -> bool 
 struct Room<'a> {
     shares: &'a [Share<'a>],
     /// The nodes that have other work, or are unlike their group.
-    special: Nodes,
+    special: PoolNodes,
     /// The rest, as empty nodes.
     kinds: Vec<Kind>,
     /// Other work that has started and names no node.
-    others: Vec<Need>,
+    others: Vec<PendingTasks>,
     total: Amounts,
     steps: usize,
 }
 
 impl<'a> Room<'a> {
-    fn new(shares: &'a [Share<'a>], pool: &Pool, layout: &Arc<Layout>, state: &State) -> Self {
-        let mut empty: Vec<u32> = layout.offers.iter().map(|offer| offer.bounds.max).collect();
-        let usable = pool.nodes.values().filter(|node| layout::is_capacity(node));
+    fn new(shares: &'a [Share<'a>], pool: &Pool, view: &Arc<PoolView>, state: &State) -> Self {
+        let mut empty: Vec<u32> = view.groups.iter().map(|group_state| group_state.bounds.max).collect();
+        let usable = pool.nodes.values().filter(|node| pool_view::is_capacity(node));
         let slots = usable.filter_map(|node| {
-            let group = layout.group_of(node);
-            let capacity = layout.capacity_of(node, group);
+            let slot = Slot::as_it_is(node, view);
+            let group = slot.group;
             let is_plain = node.used == node.declared
-                && group.is_some_and(|group| capacity == layout.offers[group].capacity);
+                && group.is_some_and(|group| space::is_near(&slot.capacity, &view.groups[group].capacity));
             let is_leaving = || {
-                state
-                    .group(&layout.policy.pool, &node.group)
-                    .is_some_and(|facts| facts.is_leaving(&node.name))
+                state.group(&view.policy.pool, &node.group).is_some_and(|facts| facts.is_leaving(&node.name))
             };
             if is_plain || is_leaving() {
                 return None;
@@ -155,17 +154,15 @@ impl<'a> Room<'a> {
             if let Some(group) = group {
                 empty[group] = empty[group].checked_sub(1)?;
             }
-            Some(Slot { node: node.clone(), group, capacity, ready_in: None, is_blank: false })
+            Some(slot)
         });
-        let special = Nodes::new(layout, slots.collect(), |slot| {
-            let mut others = layout.space.measure(slot.node.used.iter());
-            space::add(&mut others, &layout.space.measure(slot.node.declared.iter()), -1.0);
-            others
-        });
-        let mut total = layout.space.zero();
+        let slots = slots.collect();
+        let kinds = Kind::all(view, &vec![0; empty.len()], |group| empty[group]);
+        let special = PoolNodes::new(pool, view, (slots, Vec::new()), Staying::Undeclared, kinds.clone());
+        let mut total = view.space.zero();
         (0..special.len()).for_each(|node| space::add(&mut total, special.room(node), 1.0));
-        layout.offers.iter().zip(&empty).for_each(|(offer, nodes)| {
-            space::add(&mut total, &space::roomy(&offer.capacity), f64::from(*nodes))
+        view.groups.iter().zip(&empty).for_each(|(group_state, nodes)| {
+            space::add(&mut total, &space::roomy(&group_state.capacity), f64::from(*nodes))
         });
         let started = pool
             .waiting
@@ -173,29 +170,24 @@ impl<'a> Room<'a> {
             .take_while(|(shape, _)| !shape.is_pending)
             .filter(|(shape, _)| shape.class != Class::Declared);
         let others = started
-            .map(|(shape, tasks)| Need::of(shape.clone(), tasks.len() as u32, TaskKey::default(), layout))
+            .map(|(shape, tasks)| {
+                PendingTasks::of(shape.clone(), tasks.len() as u32, TaskKey::default(), view)
+            })
             .collect();
-        Self {
-            shares,
-            special,
-            kinds: Kind::all(layout, &vec![0; empty.len()], |group| empty[group]),
-            others,
-            total,
-            steps: 0,
-        }
+        Self { shares, special, kinds, others, total, steps: 0 }
     }
 
     /// How many tasks would have no place.
     fn overflow(&mut self, counts: &[u32]) -> u64 {
         let wanted = self.shares.iter().zip(counts).map(|(share, count)| share.task.times(*count));
-        let needs: Vec<Need> = wanted.chain(self.others.iter().cloned()).collect();
+        let needs: Vec<PendingTasks> = wanted.chain(self.others.iter().cloned()).collect();
         let fit = self.special.clone().fit(&needs, &mut BuiltInOrder::new(OrderChoice::First));
         self.steps += 10 * needs.len() + self.special.len() + fit.placed.len();
         packing::pack(&fit.rest(&needs), &self.kinds, Effort::Quick).score.left
     }
 
     fn holds(&mut self, counts: &[u32], tolerated: u64) -> bool {
-        let mut sum = self.special.layout.space.zero();
+        let mut sum = self.special.view.space.zero();
         self.shares
             .iter()
             .zip(counts)
@@ -229,9 +221,10 @@ impl<'a> Room<'a> {
                     counts[at] -= 1;
                     let full = &shares[at].task;
                     for (is_rising, share) in is_rising.iter_mut().zip(shares) {
-                        let is_no_easier = full.shape.spread.is_none()
+                        let is_no_easier = !full.shape.has_task_rules()
                             && space::fits(&full.amounts, &share.task.amounts)
-                            && full.shape.requires == share.task.shape.requires;
+                            && full.shape.requires == share.task.shape.requires
+                            && full.shape.constraints == share.task.shape.constraints;
                         *is_rising &= !is_no_easier;
                     }
                     is_rising[at] = false;

@@ -6,44 +6,22 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clock::Clock;
-use super::layout::{GroupSet, Layout};
+use super::pool_view::PoolView;
 use super::report::{Class, ClassDemand, TaskReport};
-use super::space::{self, Amounts};
+use crate::core::constraints::Constraints;
 use crate::core::input::NodeState;
-use crate::core::name::{Labels, Name, Text};
+use crate::core::name::{Name, Text};
+use crate::core::placement::PendingTasks;
+use crate::core::placement::space::{self, Amounts};
 use crate::core::resources::Resources;
 use crate::core::state::pool::{Durations, Member, Node, Pool, Shape, TaskKey};
 use crate::core::state::{State, Target};
 
-/// Like tasks that need a node.
-#[derive(Clone, Debug, Default)]
-pub struct Need {
-    pub shape: Shape,
-    pub count: u32,
-    /// One of them. A name is empty where there is no such task, or no such target, yet.
-    pub example: TaskKey,
-    pub(super) amounts: Amounts,
-    pub(super) holders: GroupSet,
-}
-
-impl Need {
-    /// Tasks that an evaluator invents.
-    pub fn new(resources: Resources, count: u32) -> Self {
-        Self { shape: Shape { is_pending: true, resources, ..Shape::default() }, count, ..Self::default() }
-    }
-
-    pub fn requires(&self) -> Option<&Labels> {
-        self.shape.requires.as_deref()
-    }
-
-    pub(super) fn of(shape: Shape, count: u32, example: TaskKey, layout: &Layout) -> Self {
-        let amounts = layout.space.need(&shape.resources);
-        let holders = layout.holders(&amounts, shape.requires.as_deref());
-        Self { shape, count, example, amounts, holders }
-    }
-
-    pub(super) fn times(&self, count: u32) -> Self {
-        Self { count, ..self.clone() }
+impl PendingTasks {
+    pub(super) fn of(shape: Shape, count: u32, example: TaskKey, view: &PoolView) -> Self {
+        let amounts = view.space.need(&shape.resources);
+        let feasible_groups = view.feasible_groups(&amounts, &shape);
+        Self { shape, count, example, amounts, feasible_groups, most_on_a_new_node: None }
     }
 
     pub(super) fn report(&self) -> TaskReport {
@@ -53,13 +31,14 @@ impl Need {
             task: self.example.task.clone(),
             resources: self.shape.resources.clone(),
             requires: self.requires().cloned().unwrap_or_default(),
+            obstacle: String::new(),
         }
     }
 }
 
 pub(super) struct Demand {
     /// All that has no node, or has one that is going.
-    pub needs: Vec<Need>,
+    pub needs: Vec<PendingTasks>,
     /// The resources and the number of the tasks that have a node to stay on, less surge.
     pub settled: (Amounts, u64),
     pub classes: Vec<ClassDemand>,
@@ -76,7 +55,7 @@ struct Unsettled<'a> {
 }
 
 impl Demand {
-    pub fn of(state: &State, pool: &Pool, layout: &Layout, clock: &Clock) -> Self {
+    pub fn of(state: &State, pool: &Pool, view: &PoolView, clock: &Clock) -> Self {
         let classes = Class::ALL.map(|class| {
             let (tasks, resources) = &pool.classes[class as usize];
             ClassDemand {
@@ -87,23 +66,22 @@ impl Demand {
             }
         });
         let live: u64 = classes.iter().map(|class| class.tasks).sum();
-        let settled = (layout.space.measure(pool.on_nodes.iter()), live);
+        let settled = (view.space.measure(pool.on_nodes.iter()), live);
         let mut demand = Self { needs: Vec::new(), settled, classes: classes.into() };
 
-        let mut unsettled = demand.unsettle(state, pool, layout);
+        let mut unsettled = demand.unsettle(state, pool, view);
         for (shape, (count, example)) in std::mem::take(&mut unsettled.others) {
-            demand.need(shape.clone(), count, example, layout);
+            demand.need(shape.clone(), count, example, view);
         }
         let durations = (!pool.waiting.is_empty()).then(|| pool.durations(clock.as_of));
         for (shape, tasks) in &pool.waiting {
             demand.settled.1 -= tasks.len() as u64;
-            demand.add_waiting(shape, tasks, durations.as_ref(), layout, clock);
+            demand.add_waiting(shape, tasks, durations.as_ref(), view, clock);
         }
         let mut declared = (0, BTreeMap::<Text, f64>::new());
         for target in pool.services.iter().filter_map(|name| state.targets.named(name)) {
             let member = pool.members.get(&target.name).map(Arc::as_ref);
-            let tasks =
-                demand.add_service(target, member, unsettled.declared.get(&target.name), layout, clock);
+            let tasks = demand.add_service(target, member, unsettled.declared.get(&target.name), view, clock);
             declared.0 += u64::from(tasks);
             for (name, amount) in
                 target.service.policy.iter().flat_map(|policy| &policy.resources).flat_map(Resources::iter)
@@ -114,29 +92,31 @@ impl Demand {
         let class = &mut demand.classes[Class::Declared as usize];
         (class.tasks, class.resources) =
             (declared.0, space::loggable(declared.1.iter().map(|(name, amount)| (name, *amount))));
+        demand.settled.0 =
+            view.space.with_tasks(std::mem::take(&mut demand.settled.0), demand.settled.1 as f64);
         demand
     }
 
-    fn need(&mut self, shape: Shape, count: u32, example: &TaskKey, layout: &Layout) {
+    fn need(&mut self, shape: Shape, count: u32, example: &TaskKey, view: &PoolView) {
         if count > 0 {
-            let need = Need::of(shape, count, example.clone(), layout);
+            let need = PendingTasks::of(shape, count, example.clone(), view);
             let class = &mut self.classes[need.shape.class as usize];
             class.waiting += u64::from(count);
-            class.unplaceable += if need.holders == 0 { u64::from(count) } else { 0 };
+            class.unplaceable += if need.feasible_groups == 0 { u64::from(count) } else { 0 };
             self.needs.push(need);
         }
     }
 
     /// Takes the tasks of the nodes that are going out of what is settled.
-    fn unsettle<'a>(&mut self, state: &State, pool: &'a Pool, layout: &Layout) -> Unsettled<'a> {
-        let groups = pool.groups.iter().filter_map(|group| state.group(&layout.policy.pool, group));
+    fn unsettle<'a>(&mut self, state: &State, pool: &'a Pool, view: &PoolView) -> Unsettled<'a> {
+        let groups = pool.groups.iter().filter_map(|group| state.group(&view.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
-        let stuck = layout.offers.iter().flat_map(|offer| &offer.stuck);
+        let stuck = view.groups.iter().flat_map(|group_state| &group_state.stuck);
         let going: BTreeSet<&Text> = pool.lost.iter().chain(leaving).chain(stuck).collect();
 
         let mut unsettled = Unsettled::default();
         for node in going.into_iter().filter_map(|name| pool.node(name)) {
-            space::add(&mut self.settled.0, &layout.space.measure(node.used.iter()), -1.0);
+            space::add(&mut self.settled.0, &view.space.measure(node.used.iter()), -1.0);
             self.settled.1 -= node.tasks.len() as u64;
             for (key, work) in &node.tasks {
                 let stays = work.is_pinned && keeps_pinned_tasks(node);
@@ -160,13 +140,13 @@ impl Demand {
         shape: &Shape,
         tasks: &BTreeSet<TaskKey>,
         durations: Option<&Durations<'_>>,
-        layout: &Layout,
+        view: &PoolView,
         clock: &Clock,
     ) {
         let Some(first) = tasks.first() else { return };
         let Some(durations) = durations.filter(|learned| !learned.is_empty() && shape.duration.is_none())
         else {
-            return self.need(shape.clone(), tasks.len() as u32, first, layout);
+            return self.need(shape.clone(), tasks.len() as u32, first, view);
         };
         let mut by_duration = BTreeMap::new();
         for (count, key) in tasks.iter().dedup_by_with_count(|a, b| a.target == b.target) {
@@ -176,7 +156,7 @@ impl Demand {
             if duration.is_some() {
                 clock.wake_at_next_tick();
             }
-            self.need(Shape { duration, ..shape.clone() }, count, example, layout);
+            self.need(Shape { duration, ..shape.clone() }, count, example, view);
         }
     }
 
@@ -186,7 +166,7 @@ impl Demand {
         target: &Target,
         member: Option<&Member>,
         unsettled: Option<&(Displaced<'_>, u32)>,
-        layout: &Layout,
+        view: &PoolView,
         clock: &Clock,
     ) -> u32 {
         let (live, on_nodes) = member.map_or((0, 0), |member| (member.live, member.on_nodes));
@@ -196,7 +176,7 @@ impl Demand {
         let placed = on_nodes - displaced().map(|(_, (count, _))| count).sum::<u32>();
 
         let surge = placed.saturating_sub(needed).min(placed - unsettled.map_or(0, |(_, staying)| *staying));
-        space::add(&mut self.settled.0, &layout.space.measure(template.resources.iter()), -f64::from(surge));
+        space::add(&mut self.settled.0, &view.space.measure(template.resources.iter()), -f64::from(surge));
         self.settled.1 -= u64::from(live - on_nodes + surge);
 
         let waiting = member.iter().flat_map(|member| &member.waiting);
@@ -204,10 +184,10 @@ impl Demand {
             waiting.filter_map(|(shape, tasks)| Some((shape, (tasks.len() as u32, tasks.first()?))));
         let mut missing = needed.saturating_sub(placed);
         for (shape, (count, example)) in displaced().chain(waiting) {
-            self.need(shape.clone(), count.min(missing), example, layout);
+            self.need(shape.clone(), count.min(missing), example, view);
             missing -= count.min(missing);
         }
-        self.need(template, missing, &TaskKey { target: target.name.clone(), task: Text::default() }, layout);
+        self.need(template, missing, &TaskKey { target: target.name.clone(), task: Text::default() }, view);
         needed
     }
 }
@@ -217,16 +197,21 @@ fn keeps_pinned_tasks(node: &Node) -> bool {
     matches!(node.state, Some(NodeState::Ready | NodeState::Draining))
 }
 
-/// A task of a service that does not exist yet.
+/// A task of a service that does not exist yet. It will be like the newest that did, with volumes of its own.
 pub(super) fn template(target: &Target, member: Option<&Member>) -> Shape {
-    let policy = target.service.policy.as_deref();
+    let (policy, newest) = (target.service.policy.as_deref(), &target.service.tasks.newest);
+    let constraints =
+        newest.constraints.as_ref().filter(|own| !own.is_empty()).map(|own| match own.volumes.is_empty() {
+            true => own.clone(),
+            false => Constraints { volumes: Vec::new(), ..Constraints::clone(own) }.into(),
+        });
+    let requires =
+        policy.and_then(|policy| policy.requires.clone().map(Arc::new)).or_else(|| newest.requires.clone());
     Shape {
         class: Class::Declared,
         resources: policy.and_then(|policy| policy.resources.clone()).unwrap_or_default(),
-        requires: policy
-            .and_then(|policy| policy.requires.clone())
-            .filter(|labels| !labels.is_empty())
-            .map(Arc::new),
+        requires: requires.filter(|labels| !labels.is_empty()),
+        constraints,
         spread: member.filter(|member| member.spread > 0).map(|_| target.name.clone()),
         ..Shape::default()
     }

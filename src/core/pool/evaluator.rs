@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::demand::Need;
-use super::layout::{Layout, Offer};
 use super::lifetime;
-use super::nodes::{Fit, Nodes};
-use super::order::{BuiltInOrder, Order};
-use super::packing::{self, Effort, Kind, Packing};
+use super::nodes::PoolNodes;
+use super::pool_view::{GroupState, PoolView};
 use crate::core::name::Name;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::packing::{self, Effort, Kind, Packing};
+use crate::core::placement::{BuiltInOrder, Order};
+use crate::core::placement::{Fit, Nodes};
 use crate::core::policy::Group;
 use crate::core::record::DemandSample;
 use crate::core::state::pool::Pool;
@@ -40,10 +41,10 @@ pub struct Plugins {
 }
 
 impl Plugins {
-    pub(super) fn new_order(&self, layout: &Layout) -> Box<dyn Order> {
+    pub(super) fn new_order(&self, view: &PoolView) -> Box<dyn Order> {
         self.order
             .as_ref()
-            .map_or_else(|| Box::new(BuiltInOrder::new(layout.policy.order.clone())) as _, |new| new())
+            .map_or_else(|| Box::new(BuiltInOrder::new(view.policy.order.clone())) as _, |new| new())
     }
 }
 
@@ -60,9 +61,9 @@ pub struct Shortfall {
     pub(super) plugins: Plugins,
     pub(super) as_of: Timestamp,
     /// The nodes before and after `fit`.
-    pub(super) before: Nodes,
-    pub(super) after: Nodes,
-    pub(super) needs: Arc<[Need]>,
+    pub(super) before: PoolNodes,
+    pub(super) after: PoolNodes,
+    pub(super) needs: Arc<[PendingTasks]>,
     pub(super) fit: Fit,
     /// The rest of `needs` on the nodes that have been ordered and not heard of. What that leaves
     /// is the shortfall.
@@ -71,7 +72,7 @@ pub struct Shortfall {
 
 impl Shortfall {
     /// The demand that has no room.
-    pub fn tasks(&self) -> &[Need] {
+    pub fn tasks(&self) -> &[PendingTasks] {
         &self.on_order.left
     }
 
@@ -81,8 +82,8 @@ impl Shortfall {
     }
 
     /// Each group's policy, and where it stands.
-    pub fn groups(&self) -> impl Iterator<Item = (&Group, &Offer)> {
-        self.after.layout.policy.groups.iter().zip(&self.after.layout.offers)
+    pub fn groups(&self) -> impl Iterator<Item = (&Group, &GroupState)> {
+        self.after.view.policy.groups.iter().zip(&self.after.view.groups)
     }
 
     /// The pool's whole demand over the last half hour, oldest first.
@@ -95,13 +96,13 @@ impl Shortfall {
     }
 
     /// The cheapest nodes that hold `tasks` now, beside the demand that has room.
-    pub fn pack(&self, tasks: &[Need]) -> NodeCounts {
+    pub fn pack(&self, tasks: &[PendingTasks]) -> NodeCounts {
         let rest = [self.on_order.tasks.concat(), self.measured(tasks)].concat();
-        self.counts(&Purchase::of(&rest, &self.fit.on_blank_nodes(&self.needs, &self.after), &self.after))
+        self.counts(&Purchase::of(&rest, &self.after.on_blank_nodes(&self.fit, &self.needs), &self.after))
     }
 
     /// The cheapest nodes that start `tasks`, and the demand that has room, within `start_within`.
-    pub fn lifetime(&self, tasks: &[Need]) -> NodeCounts {
+    pub fn lifetime(&self, tasks: &[PendingTasks]) -> NodeCounts {
         let fitted = self.needs.iter().zip(&self.fit.left).map(|(need, left)| need.times(need.count - left));
         let all = [
             fitted.filter(|need| need.count > 0).collect(),
@@ -113,11 +114,23 @@ impl Shortfall {
         timed.map_or_else(|| self.pack(tasks), |purchase| self.counts(&purchase))
     }
 
-    fn measured(&self, tasks: &[Need]) -> Vec<Need> {
-        tasks
-            .iter()
-            .map(|need| Need::of(need.shape.clone(), need.count, need.example.clone(), &self.after.layout))
-            .collect()
+    fn measured(&self, tasks: &[PendingTasks]) -> Vec<PendingTasks> {
+        let measured = tasks.iter().map(|need| {
+            let fresh =
+                PendingTasks::of(need.shape.clone(), need.count, need.example.clone(), &self.after.view);
+            // Tasks that have been given a zone keep it.
+            let allowed = if need.feasible_groups != 0 && need.shape.constraints.is_some() {
+                need.feasible_groups
+            } else {
+                !0
+            };
+            PendingTasks {
+                feasible_groups: fresh.feasible_groups & allowed,
+                most_on_a_new_node: need.most_on_a_new_node,
+                ..fresh
+            }
+        });
+        measured.collect()
     }
 
     fn counts(&self, purchase: &Purchase) -> NodeCounts {
@@ -130,18 +143,18 @@ impl Shortfall {
 pub(super) struct Purchase {
     /// By group.
     pub nodes: Vec<u32>,
-    pub tasks: Vec<Vec<Need>>,
+    pub tasks: Vec<Vec<PendingTasks>>,
     /// By group: the nodes on order that nothing needs.
     pub idle: Vec<u32>,
     /// What only groups that cannot grow could hold.
-    pub blocked: Vec<Need>,
+    pub blocked: Vec<PendingTasks>,
     /// The empty nodes that `tasks` may use besides, where packing them is all that it takes.
     pub free: Option<Vec<u32>>,
 }
 
 impl Purchase {
-    pub fn nothing(layout: &Layout) -> Self {
-        let groups = layout.offers.len();
+    pub fn nothing(view: &PoolView) -> Self {
+        let groups = view.groups.len();
         Self {
             nodes: vec![0; groups],
             tasks: vec![Vec::new(); groups],
@@ -155,38 +168,38 @@ impl Purchase {
     ///
     /// The tasks that went to empty nodes are packed afresh with the rest. One by one they fit less
     /// well than the plan that ordered those nodes, and would order more.
-    pub fn of(rest: &[Need], on_blank: &[Need], nodes: &Nodes) -> Self {
-        let layout = &nodes.layout;
-        let unnamed: Vec<u32> = layout.offers.iter().map(Offer::unnamed_nodes).collect();
-        let solve = |needs: &[Need], free: &[u32], effort: Effort| {
-            let kinds = Kind::all(layout, free, |group| layout.offers[group].room);
+    pub fn of(rest: &[PendingTasks], on_blank: &[PendingTasks], nodes: &PoolNodes) -> Self {
+        let view = &nodes.view;
+        let unnamed: Vec<u32> = view.groups.iter().map(GroupState::unnamed_nodes).collect();
+        let solve = |needs: &[PendingTasks], free: &[u32], effort: Effort| {
+            let kinds = Kind::all(view, free, |group| view.groups[group].room);
             (packing::pack(needs, &kinds, effort), kinds)
         };
         if on_blank.is_empty() {
-            return Self::from_packing(solve(rest, &unnamed, Effort::Thorough), layout);
+            return Self::from_packing(solve(rest, &unnamed, Effort::Thorough), view);
         }
         let apart = solve(rest, &unnamed, Effort::Quick);
         if apart.0.score.is_free() {
-            return Self::from_packing(apart, layout);
+            return Self::from_packing(apart, view);
         }
         let afresh = solve(&[rest, on_blank].concat(), &blank_nodes(nodes), Effort::Thorough);
-        Self::from_packing(if apart.0.score < afresh.0.score { apart } else { afresh }, layout)
+        Self::from_packing(if apart.0.score < afresh.0.score { apart } else { afresh }, view)
     }
 
-    pub fn from_packing((packing, kinds): (Packing, Vec<Kind>), layout: &Layout) -> Self {
+    pub fn from_packing((packing, kinds): (Packing, Vec<Kind>), view: &PoolView) -> Self {
         let uses = || packing.used.iter().zip(&kinds);
         let nodes = uses().map(|(used, kind)| used.saturating_sub(kind.free)).collect();
-        let idle = uses()
-            .zip(&layout.offers)
-            .map(|((used, kind), offer)| kind.free.saturating_sub(*used).min(offer.unnamed_nodes()));
+        let idle = uses().zip(&view.groups).map(|((used, kind), group_state)| {
+            kind.free.saturating_sub(*used).min(group_state.unnamed_nodes())
+        });
         let (idle, free) = (idle.collect(), kinds.iter().map(|kind| kind.free).collect());
         Self { nodes, idle, tasks: packing.tasks, blocked: packing.left, free: Some(free) }
     }
 }
 
 /// By group: its empty nodes, whether they are ready, starting or only ordered.
-pub(super) fn blank_nodes(nodes: &Nodes) -> Vec<u32> {
-    let mut counts: Vec<u32> = nodes.layout.offers.iter().map(Offer::unnamed_nodes).collect();
+pub(super) fn blank_nodes(nodes: &PoolNodes) -> Vec<u32> {
+    let mut counts: Vec<u32> = nodes.view.groups.iter().map(GroupState::unnamed_nodes).collect();
     nodes
         .slots
         .iter()

@@ -1,7 +1,7 @@
 //! The decider for node pools. It reads the state, and changes nothing.
 //!
-//! A [`Plan`] takes the groups (`layout`) and the demand (`demand`, `anticipation`), fits that into
-//! the `nodes` in some `order`, asks an `evaluator` about the rest (`scale_out`), and surveys what
+//! A [`Plan`] takes the groups (`pool_view`, `machine`) and the demand (`demand`, `anticipation`), fits that into
+//! the `nodes` with `placement`, asks an `evaluator` about the rest (`scale_out`), and surveys what
 //! could go (`scale_in`). `rules` turns it into commands and holds. `budget` comes before all that,
 //! and before the services decide.
 
@@ -10,29 +10,24 @@ pub(super) mod budget;
 mod clock;
 mod demand;
 mod evaluator;
-mod index;
-mod layout;
 mod lifetime;
+mod machine;
 mod nodes;
-mod order;
-mod packing;
 mod plan;
+mod pool_view;
 mod rules;
 mod scale_in;
 mod scale_out;
 mod script;
-mod space;
 mod views;
 mod words;
 
 pub use self::budget::Claim;
-pub use self::demand::Need;
 pub use self::evaluator::{Evaluator, NodeCounts, Plugins, Shortfall};
-pub use self::layout::Offer;
-pub use self::nodes::Nodes;
-pub use self::order::{BuiltInOrder, Order};
 pub(super) use self::plan::{Depth, Plan};
+pub use self::pool_view::GroupState;
 pub(super) use self::rules::Outcome;
+pub use super::placement::{BuiltInOrder, Nodes, Order, PendingTasks as Need, PendingTasks};
 use super::record::pool as report;
 pub use super::record::pool::*;
 pub use super::state::pool::{Entry, Node, NodeGroup, Pool, Shape, TaskKey, Work};

@@ -1,147 +1,294 @@
-//! The nodes that can take tasks, with the room that each has left, and placement on them.
+//! A pool's nodes as placement is to see them: which can take tasks, and what each has to offer.
 
+use std::collections::BTreeSet;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 use super::clock::Clock;
-use super::demand::Need;
-use super::layout::{self, Layout};
-use super::order::Order;
-use super::space::{self, Amounts};
+use super::pool_view::{self, GroupState, PoolView};
+use crate::core::constraints::Taint;
 use crate::core::input::NodeState;
-use crate::core::name::{Labels, Name, Text};
-use crate::core::resources::Resources;
+use crate::core::name::{Name, Text};
+use crate::core::placement::packing::Kind;
+use crate::core::placement::space::{self, Amounts};
+use crate::core::placement::{Cluster, Fit, Host, Nodes, PendingTasks, Shape};
+use crate::core::record::pool::Class;
 use crate::core::state::State;
-use crate::core::state::pool::{Node, Pool};
+use crate::core::state::pool::{Node, Pool, Work};
 use crate::core::time::Span;
 
-/// Tasks of one call that an order is asked about one by one. The rest fill each node they match.
-const SINGLE_PLACEMENTS: u32 = 200_000;
-
+/// A node that can take tasks, now or soon.
 #[derive(Clone, Debug)]
 pub(super) struct Slot {
     pub node: Arc<Node>,
     pub group: Option<usize>,
     pub capacity: Amounts,
-    /// `None` for a node that is ready.
+    /// `None` for a node that is ready, and has shown all that it is expected to.
     pub ready_in: Option<Span>,
     /// It is empty, and as good as a new node of its group.
     pub is_blank: bool,
 }
 
-/// The nodes that are ready, then those that are starting, each in order of name. An [`Order`]
-/// and an evaluator know a node by its index here.
-#[derive(Clone, Debug)]
-pub struct Nodes {
-    pub(super) layout: Arc<Layout>,
-    pub(super) slots: Arc<[Slot]>,
-    /// One row of the space's width for each node.
-    free: Vec<f64>,
-    /// The targets with `spread` that this plan has put on each node.
-    spread: Vec<SmallVec<[Name; 0]>>,
-    closed: Vec<bool>,
+impl Slot {
+    /// The node as it is, with nothing more expected of it.
+    pub fn as_it_is(node: &Arc<Node>, view: &PoolView) -> Self {
+        let group = view.group_of(node);
+        Self {
+            capacity: view.capacity_of(node, group),
+            node: node.clone(),
+            group,
+            ready_in: None,
+            is_blank: false,
+        }
+    }
+
+    /// A new node is taken to become like its group's template, so that none is ordered twice while
+    /// its daemons start, its devices are announced and its start-up taints are lifted.
+    fn of(node: &Arc<Node>, view: &PoolView, clock: &Clock) -> Self {
+        let slot = Self::as_it_is(node, view);
+        let group = slot.group.map(|group| &view.groups[group]);
+        let expected =
+            || group.map_or_else(|| slot.capacity.clone(), |group| group.expected_of(node, &view.space));
+        if node.state == Some(NodeState::Starting) {
+            let startup = group.map_or(Span::ZERO, |group| group.startup);
+            return Self {
+                capacity: expected(),
+                ready_in: Some(clock.until(node.since + startup).min(startup)),
+                ..slot
+            };
+        }
+        let warm_at =
+            group.zip(node.first_ready.as_ref()).map(|(group, first)| first.at + group.machine.warm_up);
+        let Some(warm_at) = warm_at.filter(|warm_at| clock.now < *warm_at) else { return slot };
+        let capacity = expected();
+        let is_unfinished = !space::fits(&capacity, &slot.capacity)
+            || node.taints().iter().any(|taint| will_be_lifted(taint, node, group));
+        if is_unfinished || capacity != slot.capacity {
+            clock.wake_at(warm_at);
+        }
+        Self { capacity, ready_in: is_unfinished.then_some(Span::ZERO), ..slot }
+    }
+
+    fn host(&self, view: &PoolView) -> Host {
+        let (node, is_new) = (&self.node, self.ready_in.is_some());
+        let group = self.group.map(|group| &view.groups[group]);
+        let template =
+            group.and_then(|group| group.machine.templates.iter().exactly_one().ok()).filter(|_| is_new);
+        let inherited = group
+            .map(|group| &group.machine.labels)
+            .into_iter()
+            .chain(template.iter().flat_map(|host| &host.labels));
+        let taints = match (&node.taints, template, self.group) {
+            (Some(own), ..) => &own[..],
+            (None, Some(template), _) => &template.taints,
+            (None, None, group) => group.map_or(&[][..], |group| &view.policy.groups[group].taints),
+        };
+        let lasting = taints.iter().filter(|taint| !(is_new && will_be_lifted(taint, node, group)));
+        let is_cordoned = node.conditions.cordoned || node.state == Some(NodeState::Draining);
+        Host {
+            name: node.name.clone(),
+            labels: node.labels.iter().chain(inherited).cloned().collect(),
+            taints: lasting.cloned().chain(is_cordoned.then(Taint::cordon)).collect(),
+            template_of: None,
+        }
+    }
+
+    /// Whether tasks that read only these labels could not tell it from a new node of its group.
+    fn is_like_new(&self, view: &PoolView, read: &BTreeSet<&str>) -> bool {
+        let Some(group) = self.group.map(|group| &view.groups[group]) else { return false };
+        let is_like_a_template = || {
+            let own = self.host(view);
+            group.machine.templates.iter().any(|template| own.is_like(template, |key| read.contains(key)))
+        };
+        self.node.tasks.is_empty() && space::is_near(&self.capacity, &group.capacity) && is_like_a_template()
+    }
 }
 
-/// Some of a need's tasks on one node.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Placed {
-    pub need: usize,
-    pub node: usize,
-    pub count: u32,
+/// Of a new node's taint. One that it was born with, and that its group's other nodes lack, is taken
+/// for a start-up taint whatever its name.
+fn will_be_lifted(taint: &Taint, node: &Node, group: Option<&GroupState>) -> bool {
+    let is_inborn =
+        node.first_ready.as_ref().is_none_or(|first| first.was_seen_starting && first.taints.contains(taint));
+    let is_the_groups =
+        |group: &GroupState| group.machine.templates.iter().any(|host| host.taints.contains(taint));
+    taint.repels(&[])
+        && (taint.is_for_startup()
+            || is_inborn && !taint.is_transient() && group.is_some_and(|group| !is_the_groups(group)))
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Fit {
-    pub placed: Vec<Placed>,
-    /// The tasks of each need that found no node.
-    pub left: Vec<u32>,
+/// Which of their nodes' tasks are there to stay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Staying {
+    All,
+    /// Services' tasks are to be placed afresh.
+    Undeclared,
 }
 
-impl Fit {
-    pub fn rest(&self, needs: &[Need]) -> Vec<Need> {
-        needs
+#[derive(Debug)]
+struct Table {
+    view: Arc<PoolView>,
+    slots: Arc<[Slot]>,
+    /// Nodes that take no tasks, and that the scheduler still counts as domains.
+    bystanders: Vec<Slot>,
+    staying: Staying,
+    has_topology_rules: bool,
+}
+
+impl Cluster for Table {
+    fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    fn name(&self, node: usize) -> &Text {
+        &self.slots[node].node.name
+    }
+
+    fn group(&self, node: usize) -> &Name {
+        &self.slots[node].node.group
+    }
+
+    fn label(&self, node: usize, key: &str) -> Option<&Text> {
+        let Slot { node, group, .. } = &self.slots[node];
+        let own = node.labels.as_ref().and_then(|labels| labels.get(key));
+        own.or_else(|| self.view.policy.groups[(*group)?].labels.get(key))
+    }
+
+    fn is_ready(&self, node: usize) -> bool {
+        self.slots[node].ready_in.is_none()
+    }
+
+    fn capacity(&self, node: usize) -> &[f64] {
+        &self.slots[node].capacity
+    }
+
+    fn has_taints(&self) -> bool {
+        self.view.templates.hosts().iter().any(|template| !template.taints.is_empty())
+            || self.slots.iter().any(|slot| slot.node.conditions.cordoned || !slot.node.taints().is_empty())
+    }
+
+    fn has_topology_rules(&self) -> bool {
+        self.has_topology_rules
+    }
+
+    fn hosts(&self) -> Vec<Host> {
+        self.slots.iter().chain(&self.bystanders).map(|slot| slot.host(&self.view)).collect()
+    }
+
+    fn visit_tasks<'a>(&'a self, host: usize, visit: &mut dyn FnMut(&'a Name, &'a Shape)) {
+        let is_bystander = host >= self.slots.len();
+        let node = &self.slots.get(host).unwrap_or_else(|| &self.bystanders[host - self.slots.len()]).node;
+        // A bystander's other tasks are among those that need a node.
+        let stays = |work: &Work| {
+            (work.is_pinned || !is_bystander)
+                && (self.staying == Staying::All || work.shape.class != Class::Declared)
+        };
+        node.tasks
             .iter()
-            .zip(&self.left)
-            .filter(|(_, left)| **left > 0)
-            .map(|(need, left)| need.times(*left))
-            .collect()
-    }
-
-    /// The tasks that went to nodes which are as good as new, and so may be packed afresh.
-    pub fn on_blank_nodes(&self, needs: &[Need], nodes: &Nodes) -> Vec<Need> {
-        let on_blank = self.placed.iter().filter(|placed| nodes.slots[placed.node].is_blank);
-        let counts = on_blank.map(|placed| (placed.need, placed.count));
-        let merged = counts.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
-        merged.map(|(need, count)| needs[need].times(count)).collect()
+            .filter(|(_, work)| stays(work))
+            .for_each(|(key, work)| visit(&key.target, &work.shape));
+        node.daemons.iter().for_each(|(key, shape)| visit(&key.target, shape));
     }
 }
 
-impl Nodes {
-    pub(super) fn of(
+/// Placement's [`Nodes`], with what the planner knows of each.
+#[derive(Clone, Debug)]
+pub(super) struct PoolNodes {
+    pub view: Arc<PoolView>,
+    pub slots: Arc<[Slot]>,
+    nodes: Nodes,
+}
+
+impl Deref for PoolNodes {
+    type Target = Nodes;
+    fn deref(&self) -> &Nodes {
+        &self.nodes
+    }
+}
+
+impl DerefMut for PoolNodes {
+    fn deref_mut(&mut self) -> &mut Nodes {
+        &mut self.nodes
+    }
+}
+
+impl PoolNodes {
+    pub fn of(
         state: &State,
         pool: &Pool,
-        layout: &Arc<Layout>,
+        view: &Arc<PoolView>,
         clock: &Clock,
-        needs: &[Need],
+        needs: &[PendingTasks],
     ) -> Self {
-        let groups = pool.groups.iter().filter_map(|group| state.group(&layout.policy.pool, group));
+        let groups = pool.groups.iter().filter_map(|group| state.group(&view.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
         let going: foldhash::HashSet<&Text> =
-            leaving.chain(layout.offers.iter().flat_map(|offer| &offer.stuck)).collect();
-        let required: Vec<&Text> =
-            needs.iter().filter_map(Need::requires).flat_map(Labels::keys).sorted().dedup().collect();
+            leaving.chain(view.groups.iter().flat_map(|group| &group.stuck)).collect();
+        let constrained = needs.iter().filter(|need| !need.shape.is_plain());
+        let read: BTreeSet<&str> =
+            constrained.flat_map(|need| need.shape.label_keys().map(Text::as_str)).collect();
 
-        let usable =
-            pool.nodes.values().filter(|node| layout::is_capacity(node) && !going.contains(&node.name));
-        let slots = usable.map(|node| {
-            let group = layout.group_of(node);
-            let capacity = layout.capacity_of(node, group);
-            let startup = group.map_or(Span::ZERO, |group| layout.offers[group].startup);
-            let is_like = |group: usize| {
-                let has_its_labels = |key: &&Text| {
-                    layout.label(node, Some(group), key) == layout.policy.groups[group].labels.get(*key)
-                };
-                capacity == layout.offers[group].capacity && required.iter().all(has_its_labels)
-            };
-            Slot {
-                is_blank: node.tasks.is_empty() && group.is_some_and(is_like),
-                ready_in: (node.state == Some(NodeState::Starting))
-                    .then(|| clock.until(node.since + startup).min(startup)),
-                node: node.clone(),
-                group,
-                capacity,
+        let (mut slots, mut starting, mut bystanders) =
+            (Vec::with_capacity(pool.nodes.len()), Vec::new(), Vec::new());
+        for node in pool.nodes.values().filter(|node| node.state.is_some() && !going.contains(&node.name)) {
+            if !pool_view::is_capacity(node) {
+                bystanders.push(Slot::as_it_is(node, view));
+                continue;
             }
-        });
-        let (mut slots, starting): (Vec<Slot>, Vec<Slot>) = slots.partition(|slot| slot.ready_in.is_none());
+            let mut slot = Slot::of(node, view, clock);
+            slot.is_blank = node.tasks.is_empty() && slot.is_like_new(view, &read);
+            if slot.ready_in.is_none() { slots.push(slot) } else { starting.push(slot) }
+        }
         slots.extend(starting);
-        Self::new(layout, slots.into(), |slot| layout.space.measure(slot.node.used.iter()))
+        let unnamed = view.groups.iter().map(GroupState::unnamed_nodes).collect_vec();
+        let kinds = Kind::all(view, &unnamed, |group| view.groups[group].room);
+        Self::new(pool, view, (slots, bystanders), Staying::All, kinds)
     }
 
-    pub(super) fn new(layout: &Arc<Layout>, slots: Arc<[Slot]>, used: impl Fn(&Slot) -> Amounts) -> Self {
-        let mut free = Vec::with_capacity(slots.len() * layout.space.width());
-        for slot in slots.iter() {
-            let mut room = space::roomy(&slot.capacity);
-            space::add(&mut room, &used(slot), -1.0);
+    /// `kinds` are the nodes that could be had beside these.
+    pub fn new(
+        pool: &Pool,
+        view: &Arc<PoolView>,
+        (slots, bystanders): (Vec<Slot>, Vec<Slot>),
+        staying: Staying,
+        kinds: Vec<Kind>,
+    ) -> Self {
+        let (space, slots) = (&view.space, Arc::<[Slot]>::from(slots));
+        let mut free = Vec::with_capacity(slots.len() * space.width());
+        for Slot { node, capacity, .. } in slots.iter() {
+            let mut used = space.with_tasks(space.measure(node.used.iter()), node.tasks.len() as f64);
+            if staying == Staying::Undeclared {
+                let declared = node.tasks.values().filter(|work| work.shape.class == Class::Declared).count();
+                space::add(
+                    &mut used,
+                    &space.with_tasks(space.measure(node.declared.iter()), declared as f64),
+                    -1.0,
+                );
+            }
+            let mut room = space::roomy(capacity);
+            space::add(&mut room, &used, -1.0);
             free.extend_from_slice(&room);
         }
-        let (spread, closed) = (vec![SmallVec::new(); slots.len()], vec![false; slots.len()]);
-        Self { layout: layout.clone(), slots, free, spread, closed }
+        let has_topology_rules = pool.with_topology_rules > 0;
+        let table =
+            Table { view: view.clone(), slots: slots.clone(), bystanders, staying, has_topology_rules };
+        let nodes = Nodes::new(Arc::new(table), free, space.clone(), view.templates.clone(), kinds);
+        Self { view: view.clone(), slots, nodes }
     }
 
     /// What runs on nodes that it overflows, and that no group could hold. More nodes would not help it.
-    pub(super) fn misfits(&self) -> Amounts {
-        let (layout, mut total) = (&self.layout, self.layout.space.zero());
+    pub fn misfits(&self) -> Amounts {
+        let (view, mut total) = (&self.view, self.view.space.zero());
         let is_overfull = |(node, slot): &(usize, &Slot)| {
             self.room(*node).iter().zip(&slot.capacity).any(|(room, has)| *room == 0.0 && *has > 0.0)
                 || slot.group.is_none()
         };
         for (_, slot) in self.slots.iter().enumerate().filter(is_overfull) {
             for work in slot.node.tasks.values() {
-                let amounts = layout.space.measure(work.shape.resources.iter());
+                let amounts = view.space.measure(work.shape.resources.iter());
                 // Nor would they help what is on a node of unknown size.
-                if layout.holders(&amounts, None) == 0 || space::size(&slot.capacity) == 0.0 {
+                if view.large_enough_for(&amounts) == 0 || space::size(&slot.capacity) == 0.0 {
                     space::add(&mut total, &amounts, 1.0);
                 }
             }
@@ -149,133 +296,19 @@ impl Nodes {
         total
     }
 
-    pub fn len(&self) -> usize {
-        self.slots.len()
+    /// The tasks that went to nodes which are as good as new, and so may be packed afresh.
+    pub fn on_blank_nodes(&self, fit: &Fit, needs: &[PendingTasks]) -> Vec<PendingTasks> {
+        let on_blank = fit.placed.iter().filter(|placed| self.slots[placed.node].is_blank);
+        let (tied, loose): (Vec<_>, Vec<_>) = on_blank.copied().partition(|placed| placed.is_tied);
+        let add = |a: (_, u32), b: (_, u32)| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) };
+        let loose = loose.iter().map(|placed| ((placed.need, 0), placed.count)).coalesce(add);
+        let tied =
+            tied.iter().map(|placed| ((placed.need, placed.node), placed.count)).sorted().coalesce(add);
+        let tied = tied.map(|((need, node), count)| PendingTasks {
+            feasible_groups: self.slots[node].group.map_or(0, |group| 1 << group),
+            most_on_a_new_node: Some(count),
+            ..needs[need].times(count)
+        });
+        loose.map(|((need, _), count)| needs[need].times(count)).chain(tied).collect()
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
-    }
-
-    pub fn name(&self, node: usize) -> &Text {
-        &self.slots[node].node.name
-    }
-
-    pub fn group(&self, node: usize) -> &Name {
-        &self.slots[node].node.group
-    }
-
-    pub fn is_ready(&self, node: usize) -> bool {
-        self.slots[node].ready_in.is_none()
-    }
-
-    /// The node's own, or else its group's.
-    pub fn label(&self, node: usize, key: &str) -> Option<&Text> {
-        self.layout.label(&self.slots[node].node, self.slots[node].group, key)
-    }
-
-    /// What is left after the tasks that run there, and those that this plan has put there.
-    pub fn free(&self, node: usize) -> Resources {
-        self.layout.space.resources(self.room(node))
-    }
-
-    /// Whether one of `need`'s tasks could go there now.
-    pub fn accepts(&self, node: usize, need: &Need) -> bool {
-        let is_taken =
-            |target: &Name| self.spread[node].contains(target) || self.slots[node].node.runs(target);
-        self.is_open(node)
-            && space::fits(&need.amounts, self.room(node))
-            && self.has_labels(node, need.requires())
-            && !need.shape.spread.as_ref().is_some_and(is_taken)
-    }
-
-    pub(super) fn has_labels(&self, node: usize, requires: Option<&Labels>) -> bool {
-        requires.into_iter().flatten().all(|(key, value)| self.label(node, key) == Some(value))
-    }
-
-    pub(super) fn is_open(&self, node: usize) -> bool {
-        !self.closed[node]
-    }
-
-    pub(super) fn set_open(&mut self, node: usize, is_open: bool) {
-        self.closed[node] = !is_open;
-    }
-
-    pub(super) fn room(&self, node: usize) -> &[f64] {
-        let width = self.layout.space.width();
-        &self.free[node * width..][..width]
-    }
-
-    pub(super) fn room_mut(&mut self, node: usize) -> &mut [f64] {
-        let width = self.layout.space.width();
-        &mut self.free[node * width..][..width]
-    }
-
-    /// Takes a placement back.
-    pub(super) fn release(&mut self, need: &Need, placed: Placed, order: &mut dyn Order) {
-        space::add(self.room_mut(placed.node), &need.amounts, placed.count.into());
-        self.spread[placed.node].retain(|target| Some(&*target) != need.shape.spread.as_ref());
-        order.changed(placed.node, self);
-    }
-
-    /// Places the most constrained tasks first, and of those the largest.
-    pub(super) fn fit(&mut self, needs: &[Need], order: &mut dyn Order) -> Fit {
-        let mut fit = Fit { placed: Vec::new(), left: needs.iter().map(|need| need.count).collect() };
-        if !self.is_empty() {
-            for at in hardest_first(needs) {
-                fit.left[at] = self.place(at, &needs[at], order, &mut fit.placed);
-            }
-        }
-        fit
-    }
-
-    /// Returns how many of the need's tasks found no node.
-    pub(super) fn place(
-        &mut self,
-        at: usize,
-        need: &Need,
-        order: &mut dyn Order,
-        placed: &mut Vec<Placed>,
-    ) -> u32 {
-        let mut left = need.count;
-        order.reset(need, self);
-        // An order that never ends is cut off once it could have named every node twice.
-        let mut misses = 0;
-        while left > 0
-            && misses <= 2 * self.len()
-            && let Some(node) = order.next(need, self)
-        {
-            if node >= self.len() || !self.accepts(node, need) {
-                misses += 1;
-                continue;
-            }
-            let fills = order.fills() || placed.len() as u32 >= SINGLE_PLACEMENTS;
-            let most = if fills && need.shape.spread.is_none() {
-                space::copies(&need.amounts, self.room(node))
-            } else {
-                1
-            };
-            let count = left.min(most.max(1));
-            left -= count;
-            space::add(self.room_mut(node), &need.amounts, -f64::from(count));
-            self.spread[node].extend(need.shape.spread.clone());
-            placed.push(Placed { need: at, node, count });
-            order.changed(node, self);
-            order.matched(node, self);
-            if !fills && left > 0 {
-                misses = 0;
-                order.reset(need, self);
-            }
-        }
-        left
-    }
-}
-
-pub(super) fn hardest_first(needs: &[Need]) -> impl Iterator<Item = usize> {
-    let ranks = needs.iter().enumerate().map(|(at, need)| {
-        let constraints = need.requires().map_or(0, Labels::len) + usize::from(need.shape.spread.is_some());
-        let size = space::size(&need.amounts).to_bits();
-        (need.holders.count_ones(), std::cmp::Reverse((constraints, size)), at)
-    });
-    ranks.sorted_unstable().map(|(.., at)| at)
 }

@@ -7,14 +7,16 @@ use itertools::Itertools;
 
 use super::anticipation::Anticipated;
 use super::clock::Clock;
-use super::demand::{Demand, Need};
+use super::demand::Demand;
 use super::evaluator::{Plugins, Purchase};
-use super::layout::{GroupSet, Layout};
-use super::nodes::Nodes;
+use super::nodes::PoolNodes;
+use super::pool_view::PoolView;
 use super::report::{Cause, GroupReport, LISTED, PoolReport, TaskReport};
-use super::scale_in::{Findings, Surveyor};
+use super::scale_in::{RemovalCandidates, Surveyor};
 use super::scale_out::{self, Fitted};
-use super::space::{self, Amounts};
+use crate::core::placement::GroupSet;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::EvaluatorChoice;
 use crate::core::record::{Decision, DemandSample, Survey};
 use crate::core::resources::Resources;
@@ -44,12 +46,12 @@ pub enum Depth {
 
 #[derive(Debug)]
 pub struct Plan {
-    pub(super) layout: Arc<Layout>,
+    pub(super) view: Arc<PoolView>,
     pub(super) now: Timestamp,
     /// By group. `None` where its count is unknown.
     pub(super) wanted: Vec<Option<u32>>,
     /// `None` where a logged survey stood.
-    pub(super) findings: Option<Findings>,
+    pub(super) findings: Option<RemovalCandidates>,
     /// The groups that demand would have grow, if they could.
     pub(super) sought: GroupSet,
     pub(super) at_min: GroupSet,
@@ -72,10 +74,10 @@ struct Load {
 }
 
 impl Load {
-    fn of(demand: &Demand, layout: &Layout) -> Self {
+    fn of(demand: &Demand, view: &PoolView) -> Self {
         let mut load = Self { amounts: demand.settled.0.clone(), tasks: demand.settled.1 as f64 };
-        let window = (layout.policy.evaluator != EvaluatorChoice::Pack).then(|| layout.start_within());
-        for need in demand.needs.iter().filter(|need| need.holders != 0) {
+        let window = (view.policy.evaluator != EvaluatorChoice::Pack).then(|| view.start_within());
+        for need in demand.needs.iter().filter(|need| need.feasible_groups != 0) {
             let turns = window
                 .zip(need.shape.duration)
                 .map_or(1, |(window, each)| 1 + window.micros() / each.micros().max(1));
@@ -86,10 +88,10 @@ impl Load {
         load
     }
 
-    fn sample(&self, layout: &Layout) -> DemandSample {
+    fn sample(&self, view: &PoolView) -> DemandSample {
         DemandSample {
             tasks: (self.tasks * 1e4).round() / 1e4,
-            resources: layout.space.resources(&self.amounts),
+            resources: view.space.resources(&self.amounts),
         }
     }
 
@@ -97,10 +99,10 @@ impl Load {
     fn least_capacity<'a>(
         &self,
         settled: &Amounts,
-        more: impl Iterator<Item = &'a Need>,
-        layout: &Layout,
+        more: impl Iterator<Item = &'a PendingTasks>,
+        view: &PoolView,
     ) -> Amounts {
-        let utilization = layout.policy.utilization();
+        let utilization = view.policy.utilization();
         // Without headroom, the demand that has no node is the evaluator's alone.
         if utilization == 1.0 {
             return settled.clone();
@@ -120,9 +122,9 @@ impl Plan {
     /// The present demand, where it is to be logged before a plan is made.
     pub fn sample(state: &State, pool: &Pool, plugins: Option<&Plugins>, now: Timestamp) -> Option<Decision> {
         let clock = Clock::new(pool, now);
-        let layout = keeps_history(pool, plugins).then(|| Layout::of(state, pool, &clock))??;
-        let present = Load::of(&Demand::of(state, pool, &layout, &clock), &layout).sample(&layout);
-        pool.history.wants(&present, &layout.policy, &clock).then(|| Decision::Demand(present.into()))
+        let view = keeps_history(pool, plugins).then(|| PoolView::of(state, pool, &clock))??;
+        let present = Load::of(&Demand::of(state, pool, &view, &clock), &view).sample(&view);
+        pool.history.wants(&present, &view.policy, &clock).then(|| Decision::Demand(present.into()))
     }
 
     /// `None` for a pool without a policy.
@@ -134,20 +136,20 @@ impl Plan {
         depth: Depth,
     ) -> Option<Self> {
         let clock = Clock::new(pool, now);
-        let layout = Arc::new(Layout::of(state, pool, &clock)?);
-        let mut demand = Demand::of(state, pool, &layout, &clock);
-        let mut load = Load::of(&demand, &layout);
-        let present = load.sample(&layout);
-        let anticipated = Anticipated::of(pool, &present, &layout, &clock);
-        let mut plan = Self::blank(state, &layout, now);
+        let view = Arc::new(PoolView::of(state, pool, &clock)?);
+        let mut demand = Demand::of(state, pool, &view, &clock);
+        let mut load = Load::of(&demand, &view);
+        let present = load.sample(&view);
+        let anticipated = Anticipated::of(pool, &present, &view, &clock);
+        let mut plan = Self::blank(state, &view, now);
         if keeps_history(pool, Some(plugins)) {
             // Only for the deadline: what was due now has been logged.
-            pool.history.wants(&present, &layout.policy, &clock);
+            pool.history.wants(&present, &view.policy, &clock);
         }
 
-        plan.unplaceable = total(demand.needs.iter().filter(|need| need.holders == 0), &layout);
+        plan.unplaceable = total(demand.needs.iter().filter(|need| need.feasible_groups == 0), &view);
         demand.needs.extend_from_slice(&anticipated.order);
-        let nodes = Nodes::of(state, pool, &layout, &clock, &demand.needs);
+        let nodes = PoolNodes::of(state, pool, &view, &clock, &demand.needs);
         let misfits = nodes.misfits();
         [&mut load.amounts, &mut demand.settled.0]
             .into_iter()
@@ -155,12 +157,12 @@ impl Plan {
         let fitted = Fitted::new(demand.needs, nodes, plugins);
         let (mut purchase, failure) = fitted.evaluate(pool, plugins, &clock);
         let capacity = scale_out::capacity(&fitted.after);
-        let least = load.least_capacity(&demand.settled.0, anticipated.order.iter(), &layout);
-        let (headroom, is_tight) = scale_out::add_headroom(&mut purchase, &least, &capacity, &layout);
+        let least = load.least_capacity(&demand.settled.0, anticipated.order.iter(), &view);
+        let (headroom, is_tight) = scale_out::add_headroom(&mut purchase, &least, &capacity, &view);
         plan.sought = if is_tight {
             GroupSet::MAX
         } else {
-            purchase.blocked.iter().fold(0, |set, need| set | need.holders)
+            purchase.blocked.iter().fold(0, |set, need| set | need.feasible_groups)
         };
 
         let standing = pool.survey.as_ref().filter(|survey| {
@@ -176,7 +178,7 @@ impl Plan {
                 let least = load.least_capacity(
                     &demand.settled.0,
                     anticipated.order.iter().chain(&anticipated.keep),
-                    &layout,
+                    &view,
                 );
                 let (reserve, capacity) = (anticipated.keep.as_slice(), capacity.clone());
                 let surveyor = Surveyor {
@@ -192,11 +194,11 @@ impl Plan {
                 plan.take_findings(surveyor.survey(), standing.is_some(), &clock).keep
             }
         };
-        for (group, offer) in layout.offers.iter().enumerate() {
+        for (group, group_state) in view.groups.iter().enumerate() {
             let more = purchase.nodes[group] + headroom[group];
-            plan.wanted[group] = offer.desired.map(|desired| match keep.get(&offer.name) {
-                Some(keep) if more == 0 => offer.bounds.clamp(desired.min(*keep)),
-                _ => offer.bounds.clamp(desired.max(offer.bounds.min) + more),
+            plan.wanted[group] = group_state.desired.map(|desired| match keep.get(&group_state.name) {
+                Some(keep) if more == 0 => group_state.bounds.clamp(desired.min(*keep)),
+                _ => group_state.bounds.clamp(desired.max(group_state.bounds.min) + more),
             });
         }
 
@@ -205,8 +207,8 @@ impl Plan {
         }
         plan.report.evaluator_error = failure;
         plan.report.demand = demand.classes;
-        plan.report.capacity = layout.space.resources(&capacity);
-        plan.report.anticipated = total(anticipated.order.iter(), &layout);
+        plan.report.capacity = view.space.resources(&capacity);
+        plan.report.anticipated = total(anticipated.order.iter(), &view);
         plan.describe(&fitted, &purchase, &headroom);
         plan.deadline = clock.deadline();
         let played =
@@ -216,12 +218,12 @@ impl Plan {
         Some(plan)
     }
 
-    fn blank(state: &State, layout: &Arc<Layout>, now: Timestamp) -> Self {
-        let name = &layout.policy.pool;
+    fn blank(state: &State, view: &Arc<PoolView>, now: Timestamp) -> Self {
+        let name = &view.policy.pool;
         Self {
-            layout: layout.clone(),
+            view: view.clone(),
             now,
-            wanted: vec![None; layout.offers.len()],
+            wanted: vec![None; view.groups.len()],
             findings: None,
             sought: 0,
             at_min: 0,
@@ -234,12 +236,14 @@ impl Plan {
         }
     }
 
-    fn take_findings(&mut self, findings: Findings, replaces_one: bool, clock: &Clock) -> Survey {
-        let spare = self.layout.offers.iter().zip(&findings.spare).filter(|(_, spare)| spare.len() > 0);
+    fn take_findings(&mut self, findings: RemovalCandidates, replaces_one: bool, clock: &Clock) -> Survey {
+        let spare = self.view.groups.iter().zip(&findings.spare).filter(|(_, spare)| spare.len() > 0);
         let rest = Span::from_micros(REST_PER_STEP.micros() * findings.steps as i64).min(LONGEST_REST);
         let survey = Survey {
             keep: spare
-                .map(|(offer, spare)| (offer.name.clone(), offer.counted.saturating_sub(spare.len())))
+                .map(|(group_state, spare)| {
+                    (group_state.name.clone(), group_state.counted.saturating_sub(spare.len()))
+                })
                 .collect(),
             rests_until: self.now + rest,
             stands_until: self.now + LONGEST_STAND,
@@ -259,46 +263,54 @@ impl Plan {
     }
 
     fn describe(&mut self, fitted: &Fitted, purchase: &Purchase, headroom: &[u32]) {
-        let (layout, report) = (&self.layout, &mut self.report);
-        for (group, offer) in layout.offers.iter().enumerate() {
+        let (view, report) = (&self.view, &mut self.report);
+        for (group, group_state) in view.groups.iter().enumerate() {
             let starting = fitted.after.slots.iter().rev().take_while(|slot| slot.ready_in.is_some());
             let starting = starting.filter(|slot| slot.group == Some(group)).count() as u32;
             report.groups.push(GroupReport {
-                group: offer.name.clone(),
-                desired: offer.desired,
+                group: group_state.name.clone(),
+                desired: group_state.desired,
                 wanted: self.wanted[group],
-                ready: offer.ready,
-                coming: starting + offer.unnamed_nodes().saturating_sub(offer.below_min()),
-                draining: offer.draining,
+                ready: group_state.ready,
+                coming: starting + group_state.unnamed_nodes().saturating_sub(group_state.below_min()),
+                draining: group_state.draining,
                 reason: None,
             });
             let (nodes, for_utilization) = (purchase.nodes[group] + headroom[group], headroom[group]);
             if nodes > 0 {
-                let tasks =
-                    if nodes > for_utilization { largest(&purchase.tasks[group]) } else { Vec::new() };
-                report.causes.push(Cause { group: offer.name.clone(), nodes, for_utilization, tasks });
+                let tasks = if nodes > for_utilization {
+                    largest(&purchase.tasks[group], PendingTasks::report)
+                } else {
+                    Vec::new()
+                };
+                report.causes.push(Cause { group: group_state.name.clone(), nodes, for_utilization, tasks });
             }
         }
-        (report.unplaceable, report.blocked) = (largest(&fitted.unplaceable), largest(&purchase.blocked));
+        let with_obstacle = |need: &PendingTasks| TaskReport {
+            obstacle: fitted.after.why_no_group_holds(need),
+            ..need.report()
+        };
+        report.unplaceable = largest(&fitted.unplaceable, with_obstacle);
+        report.blocked = largest(&purchase.blocked, PendingTasks::report);
     }
 }
 
-fn total<'a>(needs: impl Iterator<Item = &'a Need>, layout: &Layout) -> Resources {
-    let mut total = layout.space.zero();
+fn total<'a>(needs: impl Iterator<Item = &'a PendingTasks>, view: &PoolView) -> Resources {
+    let mut total = view.space.zero();
     needs.for_each(|need| {
-        space::add(&mut total, &layout.space.measure(need.shape.resources.iter()), need.count.into())
+        space::add(&mut total, &view.space.measure(need.shape.resources.iter()), need.count.into())
     });
-    layout.space.resources(&total)
+    view.space.resources(&total)
 }
 
 /// The lots that need the most, and one last entry that counts all the others.
-fn largest(needs: &[Need]) -> Vec<TaskReport> {
+fn largest(needs: &[PendingTasks], report: impl Fn(&PendingTasks) -> TaskReport) -> Vec<TaskReport> {
     let rank = |at: &usize| {
         (Reverse((space::size(&needs[*at].amounts) * f64::from(needs[*at].count)).to_bits()), *at)
     };
     let shown = if needs.len() > LISTED { LISTED - 1 } else { LISTED };
     let mut reports: Vec<TaskReport> = Vec::new();
-    for lot in (0..needs.len()).k_smallest_by_key(shown, rank).map(|at| needs[at].report()) {
+    for lot in (0..needs.len()).k_smallest_by_key(shown, rank).map(|at| report(&needs[at])) {
         // Packing may have cut one lot into several.
         match reports.iter_mut().find(|known| **known == TaskReport { count: known.count, ..lot.clone() }) {
             Some(known) => known.count = known.count.saturating_add(lot.count),

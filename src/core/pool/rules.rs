@@ -1,7 +1,7 @@
 //! From a plan to each group's command or hold, in the order of precedence, and to the pool's hold.
 
-use super::layout::Offer;
 use super::plan::Plan;
+use super::pool_view::GroupState;
 use super::report::{PoolReport, Stay};
 use crate::core::input::NodeState;
 use crate::core::limits;
@@ -43,7 +43,7 @@ pub enum Outcome {
 pub(super) struct Case<'a> {
     pub plan: &'a Plan,
     pub group: usize,
-    pub offer: &'a Offer,
+    pub group_state: &'a GroupState,
     pub target: &'a Target,
     pub pool: &'a Pool,
     pub gate: Gate<'a>,
@@ -55,7 +55,7 @@ pub(super) struct Case<'a> {
 impl Plan {
     /// The targets of the groups, in the policy's order.
     pub fn groups(&self) -> impl Iterator<Item = &Name> {
-        self.layout.offers.iter().map(|offer| &offer.target)
+        self.view.groups.iter().map(|group_state| &group_state.target)
     }
 
     pub(super) fn pause<'a>(&self, state: &'a State) -> Option<&'a ActiveOverride> {
@@ -63,14 +63,14 @@ impl Plan {
     }
 
     pub(super) fn case<'a>(&'a self, state: &'a State, group: usize) -> Option<Case<'a>> {
-        let offer = &self.layout.offers[group];
-        let target = state.targets.named(&offer.target)?;
+        let group_state = &self.view.groups[group];
+        let target = state.targets.named(&group_state.target)?;
         let order = target.overrides.active(self.now);
-        let (pacing, desired) = (self.layout.policy.pacing(), offer.desired.unwrap_or(0));
+        let (pacing, desired) = (self.view.policy.pacing(), group_state.desired.unwrap_or(0));
         let gate = Gate { scaling: &target.scaling, pacing, desired, now: self.now };
         let pause = state.pause_on(target, self.now).map(|pause| pause.order);
         let pool = state.pool(&self.report.pool)?;
-        Some(Case { plan: self, group, offer, target, pool, gate, order, pause })
+        Some(Case { plan: self, group, group_state, target, pool, gate, order, pause })
     }
 
     pub(super) fn cases<'a>(&'a self, state: &'a State) -> impl Iterator<Item = Case<'a>> {
@@ -160,12 +160,13 @@ impl Plan {
 
     pub fn explain(&self, state: &State) -> Explanation {
         let (code, case) = self.standing(state);
-        let offers = || self.layout.offers.iter();
-        let sum = |of: fn(&Offer) -> u32| offers().map(of).fold(0, u32::saturating_add).min(limits::COUNT);
+        let groups = || self.view.groups.iter();
+        let sum =
+            |of: fn(&GroupState) -> u32| groups().map(of).fold(0, u32::saturating_add).min(limits::COUNT);
         let inputs = Inputs {
-            running: sum(|offer| offer.ready),
-            min: sum(|offer| offer.bounds.min),
-            max: sum(|offer| offer.bounds.max),
+            running: sum(|group_state| group_state.ready),
+            min: sum(|group_state| group_state.bounds.min),
+            max: sum(|group_state| group_state.bounds.max),
             masked: self.masked(code),
             pool: Some(self.full_report(state).into()),
             ..Inputs::default()
@@ -209,7 +210,7 @@ impl Case<'_> {
     }
 
     fn follows_live_at(&self) -> Timestamp {
-        let timeout = self.plan.layout.policy.timeout(&self.offer.name);
+        let timeout = self.plan.view.policy.timeout(&self.group_state.name);
         self.target.scaling.follows_live_at(timeout)
     }
 
@@ -218,12 +219,13 @@ impl Case<'_> {
     }
 
     fn command(&self) -> Result<Verdict, Hold> {
-        let (gate, bounds) = (self.gate, self.offer.bounds);
-        if self.offer.desired.is_none() {
+        let (gate, bounds) = (self.gate, self.group_state.bounds);
+        if self.group_state.desired.is_none() {
             return Err(Hold::open(Code::NoCount));
         }
         let joined = self.target.group.as_ref().map_or(0, |facts| facts.joined());
-        let without_overdue = gate.desired.saturating_sub(self.offer.overdue).max(bounds.min).max(joined);
+        let without_overdue =
+            gate.desired.saturating_sub(self.group_state.overdue).max(bounds.min).max(joined);
         let withdrawal =
             (self.pause.is_none() && without_overdue < gate.desired).then(|| gate.force(without_overdue));
         if let Some(Ok(next)) = withdrawal {
@@ -247,12 +249,12 @@ impl Case<'_> {
         match Direction::between(self.gate.desired, self.wanted()) {
             Some(Direction::Down) if self.plan.lacks_inventory => Err(Hold::open(Code::NoInventory)),
             Some(_) => self.gate.towards(self.wanted(), 0),
-            None if self.plan.sought >> self.group & 1 == 1 => Err(match self.offer.blocked {
-                Some(hold) if self.gate.desired < self.offer.bounds.max => hold,
-                _ if self.offer.room == 0 => Hold::open(Code::AtMax),
+            None if self.plan.sought >> self.group & 1 == 1 => Err(match self.group_state.blocked {
+                Some(hold) if self.gate.desired < self.group_state.bounds.max => hold,
+                _ if self.group_state.room == 0 => Hold::open(Code::AtMax),
                 _ => Hold::open(Code::Steady),
             }),
-            None => Err(self.offer.blocked.unwrap_or_else(|| {
+            None => Err(self.group_state.blocked.unwrap_or_else(|| {
                 Hold::open(if self.plan.at_min >> self.group & 1 == 1 { Code::AtMin } else { Code::Steady })
             })),
         }
@@ -262,8 +264,8 @@ impl Case<'_> {
     pub fn removal(&self, verdict: Verdict) -> Option<Vec<Text>> {
         let chosen: Vec<&Text> = match verdict {
             Verdict::Command(next, _) if next.is_withdrawal => {
-                let nameless = self.offer.overdue - self.offer.stuck.len() as u32;
-                self.offer
+                let nameless = self.group_state.overdue - self.group_state.stuck.len() as u32;
+                self.group_state
                     .stuck
                     .iter()
                     .take((self.gate.desired - next.to).saturating_sub(nameless) as usize)
@@ -275,14 +277,14 @@ impl Case<'_> {
                 let nameless = if code == Code::Spare {
                     spare.unnamed
                 } else {
-                    self.offer.unnamed_nodes() + self.offer.overdue
+                    self.group_state.unnamed_nodes() + self.group_state.overdue
                 };
                 // A bound takes nodes that are not spare as well: those with pinned tasks last.
                 let mut others: Vec<_> =
-                    findings.stays.iter().filter(|stay| stay.group == self.offer.name).collect();
+                    findings.stays.iter().filter(|stay| stay.group == self.group_state.name).collect();
                 others.sort_by_key(|other| matches!(other.stay, Stay::Pinned { .. }));
                 let others = others.into_iter().filter(|_| code != Code::Spare).map(|stay| &stay.node);
-                let count = self.offer.counted.saturating_sub(next.to).saturating_sub(nameless);
+                let count = self.group_state.counted.saturating_sub(next.to).saturating_sub(nameless);
                 spare.named.iter().chain(others).take(count as usize).collect()
             }
             _ => return Some(Vec::new()),
@@ -298,7 +300,7 @@ impl Case<'_> {
             sent.is_some_and(|sent| sent.status == CommandStatus::Sent)
                 && self
                     .pool
-                    .node_in(&self.offer.name, name)
+                    .node_in(&self.group_state.name, name)
                     .is_some_and(|node| node.state != Some(NodeState::Draining))
         });
         unanswered.map(|(name, _)| name)
@@ -307,11 +309,11 @@ impl Case<'_> {
     pub fn explain(&self, state: &State) -> Explanation {
         let verdict = self.verdict();
         let inputs = Inputs {
-            desired: self.offer.desired,
+            desired: self.group_state.desired,
             running: self.target.counts().running,
             wanted: self.plan.wanted[self.group],
-            min: self.offer.bounds.min,
-            max: self.offer.bounds.max,
+            min: self.group_state.bounds.min,
+            max: self.group_state.bounds.max,
             masked: self.masked(verdict.code()),
             pool: Some(self.plan.full_report(state).into()),
             ..Inputs::default()

@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::demand::Need;
 use super::evaluator::{Plugins, Purchase};
-use super::layout::{GroupSet, Layout};
-use super::nodes::{self, Nodes, Placed, Slot};
-use super::order::Order;
+use super::nodes::{PoolNodes, Slot};
+use super::pool_view::PoolView;
 use super::report::{Stay, StayReport};
 use super::scale_out::Fitted;
-use super::space::{self, Amounts};
 use crate::core::input::NodeState;
 use crate::core::name::Text;
 use crate::core::number::DUST;
+use crate::core::placement::GroupSet;
+use crate::core::placement::Order;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::space::{self, Amounts};
+use crate::core::placement::{Placed, hardest_first};
 use crate::core::state::State;
 use crate::core::state::pool::{Node, Pool, TaskKey};
 
@@ -36,7 +38,7 @@ impl Removal {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Findings {
+pub(super) struct RemovalCandidates {
     /// By group.
     pub spare: Vec<Removal>,
     /// Emptiest first, and those with pinned tasks last.
@@ -54,7 +56,7 @@ pub(super) struct Surveyor<'a> {
     pub fitted: &'a Fitted,
     pub purchase: &'a Purchase,
     /// Demand to keep room for, beside the rest.
-    pub reserve: &'a [Need],
+    pub reserve: &'a [PendingTasks],
     /// The capacity that `utilization` asks for, and the capacity that there is.
     pub least: Amounts,
     pub capacity: Amounts,
@@ -62,11 +64,11 @@ pub(super) struct Surveyor<'a> {
 
 /// A survey under way.
 struct Trial<'a> {
-    layout: &'a Layout,
-    nodes: Nodes,
+    view: &'a PoolView,
+    nodes: PoolNodes,
     order: Box<dyn Order>,
     /// By node: tasks that the plan, or this survey, has put there.
-    guests: Vec<Vec<Need>>,
+    moved_in: Vec<Vec<PendingTasks>>,
     /// Capacity beyond what `utilization` asks for, and room beyond what tasks take.
     surplus: Amounts,
     unused: Amounts,
@@ -76,11 +78,13 @@ struct Trial<'a> {
 }
 
 impl Surveyor<'_> {
-    pub fn survey(&self) -> Findings {
+    pub fn survey(&self) -> RemovalCandidates {
         let (mut trial, awaited) = self.prepare();
-        let (layout, slots) = (trial.layout, &self.fitted.after.slots);
-        let mut findings =
-            Findings { spare: vec![Removal::default(); layout.offers.len()], ..Findings::default() };
+        let (view, slots) = (trial.view, &self.fitted.after.slots);
+        let mut findings = RemovalCandidates {
+            spare: vec![Removal::default(); view.groups.len()],
+            ..RemovalCandidates::default()
+        };
         self.cancel_orders(&mut trial, awaited, &mut findings);
         self.take_draining(&mut trial, &mut findings);
 
@@ -91,7 +95,8 @@ impl Surveyor<'_> {
             let outcome = trial.may_go(slot, is_in(awaited, slot)).and_then(|group| {
                 if trial.allowance[group] == 0 {
                     findings.at_min |=
-                        GroupSet::from(slot.node.tasks.is_empty() && trial.guests[node].is_empty()) << group;
+                        GroupSet::from(slot.node.tasks.is_empty() && trial.moved_in[node].is_empty())
+                            << group;
                     return Err(Stay::AtMin);
                 }
                 trial.empty(node, slot).map(|()| trial.allowance[group] -= 1)
@@ -117,21 +122,21 @@ impl Surveyor<'_> {
 
     /// Also returns the groups whose nodes are awaited by demand that has no room yet.
     fn prepare(&self) -> (Trial<'_>, GroupSet) {
-        let (fitted, layout) = (self.fitted, &*self.fitted.after.layout);
+        let (fitted, view) = (self.fitted, &*self.fitted.after.view);
         let mut nodes = fitted.after.clone();
-        let mut guests = vec![Vec::new(); nodes.len()];
+        let mut moved_in = vec![Vec::new(); nodes.len()];
         fitted
             .fit
             .placed
             .iter()
-            .for_each(|placed| guests[placed.node].push(fitted.needs[placed.need].times(placed.count)));
-        let mut awaited = fitted.rest.iter().fold(0, |set, need| set | need.holders);
+            .for_each(|placed| moved_in[placed.node].push(fitted.needs[placed.need].times(placed.count)));
+        let mut awaited = fitted.rest.iter().fold(0, |set, need| set | need.feasible_groups);
         for reserve in self.reserve {
-            let fit = nodes.fit(std::slice::from_ref(reserve), &mut *self.plugins.new_order(layout));
-            fit.placed.iter().for_each(|placed| guests[placed.node].push(reserve.times(placed.count)));
-            awaited |= if fit.left[0] > 0 { reserve.holders } else { 0 };
+            let fit = nodes.fit(std::slice::from_ref(reserve), &mut *self.plugins.new_order(view));
+            fit.placed.iter().for_each(|placed| moved_in[placed.node].push(reserve.times(placed.count)));
+            awaited |= if fit.left[0] > 0 { reserve.feasible_groups } else { 0 };
         }
-        let mut unused = layout.space.zero();
+        let mut unused = view.space.zero();
         for (node, slot) in fitted.after.slots.iter().enumerate() {
             space::add(&mut unused, nodes.room(node), 1.0);
             // A task is moved only to a node that is ready, and whose room nothing waits for.
@@ -139,34 +144,39 @@ impl Surveyor<'_> {
         }
         let surplus =
             self.capacity.iter().zip(&self.least).map(|(has, least)| has * (1.0 + DUST) - least).collect();
-        let allowance =
-            layout.offers.iter().map(|offer| offer.counted.saturating_sub(offer.bounds.min)).collect();
-        let order = self.plugins.new_order(layout);
-        (Trial { layout, nodes, order, guests, surplus, unused, allowance, moves: 0 }, awaited)
+        let allowance = view
+            .groups
+            .iter()
+            .map(|group_state| group_state.counted.saturating_sub(group_state.bounds.min))
+            .collect();
+        let order = self.plugins.new_order(view);
+        (Trial { view, nodes, order, moved_in, surplus, unused, allowance, moves: 0 }, awaited)
     }
 
-    fn cancel_orders(&self, trial: &mut Trial<'_>, awaited: GroupSet, findings: &mut Findings) {
+    fn cancel_orders(&self, trial: &mut Trial<'_>, awaited: GroupSet, findings: &mut RemovalCandidates) {
         let is_met = self.purchase.blocked.is_empty() && self.purchase.nodes.iter().all(|nodes| *nodes == 0);
-        for (group, offer) in trial.layout.offers.iter().enumerate().filter(|(_, offer)| !offer.is_frozen) {
+        for (group, group_state) in
+            trial.view.groups.iter().enumerate().filter(|(_, group_state)| !group_state.is_frozen)
+        {
             let idle = match awaited >> group & 1 {
-                0 if self.purchase.tasks[group].is_empty() => offer.unnamed_nodes(),
+                0 if self.purchase.tasks[group].is_empty() => group_state.unnamed_nodes(),
                 _ if is_met && self.reserve.is_empty() => self.purchase.idle[group],
                 _ => 0,
             };
-            let idle = idle.min(space::copies(&offer.capacity, &trial.surplus));
+            let idle = idle.min(space::copies(&group_state.capacity, &trial.surplus));
             let count = idle.min(trial.allowance[group]);
             findings.at_min |= GroupSet::from(count < idle) << group;
             trial.allowance[group] -= count;
-            space::add(&mut trial.surplus, &offer.capacity, -f64::from(count));
+            space::add(&mut trial.surplus, &group_state.capacity, -f64::from(count));
             findings.spare[group].unnamed = count;
         }
     }
 
     /// A draining node goes once its tasks have a place on nodes that are ready.
-    fn take_draining(&self, trial: &mut Trial<'_>, findings: &mut Findings) {
-        let (fitted, layout) = (self.fitted, trial.layout);
+    fn take_draining(&self, trial: &mut Trial<'_>, findings: &mut RemovalCandidates) {
+        let (fitted, view) = (self.fitted, trial.view);
         let is_counted = |node: &&Node| {
-            let facts = || self.state.group(&layout.policy.pool, &node.group);
+            let facts = || self.state.group(&view.policy.pool, &node.group);
             node.state == Some(NodeState::Draining)
                 && facts().is_some_and(|facts| !facts.is_leaving(&node.name))
         };
@@ -179,7 +189,7 @@ impl Surveyor<'_> {
             homeless.filter(|need| !need.shape.is_pending).map(|need| &need.shape).collect();
         for node in self.pool.nodes().filter(is_counted) {
             let stranded = || node.tasks.iter().find(|(_, work)| homeless.contains(&work.shape));
-            let outcome = trial.group_of(layout.group_of(node), node).and_then(|group| match stranded() {
+            let outcome = trial.group_of(view.group_of(node), node).and_then(|group| match stranded() {
                 Some((key, _)) => Err(no_room(key)),
                 None if trial.allowance[group] == 0 => Err(Stay::AtMin),
                 None => Ok(group),
@@ -198,8 +208,8 @@ impl Surveyor<'_> {
     fn candidates(&self) -> impl Iterator<Item = usize> {
         let (before, after) = (&self.fitted.before, &self.fitted.after);
         let ranks = after.slots.iter().enumerate().map(|(node, slot)| {
-            let cost = slot.group.map_or(0.0, |group| after.layout.offers[group].cost).max(1e-9);
-            let load = |nodes: &Nodes| {
+            let cost = slot.group.map_or(0.0, |group| after.view.groups[group].cost).max(1e-9);
+            let load = |nodes: &PoolNodes| {
                 let used = space::size(&slot.capacity) - space::size(nodes.room(node));
                 ((used.max(0.0) / cost) as f32).to_bits()
             };
@@ -218,13 +228,16 @@ impl Surveyor<'_> {
     /// How many of `emptied` may go. The next plan will place all their tasks at once, and not node
     /// by node. Were that to fail, it would order back the nodes that had just gone.
     fn longest_safe_run(&self, emptied: &[usize]) -> usize {
-        let (before, layout) = (&self.fitted.before, &self.fitted.before.layout);
+        let (before, view) = (&self.fitted.before, &self.fitted.before.view);
         let left = |left: &[u32]| left.iter().copied().map(u64::from).sum::<u64>();
         let is_safe = |count: usize| {
             let (mut nodes, mut needs) = (before.clone(), self.fitted.needs.clone());
-            emptied[..count].iter().for_each(|node| nodes.set_open(*node, false));
-            needs.extend(tasks_of(emptied[..count].iter().map(|node| &*before.slots[*node].node), layout));
-            left(&nodes.fit(&needs, &mut *self.plugins.new_order(layout)).left) <= left(&self.fitted.fit.left)
+            for node in &emptied[..count] {
+                nodes.set_open(*node, false);
+                nodes.set_drained(*node, &[], true);
+            }
+            needs.extend(tasks_of(emptied[..count].iter().map(|node| &*before.slots[*node].node), view));
+            left(&nodes.fit(&needs, &mut *self.plugins.new_order(view)).left) <= left(&self.fitted.fit.left)
         };
         // What fails, fails by a little.
         let mut counts = (0..).map(|doubling| emptied.len().saturating_sub((1 << (2 * doubling)) / 4));
@@ -234,7 +247,7 @@ impl Surveyor<'_> {
 
 impl Trial<'_> {
     fn group_of(&self, group: Option<usize>, node: &Node) -> Result<usize, Stay> {
-        let group = group.filter(|group| !self.layout.offers[*group].is_frozen).ok_or(Stay::Frozen)?;
+        let group = group.filter(|group| !self.view.groups[*group].is_frozen).ok_or(Stay::Frozen)?;
         let pinned = node.tasks.iter().take_while(|_| node.pinned > 0).find(|(_, work)| work.is_pinned);
         pinned.map_or(Ok(group), |(key, _)| {
             Err(Stay::Pinned { target: key.target.clone(), task: key.task.clone() })
@@ -263,25 +276,28 @@ impl Trial<'_> {
         }
         let was_open = self.nodes.is_open(node);
         self.set_open(node, false);
-        let mut needs = tasks_of([&*slot.node].into_iter(), self.layout);
+        self.nodes.set_drained(node, &self.moved_in[node], true);
+        let mut needs = tasks_of([&*slot.node].into_iter(), self.view);
         let own = needs.len();
-        needs.extend_from_slice(&self.guests[node]);
+        needs.extend_from_slice(&self.moved_in[node]);
         self.moves += slot.node.tasks.len() / 4;
 
         let mut placed: Vec<Placed> = Vec::new();
-        let stuck = nodes::hardest_first(&needs)
-            .find(|at| self.nodes.place(*at, &needs[*at], &mut *self.order, &mut placed) > 0);
+        let stuck = hardest_first(&needs).find(|at| {
+            self.nodes.place(*at, &needs[*at], needs[*at].count, &mut *self.order, &mut placed) > 0
+        });
         self.moves += placed.len() + usize::from(stuck.is_some());
         if let Some(at) = stuck {
             placed
                 .iter()
                 .for_each(|placed| self.nodes.release(&needs[placed.need], *placed, &mut *self.order));
+            self.nodes.set_drained(node, &self.moved_in[node], false);
             self.set_open(node, was_open);
             return Err(if at < own { no_room(&needs[at].example) } else { Stay::Awaited });
         }
         placed
             .iter()
-            .for_each(|placed| self.guests[placed.node].push(needs[placed.need].times(placed.count)));
+            .for_each(|placed| self.moved_in[placed.node].push(needs[placed.need].times(placed.count)));
         space::add(&mut self.surplus, &slot.capacity, -1.0);
         space::add(&mut self.unused, &slot.capacity, -1.0);
         Ok(())
@@ -298,10 +314,11 @@ fn is_in(groups: GroupSet, slot: &Slot) -> bool {
 }
 
 /// The nodes' tasks, like ones together.
-fn tasks_of<'a>(nodes: impl Iterator<Item = &'a Node>, layout: &Layout) -> Vec<Need> {
+fn tasks_of<'a>(nodes: impl Iterator<Item = &'a Node>, view: &PoolView) -> Vec<PendingTasks> {
     let tasks = nodes.flat_map(|node| &node.tasks).sorted_by(|a, b| a.1.shape.cmp(&b.1.shape));
     let lots = tasks.dedup_by_with_count(|a, b| a.1.shape == b.1.shape);
-    lots.map(|(count, (key, work))| Need::of(work.shape.clone(), count as u32, key.clone(), layout)).collect()
+    lots.map(|(count, (key, work))| PendingTasks::of(work.shape.clone(), count as u32, key.clone(), view))
+        .collect()
 }
 
 fn no_room(key: &TaskKey) -> Stay {

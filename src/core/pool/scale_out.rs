@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::clock::Clock;
-use super::demand::Need;
 use super::evaluator::{Evaluator, NodeCounts, Plugins, Purchase, Shortfall};
-use super::layout::{Layout, Offer};
 use super::lifetime;
-use super::nodes::{Fit, Nodes};
-use super::packing::{self, Effort, Kind};
+use super::nodes::PoolNodes;
+use super::pool_view::{GroupState, PoolView};
 use super::script::Script;
-use super::space::{self, Amounts};
 use crate::core::number::{DUST, tasks_for};
+use crate::core::placement::Fit;
+use crate::core::placement::PendingTasks;
+use crate::core::placement::packing::{self, Effort, Kind};
+use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::EvaluatorChoice;
 use crate::core::state::pool::Pool;
 
@@ -19,58 +20,58 @@ const LONGEST_CAUSE: usize = 300;
 
 /// Demand, fitted into the nodes that are ready or starting.
 pub(super) struct Fitted {
-    pub needs: Vec<Need>,
-    pub before: Nodes,
-    pub after: Nodes,
+    pub needs: Vec<PendingTasks>,
+    pub before: PoolNodes,
+    pub after: PoolNodes,
     pub fit: Fit,
     /// What found no room, and that some group can hold.
-    pub rest: Vec<Need>,
+    pub rest: Vec<PendingTasks>,
     /// What found no room, and that no group can hold.
-    pub unplaceable: Vec<Need>,
+    pub unplaceable: Vec<PendingTasks>,
 }
 
 impl Fitted {
-    pub fn new(needs: Vec<Need>, before: Nodes, plugins: &Plugins) -> Self {
+    pub fn new(needs: Vec<PendingTasks>, before: PoolNodes, plugins: &Plugins) -> Self {
         let mut after = before.clone();
-        let fit = after.fit(&needs, &mut *plugins.new_order(&before.layout));
-        let (rest, unplaceable) = fit.rest(&needs).into_iter().partition(|need| need.holders != 0);
+        let fit = after.fit(&needs, &mut *plugins.new_order(&before.view));
+        let (rest, unplaceable) = fit.rest(&needs).into_iter().partition(|need| need.feasible_groups != 0);
         Self { needs, before, after, fit, rest, unplaceable }
     }
 
     fn pack(&self) -> Purchase {
-        Purchase::of(&self.rest, &self.fit.on_blank_nodes(&self.needs, &self.after), &self.after)
+        Purchase::of(&self.rest, &self.after.on_blank_nodes(&self.fit, &self.needs), &self.after)
     }
 
     /// What to order, and why `pack` decided where the evaluator is another.
     pub fn evaluate(&self, pool: &Arc<Pool>, plugins: &Plugins, clock: &Clock) -> (Purchase, Option<String>) {
-        let layout = &self.after.layout;
+        let view = &self.after.view;
         let own = |evaluator: &dyn Evaluator| {
             clock.wake_at_next_tick();
             self.ask(evaluator, pool, plugins, clock)
         };
-        match (&plugins.evaluator, &layout.policy.evaluator) {
+        match (&plugins.evaluator, &view.policy.evaluator) {
             _ if self.rest.is_empty() => {
-                let idle = layout.offers.iter().map(Offer::unnamed_nodes).collect();
-                (Purchase { idle, ..Purchase::nothing(layout) }, None)
+                let idle = view.groups.iter().map(GroupState::unnamed_nodes).collect();
+                (Purchase { idle, ..Purchase::nothing(view) }, None)
             }
             (Some(evaluator), _) => own(&**evaluator),
             (None, EvaluatorChoice::Script(source)) => own(&Script(source)),
             (None, EvaluatorChoice::Pack) => (self.pack(), None),
             (None, EvaluatorChoice::Lifetime) => {
                 // Durations can only lower an order, so they matter only where there would be one.
-                let unnamed: Vec<u32> = layout.offers.iter().map(Offer::unnamed_nodes).collect();
+                let unnamed: Vec<u32> = view.groups.iter().map(GroupState::unnamed_nodes).collect();
                 if pool.knows_durations && unnamed.iter().any(|nodes| *nodes > 0) {
-                    let kinds = Kind::all(layout, &unnamed, |_| 0);
+                    let kinds = Kind::all(view, &unnamed, |_| 0);
                     let on_order = packing::pack(&self.rest, &kinds, Effort::Quick);
                     if on_order.left.is_empty() {
-                        return (Purchase::from_packing((on_order, kinds), layout), None);
+                        return (Purchase::from_packing((on_order, kinds), view), None);
                     }
                 }
                 let timed = lifetime::evaluate(&self.needs, &self.before, pool, plugins, clock.as_of);
                 if pool.knows_durations {
                     clock.wake_at_next_tick();
                 }
-                let idle = vec![0; layout.offers.len()];
+                let idle = vec![0; view.groups.len()];
                 (
                     timed.map_or_else(|| self.pack(), |purchase| Purchase { idle, free: None, ..purchase }),
                     None,
@@ -86,11 +87,11 @@ impl Fitted {
         plugins: &Plugins,
         clock: &Clock,
     ) -> (Purchase, Option<String>) {
-        let (packed, layout) = (self.pack(), &self.after.layout);
+        let (packed, view) = (self.pack(), &self.after.view);
         if packed.blocked.is_empty() && packed.nodes.iter().all(|nodes| *nodes == 0) {
             return (packed, None);
         }
-        let unnamed: Vec<u32> = layout.offers.iter().map(Offer::unnamed_nodes).collect();
+        let unnamed: Vec<u32> = view.groups.iter().map(GroupState::unnamed_nodes).collect();
         let shortfall = Shortfall {
             pool: pool.clone(),
             plugins: plugins.clone(),
@@ -99,12 +100,12 @@ impl Fitted {
             after: self.after.clone(),
             needs: self.needs.as_slice().into(),
             fit: self.fit.clone(),
-            on_order: packing::pack(&self.rest, &Kind::all(layout, &unnamed, |_| 0), Effort::Quick),
+            on_order: packing::pack(&self.rest, &Kind::all(view, &unnamed, |_| 0), Effort::Quick),
         };
-        match evaluator.evaluate(&shortfall).and_then(|counts| by_group(&counts, layout)) {
+        match evaluator.evaluate(&shortfall).and_then(|counts| by_group(&counts, view)) {
             Ok(nodes) => {
                 let tasks = vec![shortfall.on_order.left; nodes.len()];
-                (Purchase { nodes, tasks, blocked: packed.blocked, ..Purchase::nothing(layout) }, None)
+                (Purchase { nodes, tasks, blocked: packed.blocked, ..Purchase::nothing(view) }, None)
             }
             Err(cause) => {
                 let printable = cause.chars().map(|c| if c.is_control() { ' ' } else { c });
@@ -114,26 +115,24 @@ impl Fitted {
     }
 }
 
-fn by_group(counts: &NodeCounts, layout: &Layout) -> Result<Vec<u32>, String> {
-    if let Some(unknown) = counts.keys().find(|name| layout.policy.group(name).is_none()) {
+fn by_group(counts: &NodeCounts, view: &PoolView) -> Result<Vec<u32>, String> {
+    if let Some(unknown) = counts.keys().find(|name| view.policy.group(name).is_none()) {
         return Err(format!("the evaluator named `{unknown}`, which is no group of the pool"));
     }
-    Ok(layout
-        .offers
+    Ok(view
+        .groups
         .iter()
-        .map(|offer| counts.get(&offer.name).map_or(0, |count| offer.room.min(*count)))
+        .map(|group_state| counts.get(&group_state.name).map_or(0, |count| group_state.room.min(*count)))
         .collect())
 }
 
 /// Of the nodes that are ready or on their way.
-pub(super) fn capacity(nodes: &Nodes) -> Amounts {
-    let mut total = nodes.layout.space.zero();
+pub(super) fn capacity(nodes: &PoolNodes) -> Amounts {
+    let mut total = nodes.view.space.zero();
     nodes.slots.iter().for_each(|slot| space::add(&mut total, &slot.capacity, 1.0));
-    nodes
-        .layout
-        .offers
-        .iter()
-        .for_each(|offer| space::add(&mut total, &offer.capacity, offer.unnamed_nodes().into()));
+    nodes.view.groups.iter().for_each(|group_state| {
+        space::add(&mut total, &group_state.capacity, group_state.unnamed_nodes().into())
+    });
     total
 }
 
@@ -143,46 +142,45 @@ pub(super) fn add_headroom(
     purchase: &mut Purchase,
     least: &[f64],
     capacity: &[f64],
-    layout: &Layout,
+    view: &PoolView,
 ) -> (Vec<u32>, bool) {
-    let beside = headroom(least, capacity, &purchase.nodes, layout);
+    let beside = headroom(least, capacity, &purchase.nodes, view);
     let is_both = [&beside.0, &purchase.nodes].iter().all(|nodes| nodes.iter().any(|nodes| *nodes > 0));
-    let Some(free) = purchase.free.as_ref().filter(|_| is_both && layout.offers.len() > 1) else {
+    let Some(free) = purchase.free.as_ref().filter(|_| is_both && view.groups.len() > 1) else {
         return beside;
     };
 
     // The cheapest nodes for the whole may hold the tasks too, and be cheaper than the two parts.
-    let cover = Cover { layout, ordered: &purchase.nodes };
-    let (whole, is_tight) = headroom(least, capacity, &vec![0; free.len()], layout);
+    let cover = Cover { view, ordered: &purchase.nodes };
+    let (whole, is_tight) = headroom(least, capacity, &vec![0; free.len()], view);
     if is_tight || cover.total(&whole) >= cover.total(&beside.0) + cover.total(&purchase.nodes) {
         return beside;
     }
-    let kinds = Kind::all(layout, free, |group| whole[group]);
+    let kinds = Kind::all(view, free, |group| whole[group]);
     let repacked = packing::pack(&purchase.tasks.concat(), &kinds, Effort::Thorough);
     if !repacked.left.is_empty() {
         return beside;
     }
     let blocked = std::mem::take(&mut purchase.blocked);
-    *purchase = Purchase { blocked, ..Purchase::from_packing((repacked, kinds), layout) };
+    *purchase = Purchase { blocked, ..Purchase::from_packing((repacked, kinds), view) };
     (whole.iter().zip(&purchase.nodes).map(|(whole, for_tasks)| whole - for_tasks).collect(), false)
 }
 
 /// The cheapest nodes, beyond `ordered`, that bring `capacity` up to `least`.
-fn headroom(least: &[f64], capacity: &[f64], ordered: &[u32], layout: &Layout) -> (Vec<u32>, bool) {
+fn headroom(least: &[f64], capacity: &[f64], ordered: &[u32], view: &PoolView) -> (Vec<u32>, bool) {
     let mut short: Amounts =
         least.iter().zip(capacity).map(|(least, has)| (least * (1.0 - DUST) - has).max(0.0)).collect();
-    layout
-        .offers
+    view.groups
         .iter()
         .zip(ordered)
-        .for_each(|(offer, nodes)| space::add(&mut short, &offer.capacity, -f64::from(*nodes)));
-    let cover = Cover { layout, ordered };
-    let nothing = vec![0; layout.offers.len()];
+        .for_each(|(group_state, nodes)| space::add(&mut short, &group_state.capacity, -f64::from(*nodes)));
+    let cover = Cover { view, ordered };
+    let nothing = vec![0; view.groups.len()];
     if space::size(&short) == 0.0 {
         return (nothing, false);
     }
     // Each group gets a turn at supplying the bulk, less up to a few nodes that others may do cheaper.
-    let starts = (0..layout.offers.len()).flat_map(|group| (0..3).map(move |fewer| (group, fewer)));
+    let starts = (0..view.groups.len()).flat_map(|group| (0..3).map(move |fewer| (group, fewer)));
     let plans = starts.map(|(group, fewer)| {
         let (mut nodes, mut short) = (nothing.clone(), short.clone());
         cover.add(group, cover.needed(group, &short).saturating_sub(fewer), &mut nodes, &mut short);
@@ -194,18 +192,18 @@ fn headroom(least: &[f64], capacity: &[f64], ordered: &[u32], layout: &Layout) -
         (space::size(short) > 0.0, (cover.total(nodes) as f32).to_bits(), elsewhere)
     };
     let (nodes, short) = plans.min_by_key(rank).unwrap_or((nothing, short));
-    (nodes, layout.offers.iter().any(|offer| space::share(&short, &offer.capacity) > 0.0))
+    (nodes, view.groups.iter().any(|group_state| space::share(&short, &group_state.capacity) > 0.0))
 }
 
 struct Cover<'a> {
-    layout: &'a Layout,
+    view: &'a PoolView,
     ordered: &'a [u32],
 }
 
 impl Cover<'_> {
     fn cost(&self, group: usize) -> f64 {
-        let offer = &self.layout.offers[group];
-        offer.cost.max(1e-9) * if offer.is_shunned { 1e6 } else { 1.0 }
+        let group_state = &self.view.groups[group];
+        group_state.cost.max(1e-9) * if group_state.is_deprioritized { 1e6 } else { 1.0 }
     }
 
     fn total(&self, nodes: &[u32]) -> f64 {
@@ -213,24 +211,24 @@ impl Cover<'_> {
     }
 
     fn room(&self, group: usize, nodes: &[u32]) -> u32 {
-        self.layout.offers[group].room.saturating_sub(self.ordered[group] + nodes[group])
+        self.view.groups[group].room.saturating_sub(self.ordered[group] + nodes[group])
     }
 
     /// The nodes of a group that would make up all of `short` that they can.
     fn needed(&self, group: usize, short: &[f64]) -> u32 {
-        tasks_for(space::share(short, &self.layout.offers[group].capacity), 1.0)
+        tasks_for(space::share(short, &self.view.groups[group].capacity), 1.0)
     }
 
     fn add(&self, group: usize, count: u32, nodes: &mut [u32], short: &mut [f64]) {
         let count = count.min(self.room(group, nodes));
         nodes[group] += count;
-        space::add(short, &self.layout.offers[group].capacity, -f64::from(count));
+        space::add(short, &self.view.groups[group].capacity, -f64::from(count));
     }
 
     fn finish(&self, mut nodes: Vec<u32>, mut short: Amounts) -> (Vec<u32>, Amounts) {
         loop {
             let worth = |group: usize| {
-                let covered: f64 = self.layout.offers[group]
+                let covered: f64 = self.view.groups[group]
                     .capacity
                     .iter()
                     .zip(&short)
@@ -244,7 +242,7 @@ impl Cover<'_> {
                 return (nodes, short);
             };
             // As many as are wholly of use, before looking again.
-            let capacity = &self.layout.offers[group].capacity;
+            let capacity = &self.view.groups[group].capacity;
             let lacking = capacity.iter().zip(&short).filter(|(has, short)| **has > 0.0 && **short > 0.0);
             let whole = lacking.map(|(has, short)| (short / has) as u32).min().unwrap_or(0);
             self.add(group, whole.max(1), &mut nodes, &mut short);

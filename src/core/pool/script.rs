@@ -9,11 +9,11 @@ use rhai::serde::{from_dynamic, to_dynamic};
 use rhai::{Array, Dynamic, Engine, EvalAltResult, Module, OptimizationLevel, Scope};
 use serde::{Deserialize, Serialize};
 
-use super::demand::Need;
 use super::evaluator::{Evaluator, NodeCounts, Shortfall};
 use super::report::Class;
 use crate::core::name::{Labels, Name, Text};
 use crate::core::number::{Count, Measure};
+use crate::core::placement::PendingTasks;
 use crate::core::resources::Resources;
 use crate::core::state::pool::{Shape, TaskKey};
 use crate::core::time::Span;
@@ -48,10 +48,12 @@ struct Task {
     /// In seconds.
     duration: Option<Measure>,
     pending: Option<bool>,
+    /// Which of `tasks` it is, by which it keeps the constraints that a script does not see.
+    lot: Option<usize>,
 }
 
-impl From<&Need> for Task {
-    fn from(need: &Need) -> Self {
+impl Task {
+    fn of((lot, need): (usize, &PendingTasks)) -> Self {
         Self {
             target: need.example.target.clone().into(),
             task: need.example.task.clone(),
@@ -62,26 +64,27 @@ impl From<&Need> for Task {
             spread: need.shape.spread.is_some(),
             duration: need.shape.duration.map(|duration| Measure(duration.secs_f64())),
             pending: Some(need.shape.is_pending),
+            lot: Some(lot),
         }
     }
-}
 
-impl From<Task> for Need {
-    fn from(task: Task) -> Self {
-        let target: Name = task.target.parse().unwrap_or_default();
+    fn into_need(self, shortfall: &Shortfall) -> PendingTasks {
+        let original = self.lot.and_then(|lot| shortfall.tasks().get(lot)).cloned().unwrap_or_default();
+        let target: Name = self.target.parse().unwrap_or_default();
         let shape = Shape {
-            is_pending: task.pending.unwrap_or(true),
-            class: task.class,
-            resources: task.resources,
-            requires: (!task.requires.is_empty()).then(|| task.requires.into()),
-            spread: task.spread.then(|| target.clone()),
-            duration: task.duration.map(|seconds| Span::from_secs_f64(seconds.0).min(Span::LONGEST)),
+            constraints: original.shape.constraints.clone(),
+            is_pending: self.pending.unwrap_or(true),
+            class: self.class,
+            resources: self.resources,
+            requires: (!self.requires.is_empty()).then(|| self.requires.into()),
+            spread: self.spread.then(|| target.clone()),
+            duration: self.duration.map(|seconds| Span::from_secs_f64(seconds.0).min(Span::LONGEST)),
         };
-        Self {
+        PendingTasks {
             shape,
-            count: task.count.map_or(1, |count| count.0),
-            example: TaskKey { target, task: task.task },
-            ..Self::default()
+            count: self.count.map_or(1, |count| count.0),
+            example: TaskKey { target, task: self.task },
+            ..original
         }
     }
 }
@@ -126,21 +129,21 @@ fn variables(shortfall: &Shortfall) -> Result<Scope<'static>, Failure> {
         ready: nodes.is_ready(at),
         free: nodes.free(at),
     };
-    let groups = shortfall.groups().map(|(group, offer)| Group {
+    let groups = shortfall.groups().map(|(group, group_state)| Group {
         name: &group.name,
-        resources: nodes.layout.space.resources(&offer.capacity),
+        resources: shortfall.after.view.space.resources(&group_state.capacity),
         labels: &group.labels,
-        cost: offer.cost,
-        startup: offer.startup.secs_f64(),
-        desired: offer.desired.unwrap_or(0),
-        room: offer.room,
+        cost: group_state.cost,
+        startup: group_state.startup.secs_f64(),
+        desired: group_state.desired.unwrap_or(0),
+        room: group_state.room,
     });
     let past = shortfall.recent_demand().map(|(time, sample)| Past {
         ago: (shortfall.time() - *time).secs_f64(),
         tasks: sample.tasks,
         resources: &sample.resources,
     });
-    scope.push("tasks", list(shortfall.tasks().iter().map(Task::from))?);
+    scope.push("tasks", list(shortfall.tasks().iter().enumerate().map(Task::of))?);
     scope.push("nodes", list((0..nodes.len()).map(node))?);
     scope.push("groups", list(groups)?);
     scope.push("demand", list(past)?);
@@ -169,7 +172,7 @@ fn engine(shortfall: &Shortfall) -> Engine {
         .register_fn("sleep", move |_: rhai::FLOAT| no_sleep());
 
     let (shortfall, calls) = (Arc::new(shortfall.clone()), Arc::new(AtomicU32::new(0)));
-    type BuiltIn = fn(&Shortfall, &[Need]) -> NodeCounts;
+    type BuiltIn = fn(&Shortfall, &[PendingTasks]) -> NodeCounts;
     let built_ins: [(&str, BuiltIn); 2] = [("pack", Shortfall::pack), ("lifetime", Shortfall::lifetime)];
     for (name, evaluate) in built_ins {
         let (shortfall, calls) = (shortfall.clone(), calls.clone());
@@ -180,7 +183,10 @@ fn engine(shortfall: &Shortfall) -> Engine {
                 );
             }
             let tasks: Vec<Task> = from_dynamic(&tasks.into())?;
-            to_dynamic(evaluate(&shortfall, &tasks.into_iter().map(Need::from).collect::<Vec<_>>()))
+            to_dynamic(evaluate(
+                &shortfall,
+                &tasks.into_iter().map(|task| task.into_need(&shortfall)).collect::<Vec<_>>(),
+            ))
         });
     }
     engine

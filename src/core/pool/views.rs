@@ -2,8 +2,9 @@
 
 use super::clock::Clock;
 use super::demand::Demand;
-use super::layout::Layout;
+use super::pool_view::PoolView;
 use super::report::{ClassDemand, NodeReport};
+use crate::core::placement::space::PODS;
 use crate::core::resources::Resources;
 use crate::core::state::State;
 use crate::core::state::pool::{Node, Pool};
@@ -24,18 +25,29 @@ impl State {
     pub fn demand(&self, pool: &str) -> Vec<ClassDemand> {
         let Some(pool) = self.pool(pool) else { return Vec::new() };
         let clock = Clock::new(pool, self.clock());
-        let layout = Layout::of(self, pool, &clock);
-        layout.map(|layout| Demand::of(self, pool, &layout, &clock).classes).unwrap_or_default()
+        let view = PoolView::of(self, pool, &clock);
+        view.map(|view| Demand::of(self, pool, &view, &clock).classes).unwrap_or_default()
     }
 
     fn report_on(&self, node: &Node, pool: &str, facts: &Pool) -> Option<NodeReport> {
         let group = facts.policy.as_ref().and_then(|policy| policy.group(&node.group));
+        let limits_pods = group
+            .map(|group| &group.resources)
+            .into_iter()
+            .chain(&node.resources)
+            .any(|has| has.stated(PODS).is_some());
+        let with_pods = |load: Resources, tasks: usize| -> Resources {
+            let pods = PODS.parse().ok().filter(|_| limits_pods).map(|name| (name, tasks as f64));
+            load.iter().map(|(name, amount)| (name.clone(), amount)).chain(pods).collect()
+        };
         let gross =
             group.map(|group| &group.resources).into_iter().chain(&node.resources).flat_map(Resources::iter);
-        let reserved = |name: &str| group.map_or(0.0, |group| group.reserved.get(name));
+        let daemons = with_pods(node.daemon_load.to_resources(), node.daemons.len());
+        let reserved =
+            |name: &str| group.map_or(0.0, |group| group.reserved.get(name)).max(daemons.get(name));
         let capacity: Resources =
             gross.map(|(name, amount)| (name.clone(), (amount - reserved(name)).max(0.0))).collect();
-        let used = node.used.to_resources();
+        let used = with_pods(node.used.to_resources(), node.tasks.len());
         let shares = capacity.iter().filter(|(_, has)| *has > 0.0).map(|(name, has)| used.get(name) / has);
         let labels = group.map(|group| &group.labels).into_iter().chain(node.labels.as_deref()).flatten();
         let pool = &self.targets.named(pool)?.name;

@@ -9,6 +9,7 @@ use super::report::{Stay, TaskReport};
 use super::rules::Case;
 use crate::core::number::{Figure, counted};
 use crate::core::pacing::{self, Hold, Move, Verdict};
+use crate::core::placement::space::PODS;
 use crate::core::record::{Code, Reason};
 use crate::core::state::State;
 
@@ -37,7 +38,10 @@ impl fmt::Display for TaskReport {
             .into_iter()
             .chain(labels)
             .join(", ");
-        if needs.is_empty() { Ok(()) } else { write!(f, " ({needs})") }
+        if !needs.is_empty() {
+            write!(f, " ({needs})")?;
+        }
+        if self.obstacle.is_empty() { Ok(()) } else { write!(f, ": {}", self.obstacle) }
     }
 }
 
@@ -60,14 +64,22 @@ impl fmt::Display for Stay {
 impl Plan {
     pub(super) fn reason(&self, code: Code, case: Option<&Case<'_>>, state: &State) -> Reason {
         let text = match (code, case) {
-            (_, Some(case)) => format!("{}: {}", case.offer.name, case.reason(case.verdict()).text),
+            (_, Some(case)) => format!("{}: {}", case.group_state.name, case.reason(case.verdict()).text),
             (Code::Paused, None) => {
                 format!("paused {}", self.pause(state).map(ToString::to_string).unwrap_or_default())
             }
             (Code::Unplaceable, None) => {
-                let smaller = self.layout.offers.iter().filter(|offer| !offer.lacks.is_empty()).take(NAMED);
-                let smaller = smaller.map(|offer| {
-                    format!("; new nodes of {} have less than the policy says ({})", offer.name, offer.lacks)
+                let smaller = self
+                    .view
+                    .groups
+                    .iter()
+                    .filter(|group_state| !group_state.machine.lacks.is_empty())
+                    .take(NAMED);
+                let smaller = smaller.map(|group_state| {
+                    format!(
+                        "; new nodes of {} have less than the policy says ({})",
+                        group_state.name, group_state.machine.lacks
+                    )
                 });
                 format!("no group can hold {}{}", some_tasks(&self.report.unplaceable), smaller.format(""))
             }
@@ -78,7 +90,14 @@ impl Plan {
 
     fn fullness(&self) -> String {
         let report = &self.report;
-        let shares = report.capacity.iter().map(|(name, capacity)| {
+        // Nodes have much that no task asks for, such as `pods`.
+        let is_asked = |name: &str| report.demand.iter().any(|class| class.resources.get(name) > 0.0);
+        let asked_first = report
+            .capacity
+            .iter()
+            .filter(|(name, _)| name.as_str() != PODS)
+            .sorted_by_key(|(name, _)| !is_asked(name));
+        let shares = asked_first.map(|(name, capacity)| {
             let demand: f64 = report.demand.iter().map(|class| class.resources.get(name)).sum();
             format!(
                 "{name} {} of {}",
@@ -119,7 +138,7 @@ impl Case<'_> {
             }
             Verdict::Command(next, Code::Shortfall | Code::Spare) => self.basis() + self.limit(next).as_str(),
             Verdict::Command(_, code) => {
-                pacing::describe_forced(self.gate.desired, self.offer.bounds, self.order, code)
+                pacing::describe_forced(self.gate.desired, self.group_state.bounds, self.order, code)
             }
             Verdict::Hold(hold) => self.hold(hold),
         };
@@ -127,8 +146,8 @@ impl Case<'_> {
     }
 
     fn lateness(&self) -> String {
-        let timeout = self.plan.layout.policy.timeout(&self.offer.name);
-        match self.offer.overdue {
+        let timeout = self.plan.view.policy.timeout(&self.group_state.name);
+        match self.group_state.overdue {
             0 => format!("nodes did not join within {timeout}"),
             overdue => format!("{} did not join within {timeout}", counted(overdue.into(), "node")),
         }
@@ -137,7 +156,7 @@ impl Case<'_> {
     /// Where the wanted count comes from.
     fn basis(&self) -> String {
         let (plan, report) = (self.plan, &self.plan.report);
-        if let Some(cause) = report.causes.iter().find(|cause| cause.group == self.offer.name) {
+        if let Some(cause) = report.causes.iter().find(|cause| cause.group == self.group_state.name) {
             let for_tasks = (cause.nodes > cause.for_utilization).then(|| {
                 format!(
                     "{} for {}",
@@ -145,7 +164,7 @@ impl Case<'_> {
                     some_tasks(&cause.tasks)
                 )
             });
-            let share = Figure(plan.layout.policy.utilization() * 100.0);
+            let share = Figure(plan.view.policy.utilization() * 100.0);
             let for_share = (cause.for_utilization > 0).then(|| {
                 let nodes = counted(cause.for_utilization.into(), "node");
                 format!("{nodes} to keep demand within {share}% of the pool ({})", plan.fullness())
@@ -175,7 +194,7 @@ impl Case<'_> {
         let rule = match hold.code {
             Code::Steady => return self.basis(),
             Code::Override => {
-                return pacing::describe_forced(desired, self.offer.bounds, self.order, hold.code);
+                return pacing::describe_forced(desired, self.group_state.bounds, self.order, hold.code);
             }
             Code::NoCount => {
                 return format!(
@@ -193,7 +212,7 @@ impl Case<'_> {
             Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
             Code::Backoff if self.wanted() == desired => {
                 let error = self.target.scaling.sent().last().and_then(|sent| sent.error.clone());
-                let cause = if self.offer.is_shunned {
+                let cause = if self.group_state.is_deprioritized {
                     self.lateness()
                 } else {
                     error.unwrap_or("no cause given".into())

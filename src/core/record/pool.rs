@@ -80,6 +80,9 @@ pub struct TaskReport {
     pub task: Text,
     pub resources: Resources,
     pub requires: Labels,
+    /// For tasks that no group can hold, what stands in the way.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub obstacle: String,
 }
 
 /// Nodes that a group should gain, and for what.

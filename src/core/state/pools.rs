@@ -200,9 +200,20 @@ impl State {
         let known_pool = || pooled?.service.tasks.get(&event.task)?.pool.as_ref();
         let pool = event.pool.as_ref().or_else(known_pool).or_else(|| pooled?.service.default_pool());
         let listed_at = pool.and_then(|pool| self.targets.named(pool)?.inventories.tasks_at);
+        let budgets = event.disruption_budgets.as_deref().unwrap_or_default();
+        let pool_of_budgets = pool.filter(|_| !budgets.is_empty()).cloned();
         let change =
             self.edit_target(owner, effects, |target| target.apply_task(event, time, listed_at, now));
         self.reindex_task(owner, change, effects);
+        if let Some(name) = pool_of_budgets.filter(|name| self.pool(name).is_some()) {
+            self.edit_pool(&name, effects, |pool| {
+                for budget in budgets {
+                    if pool.disruption_budgets.state(budget, time) {
+                        pool.note_change(now);
+                    }
+                }
+            });
+        }
     }
 
     fn reindex_task(&mut self, owner: TargetId, change: Option<TaskChange>, effects: &mut Effects) {
@@ -225,13 +236,19 @@ impl State {
         }
         before.iter().for_each(|entry| self.index(&key, entry, -1, effects));
         after.iter().for_each(|entry| self.index(&key, entry, 1, effects));
+        // Only now, so that a budget outlasts a change to its only task.
+        if let Some(Entry { pool, work: Some(work), .. }) = &before {
+            for name in work.standing().budgets() {
+                self.edit_pool(pool, effects, |pool| pool.disruption_budgets.release(name));
+            }
+        }
     }
 
     fn index(&mut self, key: &TaskKey, entry: &Entry, sign: i32, effects: &mut Effects) {
         let now = self.clock;
         self.edit_pool(&entry.pool, effects, |pool| {
-            pool.count(key, entry, sign);
             pool.note_change(now);
+            pool.count(key, entry, sign);
         });
         entry.node.iter().for_each(|node| effects.node_changed(&entry.pool, node));
     }
@@ -286,11 +303,14 @@ impl State {
             let mut after = before.clone().unwrap_or_else(|| Node::new(&event.node, &group));
             after.apply(event, time, self.pool(pool).and_then(|pool| pool.nodes_at).unwrap_or_default());
             if before.as_ref() != Some(&after) {
-                let before = before.and_then(|node| node.state);
                 self.edit_group(key, effects, {
                     let (after, now) = (&after, self.clock);
                     move |target| {
-                        target.count_node(before, after, now);
+                        target
+                            .group
+                            .iter_mut()
+                            .for_each(|group| group.likeness.observe(before.as_ref(), after));
+                        target.count_node(before.and_then(|node| node.state), after, now);
                         target.scaling.note_event();
                     }
                 });
@@ -312,7 +332,10 @@ impl State {
         let Some(mut node) = listed.filter(|node| node.heard < time).map(Node::as_reported) else { return };
         let (before, now) = (node.state, self.clock);
         node.enter(None, time);
-        self.edit_group((pool, group), effects, |target| target.count_node(before, &node, now));
+        self.edit_group((pool, group), effects, |target| {
+            target.group.iter_mut().for_each(|group| group.likeness.observe(None, &node));
+            target.count_node(before, &node, now);
+        });
         self.store_node(pool, node, effects);
     }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::precedence::{Precedence, merge};
+use super::standing::Standing;
+use crate::core::constraints::Constraints;
 use crate::core::input::{TaskEvent, TaskState};
 use crate::core::name::{Labels, Name, Text};
 use crate::core::resources::Resources;
@@ -36,9 +38,17 @@ pub struct Task {
     pub spread: Option<bool>,
     pub duration: Option<Span>,
     pub movable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub constraints: Option<Arc<Constraints>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) standing: Option<Arc<Standing>>,
 }
 
 impl Task {
+    pub fn standing(&self) -> &Standing {
+        self.standing.as_deref().unwrap_or(Standing::none())
+    }
+
     pub fn is_live(&self) -> bool {
         self.state.is_some_and(TaskState::is_live)
     }
@@ -97,6 +107,13 @@ impl Task {
         merge(&mut self.spread, &event.spread, is_newest);
         merge(&mut self.duration, &event.duration, is_newest);
         merge(&mut self.movable, &event.movable, is_newest);
+        if self.constraints != event.constraints {
+            merge(&mut self.constraints, &event.constraints, is_newest);
+        }
+        let standing = self.standing().after(event, is_newest);
+        if standing != *self.standing() {
+            self.standing = Some(standing.into());
+        }
     }
 
     pub(super) fn enter(&mut self, state: Option<TaskState>, time: Timestamp) {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::recent::StoppedNames;
 use super::spans::RecentSpans;
 use super::task::Task;
+use crate::core::constraints::Constraints;
 use crate::core::input::{TaskEvent, TaskState};
 use crate::core::limits;
-use crate::core::name::Text;
+use crate::core::name::{Labels, Text};
 use crate::core::time::{Span, Timestamp};
 
 /// How many tasks are in each state.
@@ -56,6 +57,35 @@ pub struct Tasks {
     pub(crate) known: BTreeMap<Text, Arc<Task>>,
     pub(crate) stopped: StoppedNames,
     pub(crate) startups: RecentSpans,
+    pub(crate) newest: Newest,
+}
+
+/// What the task that last stated them asks of its node. The next ones are expected to ask the same.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Newest {
+    pub requires: Option<Arc<Labels>>,
+    pub constraints: Option<Arc<Constraints>>,
+}
+
+impl Newest {
+    /// Also has like tasks share one copy of their constraints.
+    fn follow(&mut self, before: Option<&Task>, task: &mut Task) {
+        let is_restated = before.is_some_and(|before| {
+            (&before.requires, &before.constraints) == (&task.requires, &task.constraints)
+        });
+        if is_restated
+            || !task.is_live()
+            || task.resources.is_none() && task.requires.is_none() && task.constraints.is_none()
+        {
+            return;
+        }
+        if self.constraints == task.constraints {
+            task.constraints.clone_from(&self.constraints);
+        }
+        (self.requires, self.constraints) = (task.requires.clone(), task.constraints.clone());
+    }
 }
 
 impl Tasks {
@@ -129,6 +159,7 @@ impl Tasks {
         }
         let mut task = before.as_deref().cloned().unwrap_or_default();
         task.apply(event, time, omitted_at);
+        self.newest.follow(before.as_deref(), &mut task);
         let changed = before.as_deref() != Some(&task);
         changed.then(|| self.record(TaskChange { name: event.task.clone(), before, after: task.into() }, now))
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::likeness::Likeness;
 use super::{Node, Pool};
 use crate::core::input::NodeState;
 use crate::core::limits;
@@ -65,6 +66,7 @@ pub struct NodeGroup {
     pub(crate) omitted: BTreeMap<Text, Node>,
     pub(crate) gone: StoppedNames,
     pub(crate) startups: RecentSpans,
+    pub(crate) likeness: Likeness,
     /// Oldest first.
     pub(crate) awaited: VecDeque<Awaited>,
     /// Nodes that are still there, though `desired` no longer counts them.
@@ -150,9 +152,12 @@ impl NodeGroup {
     /// The most of a resource that the last ordered nodes came with, where they all say.
     pub fn delivers(&self, resource: &str) -> Option<f64> {
         let mut amounts = self.delivered.iter().map(|(_, has)| has.stated(resource));
-        amounts
-            .try_fold(0.0, |most, amount| Some(amount?.max(most)))
-            .filter(|_| self.delivered.len() == NODES_TO_BELIEVE)
+        amounts.try_fold(0.0, |most, amount| Some(amount?.max(most))).filter(|_| self.has_delivered())
+    }
+
+    /// Whether enough nodes have been ordered since the group was edited to believe them over its policy.
+    pub(crate) fn has_delivered(&self) -> bool {
+        self.delivered.len() == NODES_TO_BELIEVE
     }
 
     /// An edit of the group may come with another kind of machine.

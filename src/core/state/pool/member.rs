@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::work::{self, Entry, Shape, TaskKey};
+use super::work::{self, Entry};
 use crate::core::name::Text;
+use crate::core::placement::{Shape, TaskKey};
 use crate::core::record::pool::Class;
 use crate::core::state::RecentSpans;
 use crate::core::time::{Span, Timestamp};

@@ -1,8 +1,11 @@
 //! What the log says of a pool: its nodes, and an index of the tasks that run or wait there.
 //! This is part of the fold, so it notes facts and judges nothing.
 
+mod daemons;
+mod disruption;
 mod group;
 mod history;
+mod likeness;
 mod member;
 mod node;
 mod tally;
@@ -13,15 +16,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::daemons::{Daemon, Daemons};
+use self::disruption::DisruptionBudgets;
 pub use self::group::NodeGroup;
 pub(crate) use self::group::{Awaited, Leaving, Moved};
 pub(crate) use self::history::History;
+pub(crate) use self::likeness::{NEW, Zone};
 pub(crate) use self::member::Member;
-pub use self::node::Node;
+pub use self::node::{Conditions, Node};
 use self::tally::Tally;
-pub use self::work::{Entry, Shape, TaskKey, Work};
+pub use self::work::{Entry, Work};
 use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
+pub use crate::core::placement::{Shape, TaskKey};
 use crate::core::policy::PoolPolicy;
 use crate::core::record::pool::Class;
 use crate::core::record::{Decision, Survey};
@@ -75,6 +82,10 @@ pub struct Pool {
     /// What the newest task requires, and how many live tasks require each set of labels.
     pub(crate) newest_requires: Option<Arc<Labels>>,
     pub(crate) requiring: BTreeMap<Arc<Labels>, u32>,
+    /// Live tasks with affinity, anti-affinity or topology spread. With none, a plan need not look for them.
+    pub(crate) with_topology_rules: u32,
+    pub(crate) daemons: Daemons,
+    pub(crate) disruption_budgets: DisruptionBudgets,
     pub(crate) history: History,
     pub(crate) survey: Option<Survey>,
     pub(crate) changed_since_survey: bool,
@@ -104,6 +115,11 @@ impl Pool {
     /// The nodes of `group` that are in `state`, in order of name. This scans the pool.
     pub(crate) fn nodes_in(&self, group: &Name, state: NodeState) -> impl Iterator<Item = &Node> {
         self.nodes().filter(move |node| node.state == Some(state) && node.group == *group)
+    }
+
+    /// The daemons that a new node would get, if it suits them.
+    pub(crate) fn current_daemons(&self) -> impl Iterator<Item = &Daemon> {
+        self.daemons.current(|node| self.node(node).is_some_and(|node| node.state == Some(NodeState::Ready)))
     }
 
     /// The targets that have tasks here.
@@ -168,6 +184,7 @@ impl Pool {
         (self.changed_at, self.changed_since_survey) = (now, true);
         if now >= self.tidied_at + TIDY_EVERY {
             self.tidied_at = now;
+            self.daemons.tidy(now);
             self.members.retain(|_, member| member.known > 0 || now < member.finished_at + DURATION_MEMORY);
         }
     }
@@ -211,6 +228,9 @@ impl Pool {
             None if reported.state.is_none() => return false,
             None => true,
         };
+        if self.node(&reported.name).is_some_and(|node| node.state == Some(NodeState::Ready)) {
+            self.daemons.note_ready_until(&reported.name, reported.heard.max(reported.since));
+        }
         let before = self.edit_node(&reported.name, |node| {
             let before = node.resources.take();
             node.copy_reported(&reported);
@@ -232,7 +252,7 @@ impl Pool {
         } else {
             self.lost.remove(name);
         }
-        if node.state.is_none() && node.tasks.is_empty() {
+        if node.state.is_none() && node.tasks.is_empty() && node.daemons.is_empty() {
             self.nodes.remove(name);
         }
         result
@@ -246,7 +266,15 @@ impl Pool {
         if member.known == 0 && (is_crowded || !member.has_durations()) {
             self.members.remove(&key.target);
         }
+        for work in entry.work.iter().chain(&entry.daemon) {
+            let has_rules = i32::from(work.shape.has_topology_rules());
+            self.with_topology_rules = self.with_topology_rules.saturating_add_signed(sign * has_rules);
+        }
+        if let Some(daemon) = &entry.daemon {
+            self.count_daemon(key, daemon, entry.node.as_ref(), sign);
+        }
         let Some(work) = &entry.work else { return };
+        work.standing().budgets().iter().for_each(|name| self.disruption_budgets.count(name, sign));
         let shape = &work.shape;
         let (tasks, resources) = &mut self.classes[shape.class as usize];
         *tasks = tasks.saturating_add_signed(sign.into());
@@ -273,6 +301,21 @@ impl Pool {
             }
             None if shape.class == Class::Declared => {}
             None => work::list(&mut self.waiting, shape, key, sign),
+        }
+    }
+
+    fn count_daemon(&mut self, key: &TaskKey, daemon: &Work, node: Option<&Text>, sign: i32) {
+        let (owner, shape) =
+            (daemon.standing().owner.clone().unwrap_or_else(|| key.target.clone().into()), &daemon.shape);
+        self.daemons.count(&owner, (&key.target, shape), node, sign, self.changed_at);
+        if let Some(name) = node {
+            self.edit_node(name, |node| {
+                node.daemon_load.add(&shape.resources, sign);
+                match sign {
+                    1 => node.daemons.insert(key.clone(), shape.clone()),
+                    _ => node.daemons.remove(key),
+                };
+            });
         }
     }
 

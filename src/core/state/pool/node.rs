@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tally::Tally;
-use super::work::{TaskKey, Work};
+use super::work::Work;
+use crate::core::constraints::Taint;
 use crate::core::input::{NodeEvent, NodeState};
 use crate::core::name::{Labels, Name, Text};
+use crate::core::placement::{Shape, TaskKey};
 use crate::core::resources::Resources;
 use crate::core::state::precedence::{Precedence, merge};
 use crate::core::time::Timestamp;
@@ -30,11 +32,39 @@ pub struct Node {
     /// What it says of itself. The group's stand for the rest.
     pub resources: Option<Resources>,
     pub labels: Option<Arc<Labels>>,
+    pub taints: Option<Arc<[Taint]>>,
+    pub protected: Option<bool>,
+    pub protected_by: Option<Text>,
+    pub conditions: Conditions,
+    pub(crate) first_ready: Option<FirstReady>,
+    /// Without its daemons.
     pub tasks: BTreeMap<TaskKey, Work>,
     pub(crate) used: Tally,
     /// The part of `used` that declared tasks take.
     pub(crate) declared: Tally,
     pub(crate) pinned: u32,
+    pub(crate) daemons: BTreeMap<TaskKey, Shape>,
+    pub(crate) daemon_load: Tally,
+}
+
+/// What the event that gave a node its state said beside it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
+    pub cordoned: bool,
+    /// It is starting, and has been ready before.
+    pub unready: bool,
+    pub interrupted: bool,
+}
+
+/// A node as it was when it was first known to be ready.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct FirstReady {
+    pub at: Timestamp,
+    /// So it was new, and not one that had been there all along.
+    pub was_seen_starting: bool,
+    pub taints: Arc<[Taint]>,
 }
 
 impl Node {
@@ -47,9 +77,16 @@ impl Node {
         Self { name: name.clone(), group: group.clone(), ..Self::default() }
     }
 
-    pub(crate) fn runs(&self, target: &Name) -> bool {
-        let first = TaskKey { target: target.clone(), task: Text::default() };
-        self.tasks.range(first..).next().is_some_and(|(key, _)| key.target == *target)
+    /// Those that it states itself.
+    pub(crate) fn taints(&self) -> &[Taint] {
+        self.taints.as_deref().unwrap_or_default()
+    }
+
+    /// Those that its group's next node may have too: it came with them, and still has them.
+    pub(super) fn lasting_taints(&self) -> impl Iterator<Item = &Taint> {
+        let came_with =
+            |taint: &&Taint| self.first_ready.as_ref().is_some_and(|first| first.taints.contains(taint));
+        self.taints().iter().filter(came_with).filter(|taint| !taint.is_transient())
     }
 
     /// Ready or draining.
@@ -77,6 +114,13 @@ impl Node {
             precedence,
             resources,
             labels,
+            taints,
+            protected,
+            protected_by,
+            conditions,
+            first_ready,
+            daemons: _,
+            daemon_load: _,
             tasks: _,
             used: _,
             declared: _,
@@ -84,13 +128,17 @@ impl Node {
         } = from;
         (self.name, self.group, self.state) = (name.clone(), group.clone(), *state);
         (self.since, self.appeared, self.heard, self.precedence) = (*since, *appeared, *heard, *precedence);
-        (self.resources, self.labels) = (resources.clone(), labels.clone());
+        (self.resources, self.labels, self.taints) = (resources.clone(), labels.clone(), taints.clone());
+        (self.protected, self.protected_by) = (*protected, protected_by.clone());
+        (self.conditions, self.first_ready) = (*conditions, first_ready.clone());
     }
 
     /// Whether a plan would see no difference between the two.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         (&self.group, self.state, &self.resources, &self.labels)
             == (&other.group, other.state, &other.resources, &other.labels)
+            && (&self.taints, self.protected, self.conditions)
+                == (&other.taints, other.protected, other.conditions)
     }
 
     /// Takes in an event that was true at `time`. An inventory at `omitted_at` would have listed
@@ -102,11 +150,26 @@ impl Node {
         // `gone` is final, so it wins in whichever order it arrives.
         let has_won = is_newest || event.state == NodeState::Gone;
         self.precedence.note(event.revision, time, has_won);
+        let was_starting = self.state == Some(NodeState::Starting) && !self.conditions.unready;
         if has_won {
             self.enter(Some(event.state), time);
+            let has_been_ready =
+                self.first_ready.is_some() || self.conditions.unready || event.unready == Some(true);
+            self.conditions = Conditions {
+                cordoned: event.cordoned == Some(true),
+                unready: event.state == NodeState::Starting && has_been_ready,
+                interrupted: event.interrupted == Some(true),
+            };
         }
         merge(&mut self.resources, &event.resources, is_newest);
         merge(&mut self.labels, &event.labels, is_newest);
+        merge(&mut self.taints, &event.taints, is_newest);
+        merge(&mut self.protected, &event.protected, is_newest);
+        merge(&mut self.protected_by, &event.protected_by, is_newest);
+        if self.state == Some(NodeState::Ready) && self.first_ready.is_none() {
+            let taints = self.taints.clone().unwrap_or_default();
+            self.first_ready = Some(FirstReady { at: self.since, was_seen_starting: was_starting, taints });
+        }
     }
 
     pub(crate) fn enter(&mut self, state: Option<NodeState>, time: Timestamp) {

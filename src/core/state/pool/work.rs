@@ -1,73 +1,33 @@
 //! A task as its pool sees it, with what it inherits from its service.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::input::TaskState;
-use crate::core::name::{Labels, Name, Text};
+use crate::core::name::{Name, Text};
+use crate::core::placement::{Shape, TaskKey};
 use crate::core::record::pool::Class;
-use crate::core::resources::Resources;
-use crate::core::state::{Target, Task};
-use crate::core::time::{Span, Timestamp};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct TaskKey {
-    pub target: Name,
-    pub task: Text,
-}
-
-/// All that placement knows of a task. Tasks of one shape are placed together.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shape {
-    /// It has not started, so it can wait for room.
-    pub is_pending: bool,
-    pub class: Class,
-    pub resources: Resources,
-    pub requires: Option<Arc<Labels>>,
-    /// The target of which a node may hold only one task.
-    pub spread: Option<Name>,
-    pub duration: Option<Span>,
-}
-
-impl Ord for Shape {
-    fn cmp(&self, other: &Self) -> Ordering {
-        // Amounts are never negative, so their bits are in the same order as they are.
-        fn amounts(shape: &Shape) -> impl Iterator<Item = (u64, &Text)> {
-            shape.resources.iter().map(|(name, amount)| (amount.to_bits(), name))
-        }
-        (self.is_pending, self.class)
-            .cmp(&(other.is_pending, other.class))
-            .then_with(|| amounts(self).cmp(amounts(other)))
-            .then_with(|| self.duration.cmp(&other.duration))
-            .then_with(|| (&self.spread, &self.requires).cmp(&(&other.spread, &other.requires)))
-    }
-}
-
-impl PartialOrd for Shape {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Shape {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Shape {}
+use crate::core::state::{Standing, Target, Task};
+use crate::core::time::Timestamp;
 
 /// A live task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Work {
     pub shape: Shape,
-    /// It keeps its node.
+    /// It keeps its node: it is a batch task, is not movable, or has constraints that are not understood.
     pub is_pinned: bool,
     /// Since when it has been running.
     pub started: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standing: Option<Arc<Standing>>,
+}
+
+impl Work {
+    pub fn standing(&self) -> &Standing {
+        self.standing.as_deref().unwrap_or(Standing::none())
+    }
 }
 
 /// A task's place in a pool's index.
@@ -75,8 +35,10 @@ pub struct Work {
 pub struct Entry {
     pub pool: Name,
     pub node: Option<Text>,
-    /// `None` for one that is stopping, which is no longer demand.
+    /// `None` for one that is not demand: it is stopping, a daemon, expendable, or waits for no node.
     pub work: Option<Work>,
+    /// It takes room on its node, and goes with it.
+    pub daemon: Option<Work>,
     /// A declared task's version, and when the task appeared.
     pub version: Option<(Text, Timestamp)>,
 }
@@ -91,7 +53,10 @@ impl Entry {
             Some(_) => Class::Batch,
             None => Class::Unmanaged,
         };
-        let node = task.node.clone().filter(|node| !node.is_empty());
+        let standing = task.standing();
+        let named = |node: &Option<Text>| node.clone().filter(|node| !node.is_empty());
+        let node =
+            named(&task.node).or_else(|| named(&standing.nominated).filter(|_| state == TaskState::Pending));
         let work = state.is_live().then(|| {
             let resources = task.resources.as_ref().or_else(|| policy?.resources.as_ref());
             let requires = task.requires.clone().or_else(|| policy?.requires.clone().map(Arc::new));
@@ -102,15 +67,30 @@ impl Entry {
                 requires: requires.filter(|labels| !labels.is_empty()),
                 spread: (task.spread == Some(true)).then(|| target.name.clone()),
                 duration: task.duration,
+                constraints: task.constraints.clone().filter(|constraints| !constraints.is_empty()),
             };
-            let is_pinned = task.duration.is_some() || task.movable == Some(false);
-            Work { shape, is_pinned, started: task.is_running().then_some(task.since) }
+            let is_pinned = task.duration.is_some()
+                || task.movable == Some(false)
+                || !shape.constraints().unknown.is_empty();
+            Work {
+                shape,
+                is_pinned,
+                started: task.is_running().then_some(task.since),
+                standing: task.standing.clone(),
+            }
         });
+        let is_demand = |work: &Work| match work.shape.is_pending {
+            true => standing.expendable != Some(true) && standing.waits_for.is_none(),
+            false => standing.expendable != Some(true) || work.is_pinned && node.is_some(),
+        };
+        let (daemon, work) =
+            if standing.daemon == Some(true) { (work, None) } else { (None, work.filter(is_demand)) };
         let version = task.version.clone().filter(|_| class == Class::Declared);
         Some(Self {
             pool: pool.clone(),
             node,
             work,
+            daemon,
             version: version.map(|version| (version, task.appeared)),
         })
     }

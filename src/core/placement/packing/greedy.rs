@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Bin, Effort, Item, Kind, Score, Solution, affordable};
-use crate::core::pool::space::{self, Amounts};
+use crate::core::placement::space::{self, Amounts};
 
 /// Items looked at for each choice, spread over the sizes that could fit.
 const CANDIDATES: usize = 48;
@@ -76,7 +76,8 @@ pub struct Greedy<'a> {
 
 impl<'a> Greedy<'a> {
     pub fn new(items: &'a [Item], kinds: &'a [Kind]) -> Self {
-        let runs = items.chunk_by(|a, b| (a.kinds, a.spread.is_some()) == (b.kinds, b.spread.is_some()));
+        let runs =
+            items.chunk_by(|a, b| (a.kinds, a.exclusions.is_empty()) == (b.kinds, b.exclusions.is_empty()));
         let classes = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end)).collect();
         Self { items, kinds, classes, tops_off: false, steps: 0 }
     }
@@ -156,8 +157,8 @@ impl<'a> Greedy<'a> {
         detour: Detour,
         stock: &mut Stock,
     ) -> Option<Bin> {
-        let (kinds, holders) = (self.kinds, self.items[seed].kinds);
-        let is_open = |kind: &usize| holders >> kind & 1 == 1 && used[*kind] < kinds[*kind].limit;
+        let (kinds, feasible) = (self.kinds, self.items[seed].kinds);
+        let is_open = |kind: &usize| feasible >> kind & 1 == 1 && used[*kind] < kinds[*kind].limit;
         if let Detour::Once(kind) | Detour::Always(kind) = detour
             && is_open(&kind)
         {
@@ -209,11 +210,17 @@ impl<'a> Greedy<'a> {
     /// Adds a part of the copies that fit, so that other items get their turn while there is room.
     fn put(&self, at: usize, bin: &mut Bin, room: &mut Amounts, stock: &mut Stock) {
         let item = &self.items[at];
-        let most = if item.spread.is_some() { 1 } else { space::copies(&item.amounts, room) / 4 };
+        let most = (space::copies(&item.amounts, room) / 4).min(self.allowed(item, bin));
         let count = most.clamp(1, stock.counts[at]);
         stock.counts[at] -= count;
         space::add(room, &item.amounts, -f64::from(count));
         bin.items.push((at, count));
+    }
+
+    /// How many of `item` the others in `bin` leave a place for.
+    fn allowed(&self, item: &Item, bin: &Bin) -> u32 {
+        item.exclusions
+            .room_beside(bin.items.iter().map(|(held, count)| (&self.items[*held].exclusions, *count)))
     }
 
     /// Trades the last two choices for the pair that leaves the least room, if that is less.
@@ -222,7 +229,7 @@ impl<'a> Greedy<'a> {
         let class =
             bin.items.get(kept).and_then(|(item, _)| self.classes.iter().find(|class| class.contains(item)));
         // Only among items that are as constrained as those it gives up.
-        let Some(class) = class.filter(|class| self.items[class.start].spread.is_none()).cloned() else {
+        let Some(class) = class.filter(|class| self.items[class.start].exclusions.is_empty()).cloned() else {
             return;
         };
         let (slack, last) = (space::size(room), bin.items.split_off(kept));
@@ -283,11 +290,7 @@ impl<'a> Greedy<'a> {
         while at < end {
             self.steps += 1;
             let item = &self.items[at];
-            let clashes = || {
-                item.spread.is_some()
-                    && bin.items.iter().any(|(held, _)| self.items[*held].spread == item.spread)
-            };
-            if stock.counts[at] > 0 && space::fits(&item.amounts, room) && !clashes() {
+            if stock.counts[at] > 0 && space::fits(&item.amounts, room) && self.allowed(item, bin) > 0 {
                 let slack: f64 =
                     room.iter().zip(&item.amounts).map(|(room, need)| (room - need).powi(2)).sum();
                 if best.is_none_or(|(least, _)| slack < least) {

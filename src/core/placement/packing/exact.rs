@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Bin, Item, Kind, Score, Solution};
-use crate::core::pool::space::{self, Amounts};
+use crate::core::placement::space::{self, Amounts};
 
 const TASKS: u64 = 16;
 /// Placements tried. The best packing found by then stands.
@@ -61,7 +61,7 @@ impl Search<'_> {
         let (items, node) = (self.items, &mut self.nodes[at]);
         let item = &items[tasks[0]];
         let clashes =
-            item.spread.is_some() && node.items.iter().any(|held| items[*held].spread == item.spread);
+            item.exclusions.room_beside(node.items.iter().map(|held| (&items[*held].exclusions, 1))) == 0;
         if item.kinds >> node.kind & 1 == 1 && !clashes && space::fits(&item.amounts, &node.room) {
             let room = node.room.clone();
             space::add(&mut node.room, &item.amounts, -1.0);

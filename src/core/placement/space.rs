@@ -1,5 +1,7 @@
 //! Resources as short vectors, so that placement compares numbers and never names.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
 use crate::core::limits;
@@ -7,12 +9,18 @@ use crate::core::name::Text;
 use crate::core::number::DUST;
 use crate::core::resources::Resources;
 
+/// The resource of which every task takes one, on nodes that state it.
+pub const PODS: &str = "pods";
+
 /// One number for each resource of a [`Space`], as a share of the largest node's.
 pub type Amounts = SmallVec<[f64; 4]>;
 
 /// The resources that a pool's nodes have, in order of name, each with its unit.
 #[derive(Clone, Debug)]
-pub struct Space(Vec<(Text, f64)>);
+pub struct Space {
+    units: Arc<[(Text, f64)]>,
+    pods: Option<usize>,
+}
 
 impl Space {
     /// A resource's unit is the most that `amounts` gives for it.
@@ -23,11 +31,11 @@ impl Space {
             .collect();
         units.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         units.dedup_by(|a, b| a.0 == b.0);
-        Self(units)
+        Self { pods: units.iter().position(|(name, _)| name.as_str() == PODS), units: units.into() }
     }
 
     pub fn width(&self) -> usize {
-        self.0.len().max(1)
+        self.units.len().max(1)
     }
 
     pub fn zero(&self) -> Amounts {
@@ -39,14 +47,14 @@ impl Space {
     }
 
     fn place(&self, name: &Text) -> Option<usize> {
-        self.0.iter().position(|(known, _)| known == name)
+        self.units.iter().position(|(known, _)| known == name)
     }
 
     /// Sets those of `onto` that `amounts` names. Resources that no node has are left out.
     pub fn overlay<'a>(&self, mut onto: Amounts, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
         for (name, amount) in amounts {
             if let Some(at) = self.place(name) {
-                onto[at] = amount / self.0[at].1;
+                onto[at] = amount / self.units[at].1;
             }
         }
         onto
@@ -56,12 +64,21 @@ impl Space {
         self.overlay(self.zero(), amounts)
     }
 
+    /// `amounts`, as what so many tasks take.
+    pub fn with_tasks(&self, mut amounts: Amounts, tasks: f64) -> Amounts {
+        if let Some(at) = self.pods {
+            amounts[at] = tasks / self.units[at].1;
+        }
+        amounts
+    }
+
     /// What a task needs. One that asks for a resource that no node has fits nowhere.
     pub fn need(&self, resources: &Resources) -> Amounts {
-        let mut amounts = self.zero();
-        for (name, amount) in resources.iter().filter(|(_, amount)| *amount > 0.0) {
+        let mut amounts = self.with_tasks(self.zero(), 1.0);
+        for (name, amount) in resources.iter().filter(|(name, amount)| *amount > 0.0 && name.as_str() != PODS)
+        {
             match self.place(name) {
-                Some(at) => amounts[at] += amount / self.0[at].1,
+                Some(at) => amounts[at] += amount / self.units[at].1,
                 None => amounts[0] = f64::INFINITY,
             }
         }
@@ -70,7 +87,7 @@ impl Space {
 
     /// Back in users' units, without the dust of the conversion.
     pub fn resources(&self, amounts: &[f64]) -> Resources {
-        let named = self.0.iter().zip(amounts).filter(|(_, amount)| **amount > 0.0);
+        let named = self.units.iter().zip(amounts).filter(|(_, amount)| **amount > 0.0);
         loggable(named.map(|((name, unit), amount)| (name, (amount * unit * 1e4).round() / 1e4)))
     }
 }
@@ -82,6 +99,16 @@ pub fn loggable<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Resources
 
 pub fn fits(need: &[f64], room: &[f64]) -> bool {
     need.iter().zip(room).all(|(need, room)| need <= room)
+}
+
+/// Whether they are the same, but for rounding.
+pub fn is_near(a: &[f64], b: &[f64]) -> bool {
+    a.iter().zip(b).all(|(a, b)| (a - b).abs() <= DUST * a.max(*b))
+}
+
+/// Raises each of `amounts` to that of `least`.
+pub fn raise(amounts: &mut [f64], least: &[f64]) {
+    amounts.iter_mut().zip(least).for_each(|(amount, least)| *amount = amount.max(*least));
 }
 
 /// How many times `need` goes into `room`.

@@ -1,4 +1,4 @@
-//! Nodes by free room. A tree over them holds the most room and the best rank below each branch,
+//! Nodes by free room. A segment tree over them holds the most room and the best rank below each branch,
 //! so that a search visits the nodes that fit a task in order of rank, and few others.
 
 use std::cmp::Reverse;
@@ -26,7 +26,7 @@ pub enum Rank {
 pub struct Index {
     rank: Rank,
     members: Vec<usize>,
-    /// Each node's place in `members`.
+    /// Each node's place in `members`. It is filled at the first update, which a small index never gets.
     places: Vec<u32>,
     /// By place. The lowest is tried first.
     ranks: Vec<u64>,
@@ -40,17 +40,15 @@ pub struct Index {
 
 impl Index {
     pub fn new(mut members: Vec<usize>, rank: Rank, nodes: &Nodes) -> Self {
-        let (leaves, width) = (members.len().div_ceil(LEAF).next_power_of_two(), nodes.layout.space.width());
+        let (leaves, width) = (members.len().div_ceil(LEAF).next_power_of_two(), nodes.space.width());
         if rank == Rank::Tightness {
             gather_alike(&mut members, leaves * LEAF, nodes);
         }
-        let mut places = vec![ABSENT; nodes.len()];
-        members.iter().zip(0..).for_each(|(node, place)| places[*node] = place);
         let (most_room, best_rank) = (vec![-1.0; 2 * leaves * width], vec![u64::MAX; 2 * leaves]);
         let mut index = Self {
             rank,
             members,
-            places,
+            places: Vec::new(),
             ranks: Vec::new(),
             leaves,
             most_room,
@@ -78,6 +76,10 @@ impl Index {
     }
 
     pub fn update(&mut self, node: usize, nodes: &Nodes) {
+        if self.places.is_empty() {
+            self.places = vec![ABSENT; nodes.len()];
+            self.members.iter().zip(0..).for_each(|(node, place)| self.places[*node] = place);
+        }
         if self.places[node] != ABSENT {
             let place = self.places[node] as usize;
             self.ranks[place] = self.rank_at(place, nodes);
@@ -96,9 +98,9 @@ impl Index {
             _ if !nodes.is_open(node) => u64::MAX,
             Rank::AsGiven => place as u64,
             Rank::Tightness => {
-                let (slot, room) = (&nodes.slots[node], space::size(nodes.room(node)));
-                let tier =
-                    2 * u64::from(slot.ready_in.is_some()) + u64::from(room >= space::size(&slot.capacity));
+                let room = space::size(nodes.room(node));
+                let tier = 2 * u64::from(!nodes.is_ready(node))
+                    + u64::from(room >= space::size(nodes.capacity(node)));
                 // A float that is not negative has 31 bits, in the order of its value.
                 tier << 61 | u64::from((room as f32).to_bits()) << 30 | node as u64
             }
@@ -146,7 +148,7 @@ fn gather_alike(members: &mut [usize], span: usize, nodes: &Nodes) {
             sample.fold((f64::INFINITY, 0.0), |(low, high), room| (room.min(low), room.max(high)));
         (high - low).to_bits()
     };
-    let widest = (0..nodes.layout.space.width()).max_by_key(spread).unwrap_or(0);
+    let widest = (0..nodes.space.width()).max_by_key(spread).unwrap_or(0);
     members.select_nth_unstable_by_key(half, |node| nodes.room(*node)[widest].to_bits());
     let (low, high) = members.split_at_mut(half);
     gather_alike(low, half, nodes);

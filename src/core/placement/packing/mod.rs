@@ -1,12 +1,12 @@
 //! The cheapest empty nodes that hold a set of tasks: vector bin packing with priced bins.
 //!
-//! `greedy` fills one node at a time and tries other groups for the last few, and `squeeze` then
+//! `greedy` fills one node at a time and tries other groups for the last few, and `local_search` then
 //! searches for a way to do without a node. `exact` settles the smallest cases. All have budgets of
 //! steps, and none draws on chance.
 
 mod exact;
 mod greedy;
-mod squeeze;
+mod local_search;
 
 use std::cmp::Reverse;
 
@@ -14,34 +14,21 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use self::greedy::{Greedy, Pricing};
-use super::demand::Need;
-use super::layout::{GroupSet, Layout};
+use super::exclusion::Exclusions;
 use super::space::{self, Amounts};
+use super::task::PendingTasks;
+use super::template::GroupSet;
 
 /// A kind of node.
 #[derive(Clone, Debug)]
 pub struct Kind {
-    room: Amounts,
-    cost: f64,
+    pub room: Amounts,
+    /// As a share of the dearest kind's.
+    pub cost: f64,
     /// Nodes that are already paid for.
     pub free: u32,
     /// The most nodes, with the free ones.
     pub limit: u32,
-}
-
-impl Kind {
-    /// One for each group. `free` counts its empty nodes, and `room` how many more it may have.
-    pub fn all(layout: &Layout, free: &[u32], room: impl Fn(usize) -> u32) -> Vec<Self> {
-        let dearest = layout.offers.iter().map(|offer| offer.cost).fold(f64::MIN_POSITIVE, f64::max);
-        let kinds = layout.offers.iter().enumerate().map(|(at, offer)| Self {
-            room: space::roomy(&offer.capacity),
-            // No node is wholly free: of two plans that cost nothing, the smaller is better.
-            cost: (offer.cost / dearest).max(1e-7) + if offer.is_shunned { 1e3 } else { 0.0 },
-            free: free[at],
-            limit: free[at].saturating_add(room(at)),
-        });
-        kinds.collect()
-    }
 }
 
 /// Tasks that pack alike.
@@ -52,8 +39,7 @@ struct Item {
     amounts: Amounts,
     count: u32,
     kinds: GroupSet,
-    /// The same number for all items of which a node may hold only one.
-    spread: Option<usize>,
+    exclusions: Exclusions,
     size: f64,
     /// The cost of its share of the node on which that is least.
     value: f64,
@@ -116,9 +102,9 @@ struct Solution {
 pub struct Packing {
     /// By group: the nodes that it uses, free ones included, and the tasks on them.
     pub used: Vec<u32>,
-    pub tasks: Vec<Vec<Need>>,
+    pub tasks: Vec<Vec<PendingTasks>>,
     /// Tasks that some group could hold, were it allowed to grow.
-    pub left: Vec<Need>,
+    pub left: Vec<PendingTasks>,
     pub score: Score,
 }
 
@@ -130,7 +116,7 @@ pub enum Effort {
 }
 
 /// Needs that no group can hold are left out.
-pub fn pack(needs: &[Need], kinds: &[Kind], effort: Effort) -> Packing {
+pub fn pack(needs: &[PendingTasks], kinds: &[Kind], effort: Effort) -> Packing {
     let items = items_of(needs, kinds);
     let best = solve(&items, kinds, effort);
     let mut counts = vec![vec![0; items.len()]; kinds.len()];
@@ -163,7 +149,7 @@ fn solve(items: &[Item], kinds: &[Kind], effort: Effort) -> Solution {
         best = if fresh.score < best.score { fresh } else { best };
     }
     if effort == Effort::Thorough && !best.score.is_free() {
-        squeeze::improve(&mut best, items, kinds);
+        local_search::improve(&mut best, items, kinds);
         exact::improve(&mut best, items, kinds);
     }
     best
@@ -171,40 +157,34 @@ fn solve(items: &[Item], kinds: &[Kind], effort: Effort) -> Solution {
 
 /// In an order that does not depend on that of `needs`: by the groups that can hold them, the
 /// fewest first, and then the largest first.
-fn items_of(needs: &[Need], kinds: &[Kind]) -> Vec<Item> {
-    let spreads: Vec<_> =
-        needs.iter().filter_map(|need| need.shape.spread.as_ref()).sorted().dedup().collect();
+fn items_of(needs: &[PendingTasks], kinds: &[Kind]) -> Vec<Item> {
     let usable =
         kinds.iter().enumerate().filter(|(_, kind)| kind.limit > 0).fold(0, |set, (at, _)| set | 1 << at);
-    let placeable = needs.iter().enumerate().filter(|(_, need)| need.holders != 0 && need.count > 0);
+    let placeable = needs
+        .iter()
+        .zip(Exclusions::among(needs))
+        .enumerate()
+        .filter(|(_, (need, _))| need.feasible_groups != 0 && need.count > 0);
     let mut items: Vec<Item> = placeable
-        .map(|(at, need)| {
-            let holders = kinds.iter().enumerate().filter(|(kind, _)| need.holders >> kind & 1 == 1);
-            let share = |kind: &Kind| {
-                if need.shape.spread.is_some() { 1.0 } else { space::share(&need.amounts, &kind.room) }
-            };
+        .map(|(at, (need, exclusions))| {
+            let feasible = kinds.iter().enumerate().filter(|(kind, _)| need.feasible_groups >> kind & 1 == 1);
+            let least_share = 1.0 / f64::from(exclusions.most_alone());
+            let share = |kind: &Kind| space::share(&need.amounts, &kind.room).max(least_share);
             Item {
                 needs: smallvec![at],
                 amounts: need.amounts.clone(),
                 count: need.count,
-                kinds: need.holders & usable,
-                spread: need.shape.spread.as_ref().and_then(|target| spreads.binary_search(&target).ok()),
+                kinds: need.feasible_groups & usable,
+                exclusions,
                 size: space::size(&need.amounts),
-                value: holders
-                    .map(|(_, kind)| kind.cost * share(kind).max(1e-12))
-                    .fold(f64::INFINITY, f64::min),
+                value: feasible.map(|(_, kind)| kind.cost * share(kind)).fold(f64::INFINITY, f64::min),
             }
         })
         .collect();
-    let key = |item: &Item| {
-        (
-            item.spread.is_none(),
-            item.kinds.count_ones(),
-            item.kinds,
-            Reverse(item.size.to_bits()),
-            item.spread,
-        )
-    };
+    fn key(item: &Item) -> impl Ord {
+        let size = Reverse(item.size.to_bits());
+        (item.exclusions.is_empty(), item.kinds.count_ones(), item.kinds, size, &item.exclusions)
+    }
     items.sort_by(|a, b| {
         let bits = |amount: &f64| amount.to_bits();
         key(a).cmp(&key(b)).then_with(|| a.amounts.iter().map(bits).cmp(b.amounts.iter().map(bits)))

@@ -1,4 +1,4 @@
-//! Searches for a way to do without a node. The emptiest is taken away, and each of its tasks goes
+//! A tabu search for a way to do without a node. The emptiest is taken away, and each of its tasks goes
 //! wherever it displaces the least, which then look for a place in turn. A task gains weight each
 //! time that it is left out, so the awkward ones settle and the easy ones end up in the gaps.
 
@@ -7,7 +7,7 @@ use std::array::from_fn;
 use itertools::Itertools;
 
 use super::{Bin, Item, Kind, Score, Solution, affordable};
-use crate::core::pool::layout::GroupSet;
+use crate::core::placement::GroupSet;
 
 /// Tasks that take part. In a larger packing, those of the emptiest nodes do.
 const TASKS: usize = 600;
@@ -209,7 +209,7 @@ impl<'a, const W: usize> Search<'a, W> {
     }
 
     fn best_opening(&mut self, task: &Task<W>) -> Option<Opening> {
-        let Item { kinds, spread, .. } = self.items[task.item as usize];
+        let Item { kinds, exclusions, .. } = &self.items[task.item as usize];
         let (mut least, mut best, mut steps) = (f64::INFINITY, None, 1);
         let may_go = |held: &Task<W>| held.free_from <= self.turn && held.item != task.item;
         // Starting elsewhere each turn breaks ties differently.
@@ -217,10 +217,8 @@ impl<'a, const W: usize> Search<'a, W> {
         for at in (first..self.nodes.len()).chain(0..first) {
             let node = &self.nodes[at];
             steps += 1;
-            if kinds >> node.kind & 1 == 0
-                || spread.is_some()
-                    && node.tasks.iter().any(|held| self.items[held.item as usize].spread == spread)
-            {
+            let held = node.tasks.iter().map(|held| (&self.items[held.item as usize].exclusions, 1));
+            if kinds >> node.kind & 1 == 0 || exclusions.room_beside(held) == 0 {
                 continue;
             }
             let short = less(&task.amounts, &node.room);
