@@ -1,5 +1,10 @@
 //! The connectors against the real platforms. `scripts/test-platforms` provides those and runs this.
 
+// This binary uses its own part of it.
+#[allow(dead_code)]
+#[path = "../live/browser.rs"]
+mod browser;
+mod dashboard;
 mod kubernetes;
 mod nomad;
 mod pools;

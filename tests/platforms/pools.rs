@@ -8,7 +8,7 @@ use crate::support::{Stack, eventually, until};
 
 const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
 
-async fn add_node(api: &Api, name: &str) {
+pub async fn add_node(api: &Api, name: &str) {
     let status = json!({"allocatable": {"cpu": "2", "memory": "1Gi"}, "conditions": [{"type": "Ready", "status": "True"}]});
     let metadata = json!({"name": name, "labels": {"size": "small"}});
     api.post(
@@ -18,7 +18,7 @@ async fn add_node(api: &Api, name: &str) {
     .await;
 }
 
-async fn bind_one(api: &Api, node: &str) {
+pub async fn bind_one(api: &Api, node: &str) {
     let is_unbound = |pod: &Value| pod["spec"]["nodeName"].is_null();
     let pod = eventually("a pod with no node", async || api.pods().await.into_iter().find(is_unbound)).await;
     let name = pod["metadata"]["name"].as_str().unwrap();
