@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::standing::{UNANSWERED_AFTER, unanswered};
-use super::{NodeRow, View, rough};
+use super::{NodeRow, TargetFilter, TargetRow, View, rough};
 use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::record::Explanation;
@@ -42,10 +42,11 @@ pub(super) fn holder(Explanation { target, reason, inputs, .. }: &Explanation) -
     group.map_or_else(|| target.clone(), |group| Name::of_group(target, &group.group))
 }
 
-/// The time and count of a command that, by `time`, had for too long been neither answered nor followed.
-fn awaited(target: &Target, time: Timestamp) -> Option<(Timestamp, u32)> {
+/// The target, time and count of a command that, by `time`, had for too long been neither answered nor followed.
+fn awaited(target: &Target, time: Timestamp) -> Option<(Name, Timestamp, u32)> {
     let (sent, desired) = target.scaling.unanswered_since().zip(target.desired())?;
-    (sent + UNANSWERED_AFTER < time && target.counts().live() != desired).then_some((sent, desired))
+    (sent + UNANSWERED_AFTER < time && target.counts().live() != desired)
+        .then(|| (target.name.clone(), sent, desired))
 }
 
 impl View {
@@ -70,20 +71,19 @@ impl View {
             context.max_once_lifted = Some(higher.map_or(MaxOnceLifted::NoHigher, MaxOnceLifted::Higher));
         }
 
-        for name in [vec![target.clone()], self.groups(target).await?].concat() {
-            let (awaited, tense) = match is_past {
-                true => (engine.state().targets.named(&name).and_then(|then| awaited(then, *time)), "before"),
-                // The list of targets and the page of one must agree.
-                false => {
-                    let row = self.target(&name).await?.filter(|row| row.is_unanswered());
-                    (row.and_then(|row| row.unanswered_since.zip(row.desired)), "ago")
-                }
-            };
-            if let Some((sent, to)) = awaited {
-                let (command, age) = (format!("for {name} to go to {to}"), rough(*time - sent));
-                context.unanswered = Some(unanswered(&command, &format!("{age} {tense}")));
-            }
-        }
+        let names = [vec![target.clone()], self.groups(target).await?].concat();
+        let (awaited, tense) = if is_past {
+            let mut targets = names.iter().filter_map(|name| engine.state().targets.named(name));
+            (targets.find_map(|then| awaited(then, *time)), "before")
+        } else {
+            // The list of targets and the page of one must agree.
+            let rows = self.targets(&TargetFilter { names, ..TargetFilter::default() }).await?.targets;
+            let mut rows = rows.into_iter().filter(TargetRow::is_unanswered);
+            (rows.find_map(|row| Some((row.target, row.unanswered_since?, row.desired?))), "ago")
+        };
+        context.unanswered = awaited.map(|(name, sent, to)| {
+            unanswered(&format!("for {name} to go to {to}"), &format!("{} {tense}", rough(*time - sent)))
+        });
 
         let sql = "SELECT data ->> 'workload' FROM evenkeel.events
                    WHERE cluster = $1 AND target = $2 AND kind = 'scaling' AND time <= $3

@@ -58,7 +58,7 @@ impl View {
             filter.after = history.decisions.get(limit).map_or(filter.after, |left_out| left_out.position);
             history.changes = self.counts_set_by_others(&filter).await?;
             for target in &asked.targets {
-                filter.targets.extend(self.target(target).await?.and_then(|row| row.pool));
+                filter.targets.extend(self.pool_of(target).await?);
                 filter.targets.extend(Name::ALL.parse::<Name>().ok());
             }
             history.changes.extend(self.changes_of_settings(&filter).await?);

@@ -89,6 +89,13 @@ impl View {
         self.sql(sql).bind(pool.as_str()).values().await
     }
 
+    /// `None` for any name but a group's.
+    pub(super) async fn pool_of(&mut self, group: &Name) -> Result<Option<Name>> {
+        let sql = "SELECT target FROM evenkeel.settings, jsonb_array_elements(policy -> 'groups') g
+                   WHERE cluster = $1 AND policy ? 'groups' AND target || '/' || (g ->> 'name') = $2";
+        self.sql(sql).bind(group.as_str()).value().await
+    }
+
     pub(super) async fn pools(&mut self) -> Result<Vec<Name>> {
         self.sql("SELECT target FROM evenkeel.settings WHERE cluster = $1 AND policy ? 'groups'")
             .values()

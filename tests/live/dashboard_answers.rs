@@ -183,6 +183,25 @@ async fn a_link_to_this_moment_shows_the_same_sample_while_more_come() {
 }
 
 #[tokio::test]
+async fn an_average_of_tasks_is_told_and_plotted_against_its_target() {
+    let stack = Stack::start().await;
+    let server = stack.serve(&[]).await;
+    let tasks = ["a", "b", "c"].map(|task| json!({"task": task, "state": "running"}));
+    stack.publish("inventory.web", json!({"tasks": tasks})).await;
+    let check = json!({"average": {"metric": "cpu_utilization", "target": 70, "stale_after": "1h"}});
+    stack.publish("policy.web", json!({"max": 9, "checks": [check]})).await;
+    for (task, value) in [("a", 60), ("b", 69), ("c", 78)] {
+        stack.publish("metric.web.cpu_utilization", json!({"source": task, "value": value})).await;
+    }
+    stack.until_sql("SELECT count(*) = 3 FROM evenkeel.samples").await;
+
+    assert_has(&stack.run(&["explain", "web"]).ok(), &["69% against 70%: 3 tasks × 69 ÷ 70 = 3"], &[]);
+    let page = api(server.url(), "/targets/web").await;
+    let last = page["timeline"]["signals"]["cpu_utilization"]["readings"].as_array().unwrap().last().unwrap();
+    assert_eq!((&last["value"], &last["limit"]), (&json!(69.0), &json!(70.0)));
+}
+
+#[tokio::test]
 async fn a_forecast_is_plotted_with_its_band() {
     let stack = Stack::start().await;
     let server = stack.serve(&[]).await;

@@ -187,6 +187,7 @@ async fn an_unanswered_scale_in_shows_on_its_group_its_pool_and_its_nodes() {
     assert_eq!(stack.run(&["status", "unanswered", "--json"]).json()["matching"], 2);
     let command = stack.run(&["history", "batch", "--commands", "--json"]).json()[0].take();
     assert_eq!(command["remove"], json!(["idle"]));
+    assert_has(&stack.run(&["history", "batch/small"]).ok(), &["a policy was applied", "removes idle"], &[]);
     let logged = stack.run(&["explain", "--decision", &command["position"].to_string()]).ok();
     assert_has(&logged, &["Removes"], &[]);
 }

@@ -3,9 +3,12 @@
 
 use super::checks::{CheckContext, Opinion, note};
 use crate::core::name::Name;
-use crate::core::number::{DUST, Figure, need_for};
+use crate::core::number::{DUST, Figure, counted, need_for};
 use crate::core::policy::{Aggregation, Average, Over};
 use crate::core::state::Reading;
+
+/// The connectors name their percentages so: `cpu_utilization`, `memory_utilization`.
+const PERCENT_SUFFIX: &str = "_utilization";
 
 impl CheckContext<'_, '_> {
     pub(super) fn average(&mut self, check: &Average) -> Opinion {
@@ -15,8 +18,8 @@ impl CheckContext<'_, '_> {
         if reading.is_from_tasks() {
             // Any other source here is most likely a task whose own event has yet to come.
             let (sum, silent) = (reading.tasks.sum, reading.silent(self.running()));
-            self.show(&check.metric, &aggregation, reading, sum);
-            note!(self, " summed over {} tasks ÷ target {}", reading.tasks.count, Figure(goal));
+            self.value += sum;
+            self.show_mean(check, reading);
             let least = need_for(sum, goal);
             return Opinion {
                 count: Some(self.settle_silent(least, silent, || least + f64::from(silent))),
@@ -55,6 +58,22 @@ impl CheckContext<'_, '_> {
         let value = reading.value(aggregation.combine, 0, 0.0);
         self.show(metric, aggregation, reading, value);
         value
+    }
+
+    /// "cpu_utilization 69.2% against 70%: 33 tasks × 69.2152 ÷ 70". The report has the tasks' mean,
+    /// since that is what the target is for.
+    fn show_mean(&mut self, check: &Average, reading: &Reading) {
+        if self.report.is_none() {
+            return;
+        }
+        let (tasks, goal) = (reading.tasks.count, Figure(check.target.0));
+        let mean = reading.tasks.sum / f64::from(tasks.max(1));
+        let (brief, unit) = match check.metric.ends_with(PERCENT_SUFFIX) {
+            true => (Figure((mean * 10.0).round() / 10.0), "%"),
+            false => (Figure(mean), ""),
+        };
+        self.report_sample(&check.metric, &check.aggregation(), reading, mean, format_args!("{brief}{unit}"));
+        note!(self, " against {goal}{unit}: {} × {} ÷ {goal}", counted(tasks.into(), "task"), Figure(mean));
     }
 
     /// A value that has not moved since the last scale-out has probably not been measured since.

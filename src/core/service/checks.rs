@@ -166,10 +166,22 @@ impl CheckContext<'_, '_> {
     /// Names a value in the arithmetic, and keeps it as an input.
     pub fn show(&mut self, metric: &Name, aggregation: &Aggregation, reading: &Reading, value: f64) {
         self.value += value;
+        self.report_sample(metric, aggregation, reading, value, format_args!("{}", Figure(value)));
+    }
+
+    /// Puts a value in the report, where `words` stand for it in the arithmetic.
+    pub fn report_sample(
+        &mut self,
+        metric: &Name,
+        aggregation: &Aggregation,
+        reading: &Reading,
+        value: f64,
+        words: fmt::Arguments<'_>,
+    ) {
         let Some(report) = &mut self.report else { return };
         let (time, sources) = (reading.newest, reading.fresh_sources());
         report.samples.push(SampleReport { metric: metric.clone(), value, time, sources });
-        note!(self, "{metric} {}", Figure(value));
+        note!(self, "{metric} {words}");
         match aggregation.over {
             Over::Last => {}
             Over::Mean => note!(self, " ({} mean)", aggregation.window),
@@ -234,7 +246,12 @@ impl CheckContext<'_, '_> {
         most: impl FnOnce() -> N,
     ) -> u32 {
         let most = if silent > 0 { most() } else { least };
-        self.settle(least, most, format_args!("if the {silent} tasks with no sample that counts are full"))
+        let (tasks, are) = if silent == 1 { ("task", "is") } else { ("tasks", "are") };
+        self.settle(
+            least,
+            most,
+            format_args!("if the {silent} {tasks} with no sample that counts {are} full"),
+        )
     }
 
     fn schedule(&mut self, schedule: &Schedule, until: Timestamp) -> Opinion {

@@ -105,6 +105,7 @@ impl Assessment<'_> {
                     ),
                 }
             }
+            Code::Busy if tasks.busy() == 1 => format!("wants {wanted}, but 1 task is busy"),
             Code::Busy => format!("wants {wanted}, but {} tasks are busy", tasks.busy()),
             Code::Futile => {
                 let (idle, running) = (tasks.idle(), tasks.counts().running);
