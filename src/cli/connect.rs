@@ -166,7 +166,7 @@ impl Connector {
                     command,
                     observe: observe.map(|program| vec![program]),
                     timeout,
-                    every: None,
+                    ..Default::default()
                 };
                 all.exec.extend(Some(exec).filter(|exec| !exec.command.is_empty()));
                 let hooks = Hooks::new(all.exec)?;

@@ -13,24 +13,21 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::sleep;
+use tokio::time::sleep_until;
 
 use super::event::Event;
-use super::link::{Link, Resync};
+use super::link::Link;
+use super::reports::Reporter;
 use super::retry::Backoff;
 use super::rules::{self, Verdict};
 use super::{now, one_line};
-use crate::core::input::{PlatformReport, ReportStatus};
 use crate::core::name::Name;
-use crate::core::number::Count;
 use crate::core::record::{Command, Direction};
 
 /// Writes tried for one command while others keep changing the same object.
 const ATTEMPTS: usize = 8;
 /// Targets whose history is looked up at once, as all are at a start.
 const RECALLS: usize = 32;
-/// Every target reads its own count, so those retries come more slowly than others.
-const READ_BACKOFF_FACTOR: u32 = 3;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// The count that a platform is set to.
@@ -47,6 +44,16 @@ pub enum Written {
     /// The setting changed after it was read.
     Conflict,
 }
+
+/// The error of a [`Platform`] for a target whose workload does not exist.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(pub String);
+
+/// The error of [`Platform::write`] while no count can be set, until its [`Platform::obstacle`] has gone.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Blocked(pub String);
 
 type Mail = Option<Arc<Command>>;
 
@@ -79,6 +86,26 @@ pub trait Platform: Send + Sync + 'static {
     /// How often to read a setting that nothing watches.
     fn poll_every(&self, _target: &Name) -> Option<Duration> {
         None
+    }
+
+    /// What the platform calls the target, such as `Deployment shop/web`.
+    fn workload(&self, _target: &Name) -> Option<String> {
+        None
+    }
+
+    /// How long a write may take, where that is more than a moment.
+    fn slowest_write(&self, _target: &Name) -> Duration {
+        Duration::ZERO
+    }
+
+    /// What made a write fail with [`Blocked`], for as long as it still would.
+    fn obstacle(&self, _target: &Name) -> impl Future<Output = Result<Option<String>>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Undoes what an interrupted write left behind. It is called between commands, with the count.
+    fn recover(&self, _target: &Name, _count: Option<u32>) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
     }
 
     /// The setting now, or `None` where the platform has no way to tell.
@@ -173,42 +200,29 @@ impl<P: Platform> Commands<P> {
     async fn serve_target(self: Arc<Self>, target: Name, mut mail: watch::Receiver<Mail>) {
         let (mut handled, mut found) =
             self.link.health.insist("looking up earlier commands", || self.recall(&target)).await;
-        let (mut resync, topic) = (self.link.resync.clone(), format!("the count of {target}"));
+        let (mut resync, health) = (self.link.resync.clone(), &self.link.health);
         resync.mark_unchanged();
-        let (mut reported, mut is_routine, mut backoff) = (None, false, Backoff::new());
+        let mut reporter = Reporter::new(&self.link, &*self.platform, &target);
+        let (recovery, mut backoff) = (format!("undoing an unfinished change of {target}"), Backoff::new());
         loop {
             let newest = newer(mail.borrow_and_update().clone(), found.take());
             let mut count = None;
             if let Some(command) = newest.filter(|command| command.generation > handled) {
-                (handled, reported) = (command.generation, None);
-                count = self.obey(&command, &mail).await;
+                handled = command.generation;
+                count = self.obey(&command, &mail, &mut reporter).await;
             }
-            let mut pause = self.platform.poll_every(&target);
-            let remembered = self.platform.remembered(&target).map(|setting| setting.count);
-            if count.is_none() && (reported.is_none() || reported != remembered) {
-                match self.link.health.note(&topic, self.platform.read(&target).await) {
-                    Some(setting) => {
-                        count = setting.map(|setting| setting.count);
-                        backoff.reset();
-                    }
-                    None => pause = Some(backoff.next_delay() * READ_BACKOFF_FACTOR),
-                }
-            }
-            if let Some(count) = count.filter(|count| reported != Some(*count)) {
-                // A report with `generation` is ignored while a later command is unanswered. The
-                // routine one goes without, so that a command which NATS lost is not awaited for ever.
-                let key = if std::mem::take(&mut is_routine) { "handled" } else { "generation" };
-                let report = json!({"status": ReportStatus::Observed, "count": Count(count), key: handled});
-                self.link.publish([Event::new("scaling", &target, report, now())]).await;
-                reported = Some(count);
+            let mut next_look = reporter.update(count, handled).await;
+            if health.note(&recovery, self.platform.recover(&target, reporter.count()).await).is_none() {
+                next_look = next_look.min(tokio::time::Instant::now() + backoff.next_delay());
             }
             tokio::select! {
                 changed = mail.changed() => if changed.is_err() { break },
-                _ = resync.changed() => (reported, is_routine) = (None, *resync.borrow() == Resync::Routine),
-                () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+                _ = resync.changed() => reporter.resync(*resync.borrow()),
+                () = sleep_until(next_look) => {}
             }
         }
-        self.link.health.note(&topic, Ok(()));
+        health.note(&reporter.topic(), Ok(()));
+        health.note(&recovery, Ok(()));
     }
 
     /// The last generation handled, and the last command, which may have come before the opt-in.
@@ -226,9 +240,17 @@ impl<P: Platform> Commands<P> {
     }
 
     /// Carries out a command and answers it. Gives the count afterwards, where that is known.
-    async fn obey(&self, command: &Command, mail: &watch::Receiver<Mail>) -> Option<u32> {
+    async fn obey(
+        &self,
+        command: &Command,
+        mail: &watch::Receiver<Mail>,
+        reporter: &mut Reporter<'_, P>,
+    ) -> Option<u32> {
         let (target, change) = (&command.target, format!("{} to {}", command.direction.as_str(), command.to));
-        let (error, count) = match self.carry_out(command, mail).await {
+        let outcome = self.carry_out(command, mail).await;
+        let is_blocked = outcome.as_ref().is_err_and(anyhow::Error::is::<Blocked>);
+        reporter.command_answered(is_blocked);
+        let (error, count) = match outcome {
             Ok((Verdict::Contrary, count)) => {
                 tracing::info!("{target}: {change} is left undone, as the count is already beyond it");
                 return count;
@@ -236,21 +258,22 @@ impl<P: Platform> Commands<P> {
             Ok((Verdict::Expired, count)) => {
                 (Some("the command expired before it could be carried out".into()), count)
             }
-            Ok((_, count)) => (None, count.map(|_| command.to)),
+            Ok((Verdict::Apply | Verdict::Done, count)) => (None, count.map(|_| command.to)),
             Err(error) => (Some(one_line(&error)), None),
         };
-        match &error {
-            Some(error) => tracing::warn!("{target}: {change} failed: {error}"),
+        let mut answer =
+            json!({"status": "applied", "command": command.id, "generation": command.generation});
+        match error {
+            Some(error) => {
+                tracing::warn!("{target}: {change} failed: {error}");
+                answer["status"] = json!(if is_blocked { "blocked" } else { "failed" });
+                answer["error"] = json!(error);
+            }
             None => tracing::info!("{target}: {change}"),
         }
-        let answer = PlatformReport {
-            status: if error.is_some() { ReportStatus::Failed } else { ReportStatus::Applied },
-            command: command.id.to_string().parse().ok(),
-            generation: Some(command.generation),
-            count: None,
-            error,
-            ..PlatformReport::default()
-        };
+        if let Some(workload) = self.platform.workload(target) {
+            answer["workload"] = json!(workload);
+        }
         self.link.publish([Event::new("scaling", target, answer, now())]).await;
         count
     }

@@ -37,9 +37,11 @@ impl Event {
         ceiling: Option<f64>,
         time: Timestamp,
     ) -> Self {
-        let mut payload = json!({"value": value, "source": task});
+        // No measurement is finer, and the log packs a short decimal into far fewer bytes.
+        let rounded = |figure: f64| (figure * 1000.0).round() / 1000.0;
+        let mut payload = json!({"value": rounded(value), "source": task});
         if let Some(ceiling) = ceiling {
-            payload["ceiling"] = json!(ceiling);
+            payload["ceiling"] = json!(rounded(ceiling));
         }
         Self::new("metric", &format!("{target}.{metric}"), payload, time)
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use itertools::Itertools;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -17,6 +19,8 @@ use tokio::sync::Semaphore;
 use super::commands::{Commands, Order, Platform, Setting, Written};
 use super::http::{Access, Endpoint};
 use super::link::Link;
+use super::pools::{NodeGroups, Resize};
+use super::secrets::is_secret;
 use crate::core::name::Name;
 use crate::core::number::Count;
 use crate::core::record::Command;
@@ -40,6 +44,9 @@ pub struct Exec {
     pub command: Vec<String>,
     /// A program that prints the target's count.
     pub observe: Option<Vec<String>>,
+    /// Variables that the programs get although they hold one of evenkeel's own credentials.
+    #[serde(default)]
+    pub inherit: Vec<String>,
     pub every: Option<Span>,
     pub timeout: Option<Span>,
 }
@@ -77,7 +84,7 @@ impl std::str::FromStr for Pattern {
 }
 
 enum Way {
-    Program { command: Vec<String>, observe: Option<Vec<String>> },
+    Program { command: Vec<String>, observe: Option<Vec<String>>, inherit: Vec<String> },
     Url { command: Box<Endpoint>, observe: Option<Box<Endpoint>> },
 }
 
@@ -85,19 +92,24 @@ pub struct Hook {
     targets: Vec<Pattern>,
     way: Way,
     /// `None` where there is no way to observe.
-    pub every: Option<Duration>,
+    every: Option<Duration>,
     timeout: Span,
     turns: Semaphore,
 }
 
 impl TryFrom<Exec> for Hook {
     type Error = anyhow::Error;
-    fn try_from(Exec { targets, command, observe, every, timeout }: Exec) -> Result<Self> {
+    fn try_from(Exec { targets, command, observe, inherit, every, timeout }: Exec) -> Result<Self> {
         for words in [&command].into_iter().chain(&observe) {
             let program = words.first().context("a command needs a program")?;
             which::which(program).with_context(|| format!("cannot run `{program}`"))?;
         }
-        Self::new(targets, observe.is_some().then_some(every), timeout, Way::Program { command, observe })
+        Self::new(
+            targets,
+            observe.is_some().then_some(every),
+            timeout,
+            Way::Program { command, observe, inherit },
+        )
     }
 }
 
@@ -122,12 +134,25 @@ impl Hook {
         Ok(Self { targets, way, every, timeout: timeout.unwrap_or(TIMEOUT), turns: Semaphore::new(AT_ONCE) })
     }
 
-    /// `machines` are the cloud's names for the nodes in `remove`, where a platform knows them.
-    pub async fn apply(&self, command: &Command, machines: &[String]) -> Result<()> {
-        let mut body = json!(command);
-        if !machines.is_empty() {
-            body["machines"] = json!(machines);
+    /// `change` is what the command means for the machines of a pool's group.
+    async fn apply(&self, command: &Command, change: Option<&Resize<'_>>) -> Result<()> {
+        let (mut body, mut machines) = (json!(command), [].as_slice());
+        let mut variables = vec![
+            ("TARGET", command.target.to_string()),
+            ("COMMAND_ID", command.id.to_string()),
+            ("GENERATION", command.generation.to_string()),
+            ("DIRECTION", command.direction.as_str().into()),
+            ("FROM", command.from.to_string()),
+            ("TO", command.to.to_string()),
+            ("REMOVE", command.remove.iter().join("\n")),
+        ];
+        if let Some(change @ Resize { withdraw, keep, .. }) = change {
+            machines = &change.machines;
+            (body["machines"], body["withdraw"], body["keep"]) =
+                (json!(machines), json!(withdraw), json!(keep));
+            variables.extend([("WITHDRAW", withdraw.to_string()), ("KEEP", keep.join("\n"))]);
         }
+        variables.push(("MACHINES", machines.join("\n")));
         let _turn = self.turns.acquire().await?;
         // The wait for a turn may have been long.
         let verdict = super::rules::judge(command, None, super::now());
@@ -136,18 +161,8 @@ impl Hook {
             "the command expired while it waited"
         );
         match &self.way {
-            Way::Program { command: words, .. } => {
-                let variables = [
-                    ("TARGET", command.target.to_string()),
-                    ("COMMAND_ID", command.id.to_string()),
-                    ("GENERATION", command.generation.to_string()),
-                    ("DIRECTION", command.direction.as_str().into()),
-                    ("FROM", command.from.to_string()),
-                    ("TO", command.to.to_string()),
-                    ("REMOVE", command.remove.iter().join("\n")),
-                    ("MACHINES", machines.join("\n")),
-                ];
-                run(words, &variables, format!("{body}\n"), self.timeout).await.map(drop)
+            Way::Program { command: words, inherit, .. } => {
+                run(words, inherit, &variables, format!("{body}\n"), self.timeout).await.map(drop)
             }
             Way::Url { command: url, .. } => {
                 let request =
@@ -157,12 +172,13 @@ impl Hook {
         }
     }
 
-    pub async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
+    async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
         let _turn = self.turns.acquire().await?;
         let reply: serde_json::Value = match &self.way {
-            Way::Program { observe: Some(words), .. } => {
+            Way::Program { observe: Some(words), inherit, .. } => {
                 let printed =
-                    run(words, &[("TARGET", target.to_string())], String::new(), self.timeout).await?;
+                    run(words, inherit, &[("TARGET", target.to_string())], String::new(), self.timeout)
+                        .await?;
                 serde_json::from_str(&printed).context("the observe program must print only the count")?
             }
             Way::Url { observe: Some(url), .. } => {
@@ -177,21 +193,39 @@ impl Hook {
     }
 }
 
+impl NodeGroups for Hook {
+    fn poll_every(&self) -> Option<Duration> {
+        self.every
+    }
+
+    fn size<'a>(&'a self, group: &'a Name) -> BoxFuture<'a, Result<Option<Setting>>> {
+        self.observe(group).boxed()
+    }
+
+    fn resize<'a>(&'a self, change: &'a Resize<'a>) -> BoxFuture<'a, Result<()>> {
+        self.apply(change.command, Some(change)).boxed()
+    }
+}
+
 /// Runs a program, with no shell, and gives the end of what it printed.
-async fn run(words: &[String], variables: &[(&str, String)], input: String, timeout: Span) -> Result<String> {
+async fn run(
+    words: &[String],
+    inherit: &[String],
+    variables: &[(&str, String)],
+    input: String,
+    timeout: Span,
+) -> Result<String> {
     let (program, mut command) = (&words[0], tokio::process::Command::new(&words[0]));
     command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // It has no need of evenkeel's own credentials.
-    let own = std::env::vars_os().map(|(name, _)| name);
-    own.filter(|name| name == "DATABASE_URL" || name.to_string_lossy().starts_with("NATS_")).for_each(
-        |name| {
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if is_secret(&name) && !inherit.contains(&name) {
             command.env_remove(name);
-        },
-    );
+        }
+    }
     let short = variables.iter().filter(|(_, value)| value.len() <= VARIABLE_BYTES);
     command.envs(short.map(|(name, value)| (format!("EVENKEEL_{name}"), value))).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    let mut family = Family(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let mut group = ProcessGroup(child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
 
     let (mut printed, mut complained) = (Vec::new(), Vec::new());
@@ -211,7 +245,7 @@ async fn run(words: &[String], variables: &[(&str, String)], input: String, time
         let Ok(status) = tokio::time::timeout(timeout.into(), exit).await else {
             bail!("{program} did not finish within {timeout}, and was stopped");
         };
-        family.0 = None;
+        group.0 = None;
         // Something that it left running may hold the pipes open.
         let _ = tokio::time::timeout(Duration::from_secs(1), pipes).await;
         status?
@@ -222,9 +256,9 @@ async fn run(words: &[String], variables: &[(&str, String)], input: String, time
 }
 
 /// A program's process group, which is killed if the program is given up on.
-struct Family(Option<Pid>);
+struct ProcessGroup(Option<Pid>);
 
-impl Drop for Family {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // It may have ended by itself just now.
         let _ = self.0.map(|group| killpg(group, Signal::SIGKILL));
@@ -279,11 +313,15 @@ impl Platform for Hooks {
         self.of(target).ok()?.every
     }
 
+    fn slowest_write(&self, target: &Name) -> Duration {
+        self.of(target).map_or(Duration::ZERO, |hook| hook.timeout.into())
+    }
+
     async fn read(&self, target: &Name) -> Result<Option<Setting>> {
         self.of(target)?.observe(target).await
     }
 
     async fn write(&self, Order { command, .. }: Order<'_>) -> Result<Written> {
-        self.of(&command.target)?.apply(command, &[]).await.map(|()| Written::Done)
+        self.of(&command.target)?.apply(command, None).await.map(|()| Written::Done)
     }
 }

@@ -4,14 +4,30 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::event::Event;
+use super::link::Resync;
 use crate::core::input::{NodeEvent, TaskEvent, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::time::Timestamp;
 
 /// Bytes of tasks and nodes in one part of an inventory: a quarter of what NATS carries by default.
 const PART_BYTES: usize = 256 << 10;
+
+/// An inventory that has not changed is sent on only one routine resync in this many. It still mends
+/// what someone else published wrongly, at a fraction of the cost.
+const RESYNCS_PER_REPEAT: u32 = 6;
+
+/// The inventories that resyncs have sent, by target or pool.
+#[derive(Debug, Default)]
+pub struct SentInventories(HashMap<Name, Sent>);
+
+#[derive(Clone, Copy, Debug)]
+struct Sent {
+    digest: u64,
+    resyncs_ago: u32,
+}
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -43,6 +59,11 @@ impl Ledger {
         self.nodes.keys().filter_map(|node| self.group_of(node)).collect()
     }
 
+    /// The pool of a pod's task.
+    pub fn pool_of(&self, origin: &str) -> Option<Name> {
+        self.tasks_of(origin).first()?.1.pool.clone()
+    }
+
     fn tasks_of(&self, origin: &str) -> &[(Name, TaskEvent)] {
         self.tasks.get(origin).map_or(&[], Vec::as_slice)
     }
@@ -54,6 +75,7 @@ impl Ledger {
         mut tasks: Vec<(Name, TaskEvent)>,
     ) -> Vec<(Name, TaskEvent)> {
         tasks.retain(|(_, task)| task.state != Some(TaskState::Stopped));
+        keep_revisions(&mut tasks, self.tasks_of(origin));
         let before = if tasks.is_empty() {
             self.tasks.remove(origin)
         } else {
@@ -81,7 +103,9 @@ impl Ledger {
     }
 
     /// Records a node with no event, and gives what was known of it.
-    pub fn insert_node(&mut self, pool: &Name, node: NodeEvent) -> Option<NodeEvent> {
+    pub fn insert_node(&mut self, pool: &Name, mut node: NodeEvent) -> Option<NodeEvent> {
+        let known = self.nodes.get(&node.node);
+        keep_node_revision(&mut node, known);
         self.nodes.insert(node.node.clone(), (pool.clone(), node)).map(|(_, before)| before)
     }
 
@@ -91,24 +115,55 @@ impl Ledger {
         (before.map(|before| NodeEvent { revision: node.revision, ..before }) != Some(node)).then_some(event)
     }
 
-    /// The whole truth. Targets come first, so that a pool's inventory omits no task of theirs.
-    pub fn inventories(&self, now: Timestamp) -> Vec<Event> {
-        let by_target = self.by_target();
-        let mut events: Vec<_> = by_target
-            .iter()
-            .flat_map(|(target, tasks)| inventory(target, items("tasks", tasks), now))
-            .collect();
+    /// For a ledger that was built afresh: what has not changed keeps the revision that was published.
+    pub fn keep_revisions_of(&mut self, before: &Self) {
+        self.tasks.iter_mut().for_each(|(origin, tasks)| keep_revisions(tasks, before.tasks_of(origin)));
+        self.nodes.iter_mut().for_each(|(name, (_, node))| keep_node_revision(node, before.nodes.get(name)));
+    }
+
+    /// The whole truth, or on a routine resync what has changed since the last one. Targets come
+    /// first, so that a pool's inventory omits no task of theirs.
+    fn inventories(&self, why: Resync, sent: &mut SentInventories, now: Timestamp) -> Vec<Event> {
+        let (earlier, mut events) = (std::mem::take(&mut sent.0), Vec::new());
+        let mut add = |name: &Name, items: Vec<Item>| {
+            let digest = digest(&items);
+            let known = earlier.get(name).filter(|known| why == Resync::Routine && known.digest == digest);
+            let resyncs_ago = known.map_or(0, |known| (known.resyncs_ago + 1) % RESYNCS_PER_REPEAT);
+            sent.0.insert(name.clone(), Sent { digest, resyncs_ago });
+            if resyncs_ago == 0 {
+                events.extend(inventory(name, items.into_iter(), now));
+            }
+        };
+        for (target, tasks) in self.by_target() {
+            add(target, items("tasks", &tasks).collect());
+        }
         for pool in &self.pools {
             let inside = self.tasks.values().flatten().filter(|(_, task)| task.pool.as_ref() == Some(pool));
             let tasks: Vec<_> = inside
                 .map(|(target, task)| TaskEvent { target: Some(target.clone()), ..task.clone() })
                 .collect();
-            events.extend(inventory(
-                pool,
-                items("nodes", &self.nodes_of(pool)).chain(items("tasks", &tasks)),
-                now,
-            ));
+            add(pool, items("nodes", &self.nodes_of(pool)).chain(items("tasks", &tasks)).collect());
         }
+        events
+    }
+
+    /// What to publish at a resync, for a ledger that was built afresh in place of `before`.
+    pub fn resync(
+        &self,
+        before: &Self,
+        why: Resync,
+        sent: &mut SentInventories,
+        now: Timestamp,
+    ) -> Vec<Event> {
+        let (present, mut events) = (self.by_target(), Vec::new());
+        for emptied in before.by_target().into_keys().filter(|target| !present.contains_key(target)) {
+            events.extend(inventory(emptied, items::<TaskEvent>("tasks", &[]), now));
+        }
+        // What changed unseen, and back to what the last inventory held, must be said again too.
+        if !self.changes_since(before, now).is_empty() {
+            sent.0.clear();
+        }
+        events.extend(self.inventories(why, sent, now));
         events
     }
 
@@ -151,6 +206,30 @@ impl Ledger {
 /// Platforms raise the revision for much that evenkeel has no use for.
 fn is_same(before: &TaskEvent, after: &TaskEvent) -> bool {
     TaskEvent { revision: after.revision, ..before.clone() } == *after
+}
+
+/// So that an inventory which says nothing new is the same to the byte.
+fn keep_revisions(tasks: &mut [(Name, TaskEvent)], before: &[(Name, TaskEvent)]) {
+    let known: HashMap<_, _> = before.iter().map(|(_, task)| (&task.task, task)).collect();
+    for (_, task) in tasks {
+        if let Some(known) = known.get(&task.task).filter(|known| is_same(known, task)) {
+            task.revision = known.revision;
+        }
+    }
+}
+
+fn keep_node_revision(node: &mut NodeEvent, before: Option<&(Name, NodeEvent)>) {
+    if let Some((_, known)) = before
+        && (NodeEvent { revision: node.revision, ..known.clone() }) == *node
+    {
+        node.revision = known.revision;
+    }
+}
+
+fn digest(items: &[Item]) -> u64 {
+    let mut hasher = Xxh3::new();
+    items.iter().flat_map(|(_, item)| item).for_each(|item| hasher.update(item.to_string().as_bytes()));
+    hasher.digest()
 }
 
 type Item = (&'static str, Option<serde_json::Value>);
@@ -224,7 +303,7 @@ mod tests {
         let mut ledger = Ledger::new([name("idle")], [name("batch")]);
         ledger
             .insert_tasks("job", (0..20_000).map(|n| task("web", &format!("t{n}"), "running", 1)).collect());
-        let events = ledger.inventories(NOW);
+        let events = ledger.inventories(Resync::AfterLoss, &mut SentInventories::default(), NOW);
         let parts: Vec<_> = events.iter().map(Event::accepted).collect();
         assert_eq!((parts[0].0, &parts[0].1["tasks"]), ("inventory.idle", &json!([])));
         for subject in ["inventory.web", "inventory.batch"] {
@@ -232,6 +311,21 @@ mod tests {
             assert!(own.len() > 1 && own.iter().all(|part| part["parts"] == own.len()));
             assert_eq!(own.iter().map(|part| part["tasks"].as_array().unwrap().len()).sum::<usize>(), 20_000);
         }
+    }
+
+    #[test]
+    fn a_routine_resync_seldom_repeats_what_has_not_changed() {
+        let (mut ledger, mut sent) = (Ledger::default(), SentInventories::default());
+        let mut resync = |why, state, revision| {
+            ledger.set_tasks("pod", vec![task("web", "a", state, revision)], NOW);
+            ledger.inventories(why, &mut sent, NOW)
+        };
+        let first = resync(Resync::Routine, "running", 1);
+        let repeats: Vec<_> =
+            (2..14).flat_map(|revision| resync(Resync::Routine, "running", revision)).collect();
+        assert_eq!(repeats, [first[0].clone(), first[0].clone()]);
+        assert_eq!(resync(Resync::AfterLoss, "running", 14), first);
+        assert_eq!(resync(Resync::Routine, "stopping", 15).len(), 1);
     }
 
     #[test]

@@ -42,6 +42,7 @@ pub struct Link {
     pub bus: Bus,
     pub health: Health,
     pub resync: watch::Receiver<Resync>,
+    pub(super) resync_every: Duration,
     queue: mpsc::UnboundedSender<Waiting>,
     room: Arc<Semaphore>,
 }
@@ -50,7 +51,8 @@ impl Link {
     pub fn new(bus: Bus, health: Health, resync_every: Duration) -> Self {
         let ((queue, waiting), (announce, resync)) =
             (mpsc::unbounded_channel(), watch::channel(Resync::AfterLoss));
-        let link = Self { bus, health, resync, queue, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) };
+        let link =
+            Self { bus, health, resync, resync_every, queue, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) };
         tokio::spawn(link.clone().deliver(waiting));
         tokio::spawn(announce_resyncs(link.bus.clone(), link.health.clone(), announce, resync_every));
         link

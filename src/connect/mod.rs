@@ -18,8 +18,10 @@ pub mod nomad;
 pub mod poll;
 pub mod pools;
 pub(crate) mod quantity;
+mod reports;
 pub(crate) mod retry;
 pub mod rules;
+mod secrets;
 pub mod settings;
 pub mod sources;
 
@@ -49,6 +51,12 @@ fn one_line(error: &anyhow::Error) -> String {
 pub fn legal_name(text: &str) -> Name {
     let legal = |c: char| if c.encode_utf8(&mut [0; 4]).parse::<Name>().is_ok() { c } else { '_' };
     text.chars().map(legal).take(limits::NAME_BYTES - 10).collect::<String>().parse().unwrap_or_default()
+}
+
+/// A platform's message as one line that an event can carry.
+fn short_text(message: &str) -> Text {
+    let line = message.replace(char::is_control, " ");
+    legal_text(&line[..line.floor_char_boundary(limits::TEXT_BYTES)])
 }
 
 /// `text` as it is where it may be, and else a digest of it.

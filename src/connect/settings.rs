@@ -31,6 +31,7 @@ pub struct Settings {
 impl Settings {
     pub fn read(path: &Path) -> Result<Self, BadFile> {
         let documents = Documents::read(path)?;
+        documents.values.iter().for_each(super::secrets::withhold_named_in);
         match documents.values.as_slice() {
             [] => Ok(Self::default()),
             [only] => problem::typed(only).map_err(|problem| documents.locate(0, &discreet(problem))),

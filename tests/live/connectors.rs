@@ -23,7 +23,7 @@ const PLATFORM: &str = r#"
 [ "$EVENKEEL_TO" != 13 ] || { echo "out of stock" >&2; exit 3; }
 [ "$EVENKEEL_TO" != 99 ] || sleep 600
 echo "$EVENKEEL_TO" > "$0/count.new" && mv "$0/count.new" "$0/count"
-printf '%s|%s|%s\n' "$EVENKEEL_GENERATION" "$EVENKEEL_REMOVE" "${NATS_URL:-}" >> "$0/calls""#;
+printf '%s|%s|%s\n' "$EVENKEEL_GENERATION" "$EVENKEEL_REMOVE" "${NATS_URL:-}${PGPASSWORD:-}${FLEET_TOKEN:-}" >> "$0/calls""#;
 
 struct Rig {
     connector: Server,
@@ -39,10 +39,18 @@ impl Rig {
             "targets": ["web"], "command": ["sh", "-c", PLATFORM, folder], "observe": ["cat", folder.join("count")],
             "every": "200ms", "timeout": "5s",
         });
+        let webhook = json!({"url": "http://127.0.0.1", "access": {"token_env": "FLEET_TOKEN"}});
+        let secrets = [("PGPASSWORD", "s3cret"), ("FLEET_TOKEN", "s3cret")];
         fs::write(folder.join("count"), "10").unwrap();
-        fs::write(folder.join("settings"), json!({"exec": [exec]}).to_string()).unwrap();
-        let connector = stack
-            .spawn(stack.evenkeel().args(["connect", "exec", "--settings"]).arg(folder.join("settings")));
+        fs::write(folder.join("settings"), json!({"exec": [exec], "webhook": [webhook]}).to_string())
+            .unwrap();
+        let connector = stack.spawn(
+            stack
+                .evenkeel()
+                .args(["connect", "exec", "--settings"])
+                .arg(folder.join("settings"))
+                .envs(secrets),
+        );
         until_reported(&stack, json!({"status": "observed", "count": 10})).await;
         Self { connector, _serve, stack }
     }

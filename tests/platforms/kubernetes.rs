@@ -1,10 +1,15 @@
 //! Workloads on a real Kubernetes, under the shipped roles.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::rigs::kubernetes::{Api, DEPLOYMENTS, HPAS, Kubernetes, workload};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::rigs::kubernetes::{DEPLOYMENTS, HPAS, Kubernetes, PODS, workload};
 use crate::rigs::prometheus::Prometheus;
-use crate::rigs::{connect, path, until_counts, until_failure};
+use crate::rigs::{connect, path, until_counts, until_failure, until_report};
 use crate::support::{Stack, get, until};
 
 /// Scales in as soon as it may, so that a wrong reading would show as a command.
@@ -100,16 +105,13 @@ async fn an_imported_hpa_is_shadowed_and_never_fought() {
     let policy = stack.run(&["import", &hpa, "--settings", &settings]).ok();
     let mut policy = evenkeel::files::Documents::parse("-".as_ref(), policy).unwrap().values.remove(0);
 
-    // Pods' figures come from a custom resource, which is served at the path of metrics-server's.
-    define(api, "metrics.k8s.io", "v1beta1", "pods", "PodMetrics").await;
+    api.define_pod_metrics().await;
     until("two ready pods", async || {
         api.get(&format!("{DEPLOYMENTS}/web")).await["status"]["readyReplicas"] == 2
     })
     .await;
     for pod in api.pods().await {
-        let containers = json!([{"name": "app", "usage": {"cpu": "900m", "memory": "1Mi"}}]);
-        let figures = json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": pod["metadata"]["name"]}, "containers": containers});
-        api.post("/apis/metrics.k8s.io/v1beta1/namespaces/default/pods", figures).await;
+        api.measure(&pod, 900).await;
     }
     let account = cluster.admit_connector(&["watch", "scale"]).await;
     let _connector =
@@ -132,7 +134,7 @@ async fn any_workload_can_be_scaled_but_only_once_it_is_opted_in() {
     let stack = Stack::start().await;
     let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start(&stack).await);
     let (api, _kubelet) = (&cluster.api, cluster.api.kubelet(usize::MAX));
-    define(api, "farm.example", "v1", "herds", "Herd").await;
+    api.define("farm.example", "v1", "herds", "Herd").await;
     let herd = json!({"apiVersion": "farm.example/v1", "kind": "Herd", "metadata": {"name": "goats"}, "spec": {"size": 0}, "status": {"selector": "app=stray"}});
     api.post(HERDS, herd).await;
     api.post(DEPLOYMENTS, workload("stray", 1)).await;
@@ -157,16 +159,82 @@ async fn any_workload_can_be_scaled_but_only_once_it_is_opted_in() {
     assert_eq!(path(&stack, "db").await, [3]);
 }
 
-/// A custom resource that takes any fields, and has a scale subresource.
-async fn define(api: &Api, group: &str, version: &str, plural: &str, kind: &str) {
-    let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.selector"});
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}}]);
-    let definition = json!({
-        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": versions},
+/// An HTTP proxy that only makes tunnels, and counts them.
+async fn tunnelling_proxy(tunnels: Arc<AtomicUsize>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tunnels.fetch_add(1, Ordering::Relaxed);
+            tokio::spawn(async move {
+                let (mut client, mut head) = (BufReader::new(client), String::new());
+                while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
+                let mut server = TcpStream::connect(head.split(' ').nth(1).unwrap_or_default()).await?;
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+                tokio::io::copy_bidirectional(&mut client, &mut server).await
+            });
+        }
     });
-    api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
-    until(kind, async || api.get(&format!("/apis/{group}/{version}/{plural}")).await["items"].is_array())
+    url
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_annotated_workload_keeps_its_name_and_its_users_choices_until_it_is_deleted() {
+    const DEV: &str = "/apis/apps/v1/namespaces/dev/deployments";
+    const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+    let stack = Stack::start().await;
+    let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start_self_signed(&stack).await);
+    let (api, _kubelet) = (&cluster.api, cluster.api.kubelet(usize::MAX));
+    api.define_pod_metrics().await;
+    api.post("/api/v1/namespaces", json!({"metadata": {"name": "dev"}})).await;
+    api.post(DEV, workload("web", 0)).await;
+    let (mut web, opt_in) = (workload("web", 3), json!({"annotations": {"evenkeel/target": "web"}}));
+    web["metadata"]["annotations"] = opt_in["annotations"].clone();
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({});
+    web["spec"]["template"]["spec"]["resources"] =
+        json!({"requests": {"cpu": "500m"}, "limits": {"cpu": "1"}});
+    api.post(DEPLOYMENTS, web).await;
+    let check = json!({"average": {"metric": "cpu_utilization", "target": 50}});
+    let policy = |min: u32, max: u32| json!({"min": min, "max": max, "checks": [check]});
+    stack.publish("policy.web", policy(3, 3)).await;
+    until_counts(&stack, "web", "true").await;
+
+    // It reaches the server through the kubeconfig's proxy, and `HTTPS_PROXY` is none of its concern.
+    let ([account], tunnels) = (cluster.admit_connector(&["watch", "scale"]).await, Arc::default());
+    let mut kubeconfig: Value = serde_json::from_str(&std::fs::read_to_string(&account.1).unwrap()).unwrap();
+    kubeconfig["clusters"][0]["cluster"]["proxy-url"] = json!(tunnelling_proxy(Arc::clone(&tunnels)).await);
+    std::fs::write(&account.1, kubeconfig.to_string()).unwrap();
+    let variables = [account, ("HTTPS_PROXY", tunnelling_proxy(Arc::default()).await)];
+    let mut connector =
+        connect(&stack, "kubernetes", json!({"annotated": true, "every": "500ms"}), &variables).await;
+    assert!(tunnels.load(Ordering::Relaxed) > 0);
+
+    until_counts(&stack, "web", "running = 3").await;
+    for pod in api.pods().await {
+        api.measure(&pod, 250).await;
+        let path = format!("{PODS}/{}", pod["metadata"]["name"].as_str().unwrap());
+        api.patch(&path, json!({"metadata": {"annotations": {COST: "7"}}})).await;
+    }
+    stack.until_sql("SELECT count(DISTINCT source) = 3 FROM evenkeel.samples WHERE value = 50").await;
+    let metrics = "SELECT string_agg(DISTINCT metric, ',') FROM evenkeel.samples";
+    assert_eq!(stack.scalar::<String>(metrics).await, "cpu_utilization", "only what the policy reads");
+    stack
+        .until_sql(
+            "SELECT bool_and((data ->> 'ceiling')::float = 200) FROM evenkeel.events WHERE kind = 'metric'",
+        )
         .await;
+
+    // The rival is the older, and comes first by name.
+    connector.kill().unwrap();
+    api.patch(&format!("{DEV}/web"), json!({"metadata": opt_in})).await;
+    connector.start().unwrap();
+    let (sender, mut deleted) = tokio::sync::mpsc::unbounded_channel();
+    let _watch = api.watch(PODS, move |pod, is_deleted| drop(is_deleted.then(|| sender.send(pod))));
+    stack.publish("policy.web", policy(2, 2)).await;
+    api.until_replicas("web", 2).await;
+    assert_eq!(deleted.recv().await.unwrap()["metadata"]["annotations"][COST], "7");
+
+    api.delete(&format!("{DEPLOYMENTS}/web")).await;
+    until_report(&stack, json!({"status": "missing", "workload": "Deployment default/web"})).await;
+    assert_eq!(api.get(&format!("{DEV}/web")).await["spec"]["replicas"], 0);
 }

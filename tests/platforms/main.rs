@@ -4,6 +4,7 @@
 #[allow(dead_code)]
 #[path = "../live/browser.rs"]
 mod browser;
+mod cluster;
 mod dashboard;
 mod kubernetes;
 mod nomad;
@@ -13,3 +14,4 @@ mod rabbitmq;
 mod rigs;
 #[path = "../support/mod.rs"]
 mod support;
+mod twins;

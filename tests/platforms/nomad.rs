@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use crate::kubernetes::eager_policy;
 use crate::rigs::nomad::{NAMESPACE, Nomad};
 use crate::rigs::prometheus::Prometheus;
-use crate::rigs::{connect, path, until_counts, until_failure};
+use crate::rigs::{answer, connect, order_down, path, until_counts, until_report};
 use crate::support::{Stack, until};
 
 /// Nomad's clients share the machine's cgroups.
@@ -18,7 +18,8 @@ fn job(release: u32, canaries: u32) -> String {
         "driver": "raw_exec", "config": {"command": "sleep", "args": ["86400"]}, "env": {"RELEASE": release.to_string()},
         "resources": {"cpu": 10, "memory": 150}, "logs": {"disabled": true},
     });
-    let update = json!({"min_healthy_time": "1s", "max_parallel": 3, "canary": canaries});
+    let update =
+        json!({"min_healthy_time": "1s", "max_parallel": 3, "canary": canaries, "auto_revert": true});
     json!({"job": {"shop": {"group": {"web": {"count": 1, "update": update, "task": {"sleep": task}}}}}})
         .to_string()
 }
@@ -40,7 +41,7 @@ async fn a_job_follows_prometheus_through_a_deployment_and_restarts() {
     nomad.submit(&job(1, 0));
     until_deployed(&nomad).await;
     let variables = nomad.variables_with(&format!(
-        r#"namespace "{NAMESPACE}" {{ capabilities = ["read-job", "scale-job"] }}"#
+        r#"namespace "{NAMESPACE}" {{ capabilities = ["read-job", "scale-job", "submit-job"] }}"#
     ));
     let targets = json!({"web": {"job": "shop", "group": "web", "metrics": ["cpu_percent"]}});
     let mut connector =
@@ -68,7 +69,7 @@ async fn a_job_follows_prometheus_through_a_deployment_and_restarts() {
     nomad.submit(&job(3, 1));
     until_counts(&stack, "web", "desired = 2 AND running = 3").await;
     prometheus.show("load 30");
-    until_failure(&stack, "web", "active deployment").await;
+    until_report(&stack, json!({"status": "blocked"})).await;
     until("the promotion", async || nomad.run(&["job", "promote", "-detach", "shop"]).code == Some(0)).await;
     until("a count of 3", async || nomad.get("job/shop")["TaskGroups"][0]["Count"] == 3).await;
     until_deployed(&nomad).await;
@@ -89,6 +90,18 @@ async fn a_job_follows_prometheus_through_a_deployment_and_restarts() {
     until_deployed(&nomad).await;
     prometheus.show("load 80");
     until_counts(&stack, "web", "desired = 8 AND running = 6 AND pending = 2").await;
+
+    // The deployment of those that have no place would last for ten minutes. It is ours to supersede, twice.
+    prometheus.show("load 70");
+    until_counts(&stack, "web", "desired = 7 AND running = 6 AND pending = 1").await;
+    let verdict = "SELECT bool_or(data ->> 'unschedulable' LIKE 'memory is exhausted%') FROM evenkeel.events";
+    stack.until_sql(verdict).await;
+    prometheus.show("load 10");
+    until_counts(&stack, "web", "desired = 1 AND running = 1 AND pending = 0").await;
+    assert_eq!(stack.scalar::<i64>(versions).await, 3, "the job is otherwise as it was");
+
+    nomad.run(&["job", "stop", "-detach", "-purge", "shop"]).ok();
+    until_report(&stack, json!({"status": "missing"})).await;
     let token = &variables.last().unwrap().1;
     assert!(!connector.log().contains(token));
 }
@@ -104,39 +117,50 @@ async fn a_node_is_drained_before_its_hook_is_called() {
     let variables = nomad.variables_with(
         "namespace \"*\" { capabilities = [\"list-jobs\", \"read-job\"] }\nnode { policy = \"write\" }",
     );
-    let (refusal, calls) = (stack.folder().join("refuse"), stack.folder().join("calls"));
-    let hook = json!({"command": ["sh", "-c", r#"test ! -e "$0" && cat > "$1""#, refusal, calls]});
+    let (script, calls) = (stack.folder().join("script"), stack.folder().join("calls"));
+    let hook =
+        json!({"command": ["sh", "-c", r#"test -z "$NOMAD_TOKEN" && . "$0" && cat > "$1""#, script, calls]});
     let pools = json!({"all": {"nodes": {}, "group_label": "node.class", "exec": hook}});
-    let _connector = connect(&stack, "nomad", json!({"pools": pools}), &variables).await;
+    let mut connector = connect(&stack, "nomad", json!({"pools": pools}), &variables).await;
     stack.publish("policy.all", json!({"mode": "shadow", "groups": [{"name": "small", "resources": {"cpu": 10000, "memory": 1000}, "max": 1}]})).await;
     until_counts(&stack, "all/small", "running = 1").await;
     let unmanaged = format!("all:{NAMESPACE}/shop/web");
     until_counts(&stack, &unmanaged, "running = 1").await;
 
     // No pool would give up the only node that a task can run on, so these commands are the test's own.
-    let remove = async |generation: u64, status: &str| {
-        let command = json!({
-            "id": uuid::Uuid::new_v4(), "target": "all/small", "generation": generation, "direction": "down", "from": 1, "to": 0,
-            "remove": [node], "reason": {"code": "spare", "text": ""}, "time": chrono::Utc::now(),
-        });
-        stack.publish("command.all/small", command).await;
-        let answer = json!({"generation": generation, "status": status});
-        stack
-            .until_sql(&format!(
-                "SELECT count(*) > 0 FROM evenkeel.events WHERE kind = 'scaling' AND data @> '{answer}'"
-            ))
-            .await;
+    let remove = async |generation| order_down(&stack, "all/small", generation, (1, 0), &[&node]).await;
+    let eligibility = || nomad.get("nodes")[0]["SchedulingEligibility"].clone();
+    let until_running = async || {
+        until("the allocation to return", async || {
+            nomad.get("job/shop/summary")["Summary"]["web"]["Running"] == 1
+        })
+        .await;
+        until_deployed(&nomad).await;
     };
-    std::fs::write(&refusal, "").unwrap();
-    remove(1, "failed").await;
-    assert_eq!(nomad.get("nodes")[0]["SchedulingEligibility"], "eligible");
-    until("the allocation to return", async || {
-        nomad.get("job/shop/summary")["Summary"]["web"]["Running"] == 1
-    })
-    .await;
+    std::fs::write(&script, "exit 3").unwrap();
+    remove(1).await;
+    assert!(answer(&stack, 1).await.contains("exit status: 3"));
+    assert_eq!(eligibility(), "eligible");
+    until_running().await;
 
-    std::fs::remove_file(&refusal).unwrap();
-    remove(2, "applied").await;
+    // What is left of that drain does not make a person's cordon the connector's.
+    nomad.run(&["node", "eligibility", "-disable", &node]).ok();
+    remove(2).await;
+    assert!(answer(&stack, 2).await.contains("someone else"));
+    assert_eq!(eligibility(), "ineligible");
+    nomad.run(&["node", "eligibility", "-enable", &node]).ok();
+
+    // A drain of its own that no command stands behind, as one that was stopped would find it.
+    connector.kill().unwrap();
+    nomad.run(&["node", "drain", "-enable", "-detach", "-yes", "-meta", "evenkeel=draining", &node]).ok();
+    until("the drain to end", async || nomad.get("nodes")[0]["LastDrain"]["Status"] == "complete").await;
+    connector.start().unwrap();
+    until("the drain to be undone", async || eligibility() == "eligible").await;
+    until_running().await;
+
+    std::fs::write(&script, "true").unwrap();
+    remove(3).await;
+    assert_eq!(answer(&stack, 3).await, "applied");
     assert!(std::fs::read_to_string(&calls).unwrap().contains(&node));
     until_counts(&stack, "all/small", "stopping = 1").await;
     until_counts(&stack, &unmanaged, "running = 0 AND pending = 1").await;

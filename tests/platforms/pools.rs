@@ -1,12 +1,14 @@
-//! A pool of Kubernetes nodes. The test stands in for the cloud and for the scheduler.
+//! What the Kubernetes connector refuses, whatever a command says. The test sends the commands, and
+//! stands in for the cloud and for the scheduler.
 
 use serde_json::{Value, json};
 
 use crate::rigs::kubernetes::{Api, DEPLOYMENTS, Kubernetes, PODS, workload};
-use crate::rigs::{connect, until_counts, until_failure};
+use crate::rigs::{answer, connect, order_down};
 use crate::support::{Stack, eventually, until};
 
 const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+const GROUP: &str = "all/small";
 
 pub async fn add_node(api: &Api, name: &str) {
     let status = json!({"allocatable": {"cpu": "2", "memory": "1Gi"}, "conditions": [{"type": "Ready", "status": "True"}]});
@@ -30,62 +32,87 @@ pub async fn bind_one(api: &Api, node: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_pool_orders_nodes_and_drains_one_only_as_the_budget_allows() {
+async fn no_machine_goes_unless_it_is_named_drained_and_free_to_go() {
     let stack = Stack::start().await;
-    let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start_self_signed(&stack).await);
+    let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::start(&stack).await);
     let (api, calls) = (&cluster.api, stack.folder().join("calls"));
-    let called = || {
-        std::fs::read_to_string(&calls)
-            .unwrap_or_default()
-            .lines()
-            .flat_map(serde_json::from_str)
-            .collect::<Vec<Value>>()
+    let called = || -> Vec<Value> {
+        std::fs::read_to_string(&calls).unwrap_or_default().lines().flat_map(serde_json::from_str).collect()
     };
-    add_node(api, "n1").await;
-    api.post(DEPLOYMENTS, workload("web", 3)).await;
-    let pool = json!({"nodes": {}, "group_label": "size", "exec": {"command": ["tee", "-a", calls]}});
-    let account = cluster.admit_connector(&["watch", "pools"]).await;
-    // The connector's own Deployment would be demand too.
-    api.delete("/apis/apps/v1/namespaces/evenkeel/deployments/connector").await;
-    until("its pod to go", async || api.get("/api/v1/namespaces/evenkeel/pods").await["items"] == json!([]))
-        .await;
-    let _connector = connect(&stack, "kubernetes", json!({"pools": {"all": pool}}), &account).await;
-    let group = json!({"name": "small", "resources": {"cpu": 2000, "memory": 1024}, "max": 5});
-    stack
-        .publish("policy.all", json!({"groups": [group], "down": {"debounce": "2s", "cooldown": "0s"}}))
-        .await;
-
-    let order = eventually("an order", async || called().pop()).await;
-    assert_eq!((&order["target"], &order["to"]), (&json!("all/small"), &json!(2)));
-    add_node(api, "n2").await;
-    for node in ["n1", "n2"] {
+    let is_cordoned =
+        async |node: &str| api.get(&format!("/api/v1/nodes/{node}")).await["spec"]["unschedulable"] == true;
+    let mut web = workload("web", 3);
+    web["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(3600);
+    api.post(DEPLOYMENTS, web).await;
+    for node in ["n1", "n2", "n3"] {
+        add_node(api, node).await;
         bind_one(api, node).await;
     }
-    let _kubelet = api.kubelet(usize::MAX);
-    let budget = json!({"metadata": {"name": "web"}, "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}}});
+    let kubelet = api.kubelet(usize::MAX);
+    let budget = json!({"metadata": {"name": "web"}, "spec": {"minAvailable": 3, "selector": {"matchLabels": {"app": "web"}}}});
     api.post(BUDGETS, budget).await;
-    until_counts(&stack, "all/small", "running = 2").await;
-
-    // Two pods are left, one on each node, and either node could hold both.
-    api.patch(&format!("{DEPLOYMENTS}/web"), json!({"spec": {"replicas": 2}})).await;
-    until_failure(&stack, "all/small", "disruption budget").await;
-    let cordoned = async || {
-        let nodes = api.get("/api/v1/nodes").await["items"].as_array().unwrap().clone();
-        nodes
-            .into_iter()
-            .find(|node| node["spec"]["unschedulable"] == true)
-            .map(|node| node["metadata"]["name"].clone())
+    let until_allowed = async |evictions: u32| {
+        until("the budget's status", async || {
+            let status = &api.get(&format!("{BUDGETS}/web")).await["status"];
+            status["currentHealthy"] == 3 && status["disruptionsAllowed"] == evictions
+        })
+        .await;
     };
-    until("the node to be uncordoned", async || cordoned().await.is_none()).await;
-    assert_eq!(api.pods().await.iter().filter(|pod| !pod["spec"]["nodeName"].is_null()).count(), 2);
-    assert_eq!(called().len(), 1);
+    until_allowed(0).await;
+    // From here on an evicted pod stays Terminating, as on a node that is slow or dead.
+    drop(kubelet);
+    let pool = json!({"nodes": {}, "group_label": "size", "exec": {"command": ["tee", "-a", calls]}});
+    let account = cluster.admit_connector(&["watch", "pools"]).await;
+    let mut connector = connect(&stack, "kubernetes", json!({"pools": {"all": pool}}), &account).await;
+    let down = async |generation, sizes, remove: &[&str]| {
+        order_down(&stack, GROUP, generation, sizes, remove).await;
+        answer(&stack, generation).await
+    };
 
-    api.patch(&format!("{BUDGETS}/web"), json!({"spec": {"minAvailable": 1}})).await;
+    assert!(down(1, (3, 2), &[]).await.contains("not drained"));
+    assert!(down(2, (2, 1), &["n1"]).await.contains("not drained"));
+    assert!(down(3, (3, 2), &["n1"]).await.contains("disruption budget"));
+    api.patch("/api/v1/nodes/n2", json!({"spec": {"unschedulable": true}})).await;
+    assert!(down(4, (3, 2), &["n2"]).await.contains("someone else has cordoned it"));
+    assert!(called().is_empty() && !is_cordoned("n1").await && api.pods().await.len() == 3);
+
+    assert_eq!(down(5, (5, 3), &[]).await, "applied");
+    let withdrawal = &called()[0];
+    let kept = ["cloud://n1", "cloud://n2", "cloud://n3"];
+    assert_eq!(
+        json!([withdrawal["withdraw"], withdrawal["machines"], withdrawal["keep"]]),
+        json!([2, [], kept])
+    );
+
+    // A drain is undone if its command no longer stands when the connector is back.
+    api.patch(&format!("{BUDGETS}/web"), json!({"spec": {"minAvailable": 0}})).await;
+    until_allowed(3).await;
+    order_down(&stack, GROUP, 6, (3, 2), &["n1"]).await;
+    until("a cordon", async || is_cordoned("n1").await).await;
+    connector.kill().unwrap();
+    order_down(&stack, GROUP, 7, (3, 2), &["no-such-node"]).await;
+    connector.start().unwrap();
+    until("the cordon to be lifted", async || !is_cordoned("n1").await).await;
+    assert!(is_cordoned("n2").await);
+
+    // Otherwise it is finished, although the node has died and will confirm nothing.
+    order_down(&stack, GROUP, 8, (3, 2), &["n3"]).await;
+    let is_leaving =
+        |pod: &Value| pod["spec"]["nodeName"] == "n3" && !pod["metadata"]["deletionTimestamp"].is_null();
+    until("an eviction", async || api.pods().await.iter().any(is_leaving)).await;
+    connector.kill().unwrap();
+    assert_eq!(called().len(), 1);
+    api.patch(
+        "/api/v1/nodes/n3/status",
+        json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}),
+    )
+    .await;
+    connector.start().unwrap();
+    assert_eq!(answer(&stack, 8).await, "applied");
     let removal = eventually("a removal", async || called().get(1).cloned()).await;
-    let node = removal["remove"][0].as_str().unwrap();
-    assert_eq!((&removal["to"], &removal["machines"]), (&json!(1), &json!([format!("cloud://{node}")])));
-    assert_eq!(cordoned().await, Some(json!(node)));
-    assert!(api.pods().await.iter().all(|pod| pod["spec"]["nodeName"] != node));
-    api.delete(&format!("/api/v1/nodes/{node}")).await;
-    until_counts(&stack, "all/small", "desired = 1 AND running = 1 AND stopping = 0").await;
+    assert_eq!(
+        json!([removal["to"], removal["machines"], removal["withdraw"]]),
+        json!([2, ["cloud://n3"], 0])
+    );
+    assert!(is_cordoned("n3").await);
 }

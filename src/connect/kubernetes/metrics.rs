@@ -102,7 +102,9 @@ impl Metric {
         let parts = parts.collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty())?;
         let used: f64 = parts.iter().map(|part| part.used).sum();
         let pod_limit = pod.pod_level.limits.stated(self.resource);
-        let ceiling = self.containers_ceiling(&parts, used).into_iter().chain(pod_limit).reduce(f64::min);
+        // Memory near its limit hides no load: beyond it a pod is killed, not throttled.
+        let limits = containers_ceiling(&parts, used).into_iter().chain(pod_limit);
+        let ceiling = limits.reduce(f64::min).filter(|_| self.resource == "cpu");
         if !self.is_utilization {
             return Some(Reading { value: used, ceiling });
         }
@@ -112,14 +114,14 @@ impl Metric {
         let percent = |amount: f64| 100.0 * amount / requested;
         Some(Reading { value: percent(used), ceiling: ceiling.map(percent) })
     }
+}
 
-    /// The sum of the limits. But a throttled main container cannot use what its sidecars leave idle.
-    fn containers_ceiling(&self, parts: &[Part], used: f64) -> Option<f64> {
-        let main = parts.iter().max_by(|a, b| a.used.total_cmp(&b.used))?;
-        match main.limit.filter(|limit| self.resource == "cpu" && main.used >= THROTTLED * limit) {
-            Some(limit) => Some(limit + (used - main.used)),
-            None => parts.iter().map(|part| part.limit).sum(),
-        }
+/// The sum of the limits. But a throttled main container cannot use what its sidecars leave idle.
+fn containers_ceiling(parts: &[Part], used: f64) -> Option<f64> {
+    let main = parts.iter().max_by(|a, b| a.used.total_cmp(&b.used))?;
+    match main.limit.filter(|limit| main.used >= THROTTLED * limit) {
+        Some(limit) => Some(limit + (used - main.used)),
+        None => parts.iter().map(|part| part.limit).sum(),
     }
 }
 

@@ -1,13 +1,20 @@
 //! `connect kubernetes`: what it watches, and scaling a workload.
 
 pub(crate) mod api;
+mod constraints;
 mod drain;
+mod facts;
 mod metrics;
 mod node;
 mod objects;
+mod pins;
 pub(crate) mod pod;
 mod requests;
 mod settings;
+mod steering;
+mod targets;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod usage;
 mod watch;
@@ -18,34 +25,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use futures::future::join_all;
 use itertools::Itertools;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1 as core;
 use parking_lot::Mutex;
-use serde_json::json;
 
-use self::api::{Api, CONFLICT, Kind, is_status};
+use self::api::{Api, CONFLICT, Kind, NOT_FOUND, is_status};
+pub use self::facts::Facts;
+use self::facts::{EXPENDABLE_BELOW, Fact};
 use self::metrics::Metric;
 pub use self::node::node_of;
 use self::objects::{Id, Workload, replicas};
 pub use self::pod::task_of;
 use self::settings::Target;
 pub use self::settings::{Settings, TargetSettings};
+use self::targets::{Adopt, Targets};
 use self::watch::Feed;
-use self::world::{Adopt, World};
-use super::commands::{Order, Platform, Setting, Written};
+use self::world::World;
+use super::commands::{Missing, Order, Platform, Setting, Written};
 use super::link::Link;
 use super::pools::Pools;
-use super::{one_line, poll};
-use crate::core::name::{Name, Text};
-use crate::core::time::Span;
+use super::{now, poll};
+use crate::core::name::Name;
+use crate::core::time::{Span, Timestamp};
 
 /// As often as metrics-server measures.
 const USAGE_EVERY: Span = Span::seconds(15);
 /// The kinds that may opt themselves in, beside those of the listed targets.
 const ANNOTATED_KINDS: [&str; 2] = ["Deployment", "StatefulSet"];
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 pub struct Kubernetes {
     api: Api,
@@ -54,6 +61,7 @@ pub struct Kubernetes {
     listed: BTreeSet<Id>,
     pools: Arc<Pools>,
     every: Duration,
+    started: Timestamp,
     world: Mutex<World>,
 }
 
@@ -65,12 +73,10 @@ impl Kubernetes {
             "no target is opted in: give --target or --annotated, or `targets` or `pools` in the settings"
         );
         let (api, pools) = (Api::infer().await?, Arc::new(Pools::new(settings.pools)?));
-        let metrics = settings
-            .metrics
-            .unwrap_or_else(|| ["cpu", "memory"].iter().flat_map(|name| name.parse()).collect());
+        let metrics = settings.metrics;
         let (mut targets, mut listed) = (BTreeMap::new(), BTreeSet::new());
         for (name, written) in settings.targets {
-            let target = written.resolve(&name, api.namespace(), &metrics)?;
+            let target = written.resolve(&name, api.namespace(), metrics.as_deref())?;
             ensure!(listed.insert(target.workload.clone()), "{} has two targets", target.workload);
             targets.insert(name, Arc::new(target));
         }
@@ -88,12 +94,17 @@ impl Kubernetes {
         }
         let (feeds, every) =
             (feeds(workloads, !pools.is_empty()), poll::period(settings.every.unwrap_or(USAGE_EVERY))?);
+        let facts = Facts {
+            expendable_below: settings.expendable_below.unwrap_or(EXPENDABLE_BELOW),
+            ..Facts::default()
+        };
         Ok(Self {
             api,
             feeds,
             listed,
             every,
-            world: Mutex::new(World::new(targets, adopt, pools.clone())),
+            started: now(),
+            world: Mutex::new(World::new(Targets::new(targets, adopt), facts, pools.clone())),
             pools,
         })
     }
@@ -103,35 +114,11 @@ impl Kubernetes {
     }
 
     fn target(&self, name: &Name) -> Option<Arc<Target>> {
-        self.world.lock().targets.get(name).cloned()
-    }
-
-    /// Asks a ReplicaSet to remove these pods first, or with `None` no longer. It is only a hint, so
-    /// a failure does not stop the command.
-    async fn steer(&self, target: &Name, workload: &Id, tasks: &[Text], cost: Option<String>) {
-        let is_own = |task: &Text, name: &str| {
-            self.world
-                .lock()
-                .pod(&workload.namespace, name)
-                .is_some_and(|(pod, own)| own == target && pod.event.task == *task)
-        };
-        let names = tasks.iter().filter_map(|task| task.split('/').next().filter(|name| is_own(task, name)));
-        let (names, pods): (Vec<_>, _) = (names.collect(), Kind::of::<core::Pod>());
-        let patch = json!({"metadata": {"annotations": {DELETION_COST: cost}}});
-        let outcomes = join_all(
-            names.iter().map(|name| self.api.patch(&pods, Some(&workload.namespace), name, patch.clone())),
-        )
-        .await;
-        if let Some(error) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
-            tracing::warn!(
-                "{target}: Kubernetes may remove other pods than those chosen: {}",
-                one_line(error)
-            );
-        }
+        self.world.lock().targets.by_name.get(name).cloned()
     }
 }
 
-fn adopter(kinds: BTreeSet<Kind>, namespaces: Vec<String>, usual: Vec<Metric>) -> Adopt {
+fn adopter(kinds: BTreeSet<Kind>, namespaces: Vec<String>, usual: Option<Vec<Metric>>) -> Adopt {
     Box::new(move |id: &Id, workload: &Workload| {
         let is_allowed = namespaces.is_empty() || namespaces.contains(&id.namespace);
         let kind = kinds
@@ -139,24 +126,30 @@ fn adopter(kinds: BTreeSet<Kind>, namespaces: Vec<String>, usual: Vec<Metric>) -
             .find(|kind| kind.name == id.kind && is_allowed)
             .ok_or("its namespace may not opt in")?;
         let metrics = match &workload.metrics {
-            Some(list) => list
-                .split(',')
-                .map(str::trim)
-                .filter(|name| !name.is_empty())
-                .map(str::parse)
-                .try_collect()?,
+            Some(list) => Some(
+                list.split(',')
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+                    .map(str::parse)
+                    .try_collect()?,
+            ),
             None => usual.clone(),
         };
         Ok(Target { workload: id.clone(), kind: kind.clone(), metrics, adapters: Vec::new() })
     })
 }
 
-/// The workloads, with the pods and HPAs of their namespaces. A pool needs every pod and node.
+/// The workloads, with the pods and HPAs of their namespaces. A pool needs every pod and node,
+/// and all that bears on where pods may go.
 fn feeds(workloads: BTreeSet<(Kind, Option<String>)>, has_pools: bool) -> BTreeSet<Feed> {
     let [pods, nodes] = [Kind::of::<core::Pod>(), Kind::of::<core::Node>()];
     let autoscalers = Kind::of::<HorizontalPodAutoscaler>();
-    let mut wanted: BTreeSet<_> =
-        [(pods.clone(), None), (nodes, None)].into_iter().filter(|_| has_pools).collect();
+    let mut wanted: BTreeSet<_> = [pods.clone(), nodes]
+        .into_iter()
+        .chain(Fact::kinds())
+        .filter(|_| has_pools)
+        .map(|kind| (kind, None))
+        .collect();
     for (kind, namespace) in workloads {
         wanted.extend([kind, pods.clone(), autoscalers.clone()].map(|kind| (kind, namespace.clone())));
     }
@@ -177,17 +170,40 @@ impl Platform for Kubernetes {
 
     fn remembered(&self, target: &Name) -> Option<Setting> {
         let world = self.world.lock();
-        setting(world.workload(&world.targets.get(target)?.workload)?)
+        setting(world.workload(&world.targets.by_name.get(target)?.workload)?)
     }
 
     fn poll_every(&self, target: &Name) -> Option<Duration> {
         self.pools.poll_every(target)
     }
 
+    fn workload(&self, target: &Name) -> Option<String> {
+        self.target(target).map(|target| target.workload.to_string())
+    }
+
+    fn slowest_write(&self, target: &Name) -> Duration {
+        self.pools.slowest_write(target)
+    }
+
+    async fn recover(&self, target: &Name, count: Option<u32>) -> Result<()> {
+        if !self.pools.owns(target) || !self.world.lock().has_marked_nodes() {
+            return Ok(());
+        }
+        self.clear_stale_marks(target).await?;
+        self.pools.recover(target, count, self).await
+    }
+
     async fn read(&self, name: &Name) -> Result<Option<Setting>> {
         let Some(target) = self.target(name) else { return self.pools.observe(name).await };
-        let scale = self.api.scale(&target.kind, &target.workload.namespace, &target.workload.name).await?;
-        Ok(Some(Setting { count: replicas(&scale), version: scale.metadata.resource_version }))
+        match self.api.scale(&target.kind, &target.workload.namespace, &target.workload.name).await {
+            Ok(scale) => {
+                Ok(Some(Setting { count: replicas(&scale), version: scale.metadata.resource_version }))
+            }
+            Err(error) if is_status(&error, NOT_FOUND) => {
+                bail!(Missing(format!("{} does not exist", target.workload)))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn write(&self, order: Order<'_>) -> Result<Written> {
@@ -199,15 +215,13 @@ impl Platform for Kubernetes {
                 target.workload
             );
         }
-        // A StatefulSet always removes its highest ordinals.
-        let chosen = if target.kind.name == "StatefulSet" { &[] } else { command.remove.as_slice() };
-        self.steer(&command.target, &target.workload, chosen, Some(i32::MIN.to_string())).await;
+        let marked = self.steer(command, &target).await;
         let version = order.setting.and_then(|setting| setting.version.as_deref());
         let Id { namespace, name, .. } = &target.workload;
         let Err(error) = self.api.set_scale(&target.kind, namespace, name, command.to, version).await else {
             return Ok(Written::Done);
         };
-        self.steer(&command.target, &target.workload, chosen, None).await;
+        self.unmark(&target, &marked).await;
         if is_status(&error, CONFLICT) { Ok(Written::Conflict) } else { Err(error) }
     }
 }

@@ -11,6 +11,7 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use super::api::Kind;
+use super::facts::Fact;
 use super::node::Node;
 use super::pod::Pod;
 use crate::connect::legal_text;
@@ -35,6 +36,16 @@ impl Id {
         Self::in_namespace_of(metadata, kind, metadata.name.as_deref().unwrap_or_default())
     }
 
+    /// The entries of one kind in one namespace.
+    pub(super) fn all_in<'a, T>(
+        objects: &'a BTreeMap<Self, T>,
+        namespace: &'a str,
+        kind: &'a str,
+    ) -> impl Iterator<Item = (&'a Self, &'a T)> {
+        let first = Self { namespace: namespace.into(), kind: kind.into(), name: String::new() };
+        objects.range(first..).take_while(move |(id, _)| id.namespace == namespace && id.kind == kind)
+    }
+
     pub(super) fn in_namespace_of(metadata: &ObjectMeta, kind: &str, name: &str) -> Self {
         Self {
             namespace: metadata.namespace.clone().unwrap_or_default(),
@@ -57,6 +68,7 @@ pub(super) enum Object {
     Workload(Workload),
     /// An HPA, with the workload that it scales.
     Autoscaler(Id),
+    Fact(Fact),
 }
 
 impl Object {
@@ -69,6 +81,8 @@ impl Object {
             let HorizontalPodAutoscaler { metadata, spec, .. } = typed(object)?;
             let scaled = spec.scale_target_ref;
             Self::Autoscaler(Id::in_namespace_of(&metadata, &scaled.kind, &scaled.name))
+        } else if Fact::kinds().contains(kind) {
+            Self::Fact(Fact::parse(kind, object)?)
         } else {
             Self::Workload(Workload::new(kind, &object))
         })
@@ -101,6 +115,7 @@ pub(super) fn timestamp(time: &Time) -> Timestamp {
 pub(super) struct Workload {
     pub(super) replicas: Option<u32>,
     pub(super) version: String,
+    pub(super) created: Timestamp,
     /// How a kind that is not built in finds its pods.
     pub(super) selector: Option<String>,
     pub(super) target: Option<String>,
@@ -114,6 +129,7 @@ impl Workload {
         Self {
             replicas: kind.is_built_in().then_some(replicas),
             version: metadata.resource_version.clone().unwrap_or_default(),
+            created: metadata.creation_timestamp.as_ref().map_or(Timestamp::EPOCH, timestamp),
             selector: None,
             target: annotation(metadata, TARGET).map(String::from),
             metrics: annotation(metadata, METRICS).map(String::from),

@@ -1,28 +1,39 @@
 //! A pod as a task. There is no I/O here.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{self as core, PodCondition, PodSpec};
 
-use super::objects::{Id, annotation, labels, revision};
+use super::constraints::{OpenTerm, constraints};
+use super::facts::Facts;
+use super::objects::{Id, annotation, labels, revision, timestamp};
+use super::pins::{Pin, pin};
 use super::requests::{Allowance, effective_requests, lasting_containers};
-use crate::connect::legal_text;
 use crate::connect::pools::few_labels;
+use crate::connect::{legal_text, short_text};
+use crate::core::constraints::{Constraints, NODE_NAME};
 use crate::core::input::{TaskEvent, TaskState};
 use crate::core::name::{Labels, Text};
+use crate::core::time::Span;
 
 /// On a pod: how long it is expected to run.
 const DURATION: &str = "evenkeel/duration";
-/// Annotations, and the value of each, that keep a pod where it is.
-const PINS: [(&str, &str); 3] = [
-    ("evenkeel/movable", "false"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-    ("karpenter.sh/do-not-disrupt", "true"),
-];
+pub(super) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// On a pod that some other controller runs on every node.
+const DAEMON: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// On the API's copy of a static pod.
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// A kubelet first sets `Ready` to false as it accepts a pod. A later change means that it was true.
+const FIRST_STATUS_WITHIN: Span = Span::seconds(5);
+/// A CronJob names each Job after itself and a time in minutes, of this many digits.
+const CRON_DIGITS: usize = 8;
 const VERSION_LABELS: [&str; 3] =
     ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
 
-/// The task event that the connector publishes for a pod, apart from its pool.
+/// The task event that the connector publishes for a pod, apart from its pool, in a cluster that
+/// has no [`Facts`].
 pub fn task_of(pod: &core::Pod) -> TaskEvent {
-    Pod::new(pod).event
+    Facts::default().task_of(pod)
 }
 
 /// With its UID, since a StatefulSet reuses names and `stopped` is final.
@@ -33,12 +44,20 @@ pub(crate) fn task_name(pod: &core::Pod) -> Text {
 
 #[derive(Clone, Debug)]
 pub(super) struct Pod {
+    /// What it says by itself. [`Facts::task`] adds the rest.
     pub(super) event: TaskEvent,
     /// What controls it: a Deployment, in place of that Deployment's ReplicaSet.
     pub(super) owner: Option<Id>,
     pub(super) labels: Labels,
     /// It belongs to its node: a DaemonSet's pod, or a static one.
     pub(super) is_daemon: bool,
+    pub(super) constraints: Arc<Constraints>,
+    pub(super) open_terms: Vec<OpenTerm>,
+    /// The name of each volume that has a claim, and of that claim.
+    pub(super) claims: Vec<(String, String)>,
+    pub(super) pin: Pin,
+    pub(super) priority: i32,
+    pub(super) deletion_cost: Option<i32>,
     /// What the pod states for all its containers together.
     pub(super) pod_level: Allowance,
     /// The containers that run for as long as the pod does, by name.
@@ -51,39 +70,107 @@ impl Pod {
         let spec = pod.spec.as_ref().unwrap_or(&no_spec);
         let (labels, owner) = (labels(metadata.labels.as_ref()), owner(pod));
         let kind = owner.as_ref().map(|owner| owner.kind.as_str());
-        // Nothing would bring back a pod with no owner, and a Job's would lose its work.
-        let is_pinned = matches!(kind, None | Some("Job"))
-            || PINS.iter().any(|(key, value)| annotation(metadata, key) == Some(value));
-        let anti_affinity = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
-        let mut avoided = anti_affinity
-            .into_iter()
-            .flat_map(|rules| &rules.required_during_scheduling_ignored_during_execution)
-            .flatten();
-        let requires = requires(spec);
-        let event = TaskEvent {
+        let is_daemon = matches!(kind, Some("DaemonSet" | "Node"))
+            || annotation(metadata, MIRROR).is_some()
+            || annotation(metadata, DAEMON) == Some("true");
+        let (mut constraints, open_terms) = constraints(spec);
+        let meant_for = if is_daemon { take_node_name(&mut constraints) } else { None };
+        let requires = super::objects::labels(spec.node_selector.as_ref());
+        let mut event = TaskEvent {
             task: task_name(pod),
             state: Some(state(pod)),
             revision: revision(metadata),
             version: VERSION_LABELS.iter().find_map(|label| labels.get(*label).cloned()),
-            node: node_name(pod).map(legal_text),
-            resources: Some(effective_requests(spec)),
-            requires: (!requires.is_empty()).then(|| few_labels(&requires)),
-            spread: avoided.any(|term| term.topology_key == "kubernetes.io/hostname").then_some(true),
+            node: node_name(pod).map(legal_text).or(meant_for),
+            resources: Some(effective_requests(spec, pod.status.as_ref())),
+            requires: (!requires.is_empty()).then(|| few_labels(&requires, |_| true)),
             duration: annotation(metadata, DURATION).and_then(|text| text.parse().ok()),
-            movable: Some(!is_pinned),
+            owner: Some(lineage(pod, owner.as_ref())),
+            daemon: is_daemon.then_some(true),
             ..TaskEvent::default()
         };
+        describe_progress(pod, spec, &mut event);
         let containers = lasting_containers(spec)
             .map(|container| (container.name.clone(), Allowance::new(container.resources.as_ref())));
         Self {
             event,
-            is_daemon: matches!(kind, Some("DaemonSet" | "Node")),
+            is_daemon,
+            constraints: constraints.into(),
+            open_terms,
+            claims: claims(pod, spec),
+            pin: pin(metadata, spec, kind, is_daemon),
+            priority: spec.priority.unwrap_or(0),
+            deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()),
             owner,
             labels,
             pod_level: Allowance::new(spec.resources.as_ref()),
             containers: containers.collect(),
         }
     }
+}
+
+/// What the scheduler says of a pending pod, or the kubelet of one that has a node.
+fn describe_progress(pod: &core::Pod, spec: &PodSpec, event: &mut TaskEvent) {
+    let status = pod.status.as_ref();
+    let readiness_changed =
+        condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref()).map(timestamp);
+    match event.state {
+        Some(TaskState::Pending) => {
+            let gate = spec.scheduling_gates.iter().flatten().next();
+            event.waits_for = gate.map(|gate| short_text(&format!("the scheduling gate {}", gate.name)));
+            let nominated = status.and_then(|status| status.nominated_node_name.as_deref());
+            event.nominated = nominated.filter(|node| !node.is_empty()).map(legal_text);
+            let refusal = condition(pod, "PodScheduled")
+                .filter(|verdict| verdict.reason.as_deref() == Some("Unschedulable"));
+            event.unschedulable =
+                refusal.map(|verdict| short_text(verdict.message.as_deref().unwrap_or("unschedulable")));
+        }
+        Some(TaskState::Starting) => {
+            let started = status.and_then(|status| status.start_time.as_ref()).map(timestamp);
+            let was_ready = started
+                .zip(readiness_changed)
+                .is_some_and(|(started, changed)| changed > started + FIRST_STATUS_WITHIN);
+            event.unready = was_ready.then_some(true);
+        }
+        Some(TaskState::Running) => event.ready_since = readiness_changed,
+        Some(TaskState::Stopping | TaskState::Stopped) | None => {}
+    }
+}
+
+/// A DaemonSet ties each pod to its node by affinity, which says nothing of the other nodes.
+fn take_node_name(constraints: &mut Constraints) -> Option<Text> {
+    let mut rules = constraints.node_affinity.iter().flatten();
+    let node = rules.find(|rule| rule.key.as_str() == NODE_NAME)?.values.first().cloned();
+    constraints.node_affinity.clear();
+    node
+}
+
+fn claims(pod: &core::Pod, spec: &PodSpec) -> Vec<(String, String)> {
+    let claim = |volume: &core::Volume| match (&volume.persistent_volume_claim, &volume.ephemeral) {
+        (Some(source), _) => Some(source.claim_name.clone()),
+        (None, Some(_)) => Some(format!("{}-{}", pod.metadata.name.as_deref()?, volume.name)),
+        (None, None) => None,
+    };
+    spec.volumes.iter().flatten().filter_map(|volume| Some((volume.name.clone(), claim(volume)?))).collect()
+}
+
+/// A name that like pods share: all the runs of a CronJob, and one static pod on every node.
+fn lineage(pod: &core::Pod, owner: Option<&Id>) -> Text {
+    let metadata = &pod.metadata;
+    let own_name = metadata.generate_name.as_deref().or(metadata.name.as_deref()).unwrap_or_default();
+    let is_time =
+        |suffix: &str| suffix.len() == CRON_DIGITS && suffix.bytes().all(|byte| byte.is_ascii_digit());
+    let (kind, name) = match owner.map(|owner| (owner.kind.as_str(), owner.name.as_str())) {
+        Some(("Job", job)) => match job.rsplit_once('-') {
+            Some((cron_job, suffix)) if is_time(suffix) => ("CronJob", cron_job),
+            _ => ("Job", job),
+        },
+        Some(("Node", node)) => ("Pod", own_name.strip_suffix(node).unwrap_or(own_name)),
+        Some(owner) => owner,
+        None => ("Pod", own_name),
+    };
+    let namespace = metadata.namespace.as_deref().unwrap_or_default();
+    legal_text(&format!("{kind}/{namespace}/{}", name.trim_end_matches('-')))
 }
 
 pub(super) fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a PodCondition> {
@@ -114,43 +201,4 @@ fn owner(pod: &core::Pod) -> Option<Id> {
         Some(deployment) => Id::in_namespace_of(metadata, "Deployment", deployment),
         None => Id::in_namespace_of(metadata, &owner.kind, &owner.name),
     })
-}
-
-/// The node selector, and those parts of a required affinity that leave no choice.
-fn requires(spec: &PodSpec) -> Labels {
-    let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
-    let required =
-        affinity.and_then(|rules| rules.required_during_scheduling_ignored_during_execution.as_ref());
-    let only_term = required.map(|required| &required.node_selector_terms).filter(|terms| terms.len() == 1);
-    let rules = only_term.into_iter().flatten().flat_map(|term| &term.match_expressions).flatten();
-    let exact = rules.filter_map(|rule| match (rule.operator.as_str(), rule.values.as_deref()?) {
-        ("In", [value]) => Some((legal_text(&rule.key), legal_text(value))),
-        _ => None,
-    });
-    labels(spec.node_selector.as_ref()).into_iter().chain(exact).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    #[test]
-    fn a_pod_is_running_only_while_it_is_ready() {
-        let ready = json!([{"type": "Ready", "status": "True"}]);
-        for (pod, state) in [
-            (json!({"status": {"phase": "Pending"}}), TaskState::Pending),
-            (json!({"spec": {"nodeName": "n"}, "status": {"phase": "Pending"}}), TaskState::Starting),
-            (json!({"spec": {"nodeName": "n"}, "status": {"phase": "Running"}}), TaskState::Starting),
-            (json!({"status": {"phase": "Running", "conditions": ready}}), TaskState::Running),
-            (
-                json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}, "status": {"conditions": ready}}),
-                TaskState::Stopping,
-            ),
-            (json!({"status": {"phase": "Failed"}}), TaskState::Stopped),
-        ] {
-            assert_eq!(task_of(&from_value(pod.clone()).unwrap()).state, Some(state), "{pod}");
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use crate::connect::legal_text;
@@ -53,18 +53,29 @@ impl Allowance {
 }
 
 /// What the scheduler sets aside: the most that the pod needs at any stage of its life.
-pub(super) fn effective_requests(spec: &PodSpec) -> Resources {
+pub(super) fn effective_requests(spec: &PodSpec, status: Option<&PodStatus>) -> Resources {
+    // While a container is being resized in place, it holds the larger of its old and new requests.
+    let held = |container: &Container| {
+        let lists = status
+            .into_iter()
+            .flat_map(|status| [&status.container_statuses, &status.init_container_statuses]);
+        let mut held = requests(container.resources.as_ref());
+        for running in lists.flatten().flatten().filter(|running| running.name == container.name) {
+            combine(&mut held, &requests(running.resources.as_ref()), f64::max);
+        }
+        held
+    };
     let (add, mut lasting, mut peak) = (|a, b| a + b, Amounts::new(), Amounts::new());
     for init in spec.init_containers.iter().flatten() {
         let mut stage = lasting.clone();
-        combine(&mut stage, &requests(init.resources.as_ref()), add);
+        combine(&mut stage, &held(init), add);
         combine(&mut peak, &stage, f64::max);
         if is_sidecar(init) {
             lasting = stage;
         }
     }
     for container in &spec.containers {
-        combine(&mut lasting, &requests(container.resources.as_ref()), add);
+        combine(&mut lasting, &held(container), add);
     }
     combine(&mut peak, &lasting, f64::max);
     // Pod-level requests replace the containers'.
@@ -88,7 +99,7 @@ mod tests {
             "overhead": {"cpu": "10m"},
         });
         assert_eq!(
-            json!(effective_requests(&from_value(spec).unwrap())),
+            json!(effective_requests(&from_value(spec).unwrap(), None)),
             json!({"cpu": 2110.0, "memory": 1088.0})
         );
     }

@@ -21,7 +21,9 @@ pub struct Settings {
     /// Where to look for those. Default: everywhere.
     pub namespaces: Vec<String>,
     pub pools: BTreeMap<Name, PoolSettings>,
-    /// For targets that list none. Default: `cpu` and `memory`.
+    /// Pods with a lower priority order no node. Default: -10.
+    pub expendable_below: Option<i32>,
+    /// For targets that list none. Default: those that each target's policy reads.
     pub metrics: Option<Vec<Metric>>,
     pub every: Option<Span>,
 }
@@ -63,12 +65,18 @@ pub enum AdapterApi {
 pub(super) struct Target {
     pub workload: Id,
     pub kind: Kind,
-    pub metrics: Vec<Metric>,
+    /// `None` for those that its policy reads.
+    pub metrics: Option<Vec<Metric>>,
     pub adapters: Vec<Adapter>,
 }
 
 impl TargetSettings {
-    pub(super) fn resolve(self, target: &Name, namespace: &str, metrics: &[Metric]) -> Result<Target> {
+    pub(super) fn resolve(
+        self,
+        target: &Name,
+        namespace: &str,
+        metrics: Option<&[Metric]>,
+    ) -> Result<Target> {
         let written = self.kind.as_deref().unwrap_or("Deployment");
         // As kubectl would take them.
         let known = ["Deployment", "StatefulSet", "ReplicaSet"]
@@ -90,7 +98,7 @@ impl TargetSettings {
         Ok(Target {
             workload,
             kind,
-            metrics: self.metrics.unwrap_or_else(|| metrics.into()),
+            metrics: self.metrics.or_else(|| metrics.map(Vec::from)),
             adapters: self.adapters,
         })
     }

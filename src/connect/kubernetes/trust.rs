@@ -5,10 +5,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use axum::http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
 use kube::{Client, Config};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -16,7 +20,9 @@ use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tower::{BoxError, ServiceBuilder};
+use tokio::net::TcpStream;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 pub(super) fn client(config: Config) -> Result<Client> {
     let Some((name, own)) = own_certificate(&config) else {
@@ -29,8 +35,8 @@ pub(super) fn client(config: Config) -> Result<Client> {
     tls.dangerous().set_certificate_verifier(Arc::new(Verifier { own, usual }));
 
     let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1().build();
-    let mut connector = TimeoutConnector::new(https);
+    let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1();
+    let mut connector = TimeoutConnector::new(https.wrap_connector(transport(&config)));
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_read_timeout(config.read_timeout);
     let service = ServiceBuilder::new()
@@ -42,6 +48,19 @@ pub(super) fn client(config: Config) -> Result<Client> {
     Ok(Client::new(service, config.default_namespace))
 }
 
+/// A TCP connection to the server, straight or through an HTTP proxy's tunnel.
+fn transport(config: &Config) -> BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError> {
+    let mut direct = HttpConnector::new();
+    direct.enforce_http(false);
+    let proxies = config.proxy_url.as_ref().map(|url| Matcher::builder().all(url.to_string()).build_lossy());
+    let Some(proxy) = proxies.and_then(|proxies| proxies.intercept(&config.cluster_url)) else {
+        return BoxCloneSyncService::new(direct.map_err(BoxError::from));
+    };
+    let tunnel = Tunnel::new(proxy.uri().clone(), direct);
+    let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+    BoxCloneSyncService::new(tunnel.map_err(BoxError::from))
+}
+
 /// The server's name, and the trusted certificate that is made out to it, if one is.
 fn own_certificate(config: &Config) -> Option<(ServerName<'static>, CertificateDer<'static>)> {
     let host = config.tls_server_name.as_deref().or(config.cluster_url.host())?;
@@ -50,7 +69,8 @@ fn own_certificate(config: &Config) -> Option<(ServerName<'static>, CertificateD
     let own = trusted.find(|der| {
         ParsedCertificate::try_from(der).is_ok_and(|parsed| verify_server_name(&parsed, &name).is_ok())
     });
-    Some((name, own.filter(|_| config.proxy_url.is_none() && !config.accept_invalid_certs)?))
+    let is_reachable = config.proxy_url.as_ref().is_none_or(|proxy| proxy.scheme_str() == Some("http"));
+    Some((name, own.filter(|_| is_reachable && !config.accept_invalid_certs)?))
 }
 
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Polling the metrics APIs for samples: pods' CPU and memory, and what adapters serve.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,27 +11,37 @@ use serde::Deserialize;
 
 use super::Kubernetes;
 use super::api::Kind;
-use super::metrics::{MetricValueList, PodMetrics};
+use super::metrics::{Metric, MetricValueList, PodMetrics};
 use super::objects::Id;
 use super::settings::{Adapter, AdapterApi, Target};
 use super::world::World;
 use crate::connect::event::Event;
-use crate::connect::health::Health;
+use crate::connect::link::Link;
 use crate::connect::now;
 use crate::connect::poll::Source;
 use crate::connect::quantity::quantity;
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
+/// For a target that lists none, until a policy says which it reads.
+const USUAL_METRICS: [&str; 2] = ["cpu", "memory"];
+
+type MetricsByTarget = BTreeMap<Name, Vec<Metric>>;
+
 /// Fails if a pod's figures could not all be worked out.
-fn pod_samples(world: &World, list: &[DynamicObject], samples: &mut Vec<Event>) -> Result<()> {
+fn pod_samples(
+    world: &World,
+    wanted: &MetricsByTarget,
+    list: &[DynamicObject],
+    samples: &mut Vec<Event>,
+) -> Result<()> {
     let mut lacking = BTreeSet::new();
     for item in list {
         let Id { namespace, name, .. } = Id::of("Pod", &item.metadata);
         let Some((pod, target)) = world.pod(&namespace, &name) else { continue };
         let measured = PodMetrics::deserialize(&item.data).unwrap_or_default();
         let time = measured.timestamp.unwrap_or_else(now);
-        for metric in &world.targets[target].metrics {
+        for metric in wanted.get(target).into_iter().flatten() {
             match metric.read(pod, &measured) {
                 Some(reading) => {
                     samples.push(Event::task_sample(
@@ -84,11 +94,37 @@ fn adapter_samples(
 }
 
 pub(super) struct Usage {
-    pub(super) cluster: Arc<Kubernetes>,
-    pub(super) health: Health,
+    cluster: Arc<Kubernetes>,
+    link: Link,
+    /// The metrics that each target's policy reads, as evenkeel last said.
+    read_by_policies: BTreeMap<Name, BTreeSet<Name>>,
 }
 
 impl Usage {
+    pub(super) fn new(cluster: Arc<Kubernetes>, link: Link) -> Self {
+        Self { cluster, link, read_by_policies: BTreeMap::new() }
+    }
+
+    async fn wanted_metrics(&mut self, targets: &BTreeMap<Name, Arc<Target>>) -> MetricsByTarget {
+        let unlisted = targets.iter().filter(|(_, target)| target.metrics.is_none());
+        let unlisted: Vec<_> = unlisted.map(|(name, _)| name.clone()).collect();
+        // While evenkeel is away, samples wait for it in NATS, so its last answer stands.
+        match self.link.bus.metrics_read(&unlisted).await {
+            Ok(answer) => self.read_by_policies = answer,
+            Err(error) => tracing::debug!("{error:#}"),
+        }
+        let wanted = |name: &Name, target: &Target| match (&target.metrics, self.read_by_policies.get(name)) {
+            (Some(listed), _) => listed.clone(),
+            (None, Some(read)) => {
+                let is_adapters =
+                    |metric: &Name| target.adapters.iter().any(|adapter| adapter.metric == *metric);
+                read.iter().filter(|metric| !is_adapters(metric)).flat_map(|metric| metric.parse()).collect()
+            }
+            (None, None) => USUAL_METRICS.iter().flat_map(|metric| metric.parse()).collect(),
+        };
+        targets.iter().map(|(name, target)| (name.clone(), wanted(name, target))).collect()
+    }
+
     async fn read_adapter(&self, name: &Name, target: &Target, adapter: &Adapter) -> Result<Vec<Event>> {
         let Kubernetes { api, world, .. } = &*self.cluster;
         let group = match adapter.api {
@@ -113,26 +149,30 @@ impl Source for Usage {
     }
 
     async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
+        let targets = self.cluster.world.lock().targets.by_name.clone();
+        let wanted = self.wanted_metrics(&targets).await;
         let (usage, Kubernetes { api, world, .. }) = (&*self, &*self.cluster);
-        let targets = world.lock().targets.clone();
         let mut reads = Vec::new();
         for (name, target) in &targets {
             for adapter in &target.adapters {
                 reads.push(async move {
                     let outcome = usage.read_adapter(name, target, adapter).await;
-                    usage.health.note(&format!("the adapter's metric for {name}.{}", adapter.metric), outcome)
+                    usage
+                        .link
+                        .health
+                        .note(&format!("the adapter's metric for {name}.{}", adapter.metric), outcome)
                 });
             }
         }
         samples.extend(join_all(reads).await.into_iter().flatten().flatten());
 
-        let measured = targets.values().filter(|target| !target.metrics.is_empty());
+        let measured = targets.iter().filter(|(name, _)| !wanted[*name].is_empty());
         let kind = Kind::new("metrics.k8s.io/v1beta1", "PodMetrics", Some("pods".into()));
         let mut outcome = Ok(());
-        for namespace in measured.map(|target| &target.workload.namespace).collect::<BTreeSet<_>>() {
+        for namespace in measured.map(|(_, target)| &target.workload.namespace).collect::<BTreeSet<_>>() {
             let list = api.list(&kind, Some(namespace), &ListParams::default()).await;
             let list = list.context("cannot read metrics.k8s.io, which metrics-server provides");
-            outcome = outcome.and(list.and_then(|list| pod_samples(&world.lock(), &list, samples)));
+            outcome = outcome.and(list.and_then(|list| pod_samples(&world.lock(), &wanted, &list, samples)));
         }
         outcome
     }

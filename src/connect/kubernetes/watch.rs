@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher;
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
@@ -17,7 +18,8 @@ use super::objects::{Id, Object};
 use super::usage::Usage;
 use crate::connect::commands::Commands;
 use crate::connect::health::Health;
-use crate::connect::link::Link;
+use crate::connect::ledger::SentInventories;
+use crate::connect::link::{Link, Resync};
 use crate::connect::retry::Backoff;
 use crate::connect::{now, poll};
 
@@ -45,11 +47,12 @@ pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
     }
     link.health.awaits("Kubernetes");
     let (mut unlisted, mut resync) = (cluster.feeds.clone(), link.resync.clone());
+    let mut sent = SentInventories::default();
     let (mut commands, mut next_rebuild) = (None::<Arc<Commands<Kubernetes>>>, Instant::now());
     loop {
         // Nothing is said or done before every list is in: half a cluster would look like a smaller one.
         let (is_whole, is_stale) = (unlisted.is_empty(), cluster.world.lock().is_stale);
-        let everything = tokio::select! {
+        let resyncing = tokio::select! {
             Some(update) = updates.recv() => {
                 match update {
                     Update::All(feed, objects) => {
@@ -64,32 +67,45 @@ pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
                 }
                 continue;
             }
-            () = sleep_until(next_rebuild), if is_whole && is_stale => commands.is_none(),
-            _ = resync.changed(), if is_whole => true,
+            () = sleep_until(next_rebuild), if is_whole && is_stale => commands.is_none().then_some(Resync::AfterLoss),
+            _ = resync.changed(), if is_whole => Some(*resync.borrow()),
         };
+        recall_holders(&cluster, &link).await;
         let (events, targets, complaints) = {
             let mut world = cluster.world.lock();
-            let (earlier, before) = (world.targets.clone(), world.rebuild());
-            let events = if everything {
-                world.ledger.inventories(now())
-            } else {
-                world.ledger.changes_since(&before, now())
+            let (earlier, before) = (world.targets.by_name.clone(), world.rebuild(now()));
+            let events = match resyncing {
+                Some(why) => world.ledger.resync(&before, why, &mut sent, now()),
+                None => world.ledger.changes_since(&before, now()),
             };
             let targets =
-                earlier.into_keys().chain(world.targets.keys().cloned()).chain(world.ledger.groups());
-            (events, targets.collect::<BTreeSet<_>>(), world.complaints.join("; "))
+                earlier.into_keys().chain(world.targets.by_name.keys().cloned()).chain(world.ledger.groups());
+            (events, targets.collect::<BTreeSet<_>>(), world.targets.complaints.join("; "))
         };
         link.health
             .note("annotations", if complaints.is_empty() { Ok(()) } else { Err(anyhow!(complaints)) });
         link.publish(events).await;
         let commands = commands.get_or_insert_with(|| {
-            let usage = Usage { cluster: cluster.clone(), health: link.health.clone() };
+            let usage = Usage::new(cluster.clone(), link.clone());
             tokio::spawn(poll::run(link.clone(), vec![usage]));
             Commands::start(link.clone(), cluster.clone())
         });
         targets.iter().for_each(|target| commands.look_at(target));
         link.health.vital("Kubernetes", Ok(()));
         next_rebuild = Instant::now() + BETWEEN_REBUILDS;
+    }
+}
+
+/// Where several workloads claim one name, the last report says which had it before this start.
+async fn recall_holders(cluster: &Kubernetes, link: &Link) {
+    let contested = cluster.world.lock().contested_names();
+    for name in contested {
+        let (bus, subject) = (&link.bus, format!("scaling.{name}"));
+        let last = || bus.last_on(bus.cluster.event_stream(), &subject);
+        let report = link.health.insist("looking up earlier reports", last).await;
+        let report: Option<Value> = report.and_then(|message| serde_json::from_slice(&message.payload).ok());
+        let holder = report.and_then(|report| report["workload"].as_str().map(String::from));
+        cluster.world.lock().targets.recall(name, holder);
     }
 }
 

@@ -27,6 +27,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub(crate) fn is_status(error: &anyhow::Error, wanted: StatusCode) -> bool {
+    error.downcast_ref().is_some_and(|Refused { status, .. }| *status == wanted)
+}
+
 impl Api {
     pub fn from_environment() -> Result<Self> {
         let address = variable("NOMAD_ADDR").unwrap_or_else(|| "http://127.0.0.1:4646".into());
@@ -83,13 +87,7 @@ impl Api {
     /// `None` where there is no such thing.
     pub async fn find<T: DeserializeOwned>(&self, namespace: &str, path: &[&str]) -> Result<Option<T>> {
         match self.get(namespace, path).await {
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(|Refused { status, .. }| *status == StatusCode::NOT_FOUND) =>
-            {
-                Ok(None)
-            }
+            Err(error) if is_status(&error, StatusCode::NOT_FOUND) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -1,9 +1,15 @@
 //! `connect nomad`: its settings, and scaling a task group.
 
 pub(crate) mod api;
+mod deployment;
 mod drain;
-mod mapping;
+mod job;
+mod json;
+mod node;
 mod other_group;
+mod placement;
+#[cfg(test)]
+mod tests;
 mod usage;
 mod watch;
 mod world;
@@ -12,23 +18,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::api::Api;
-use self::mapping::JobId;
+use self::job::JobId;
 use self::other_group::{OtherGroup, OtherUsage};
 use self::world::{Targets, World};
-use super::commands::{Order, Platform, Setting, Written};
+use super::commands::{Missing, Order, Platform, Setting, Written};
 use super::link::Link;
-use super::poll;
 use super::pools::{PoolSettings, Pools};
+use super::{poll, secrets};
 use crate::core::name::Name;
 use crate::core::time::Span;
 
 const USAGE_EVERY: Span = Span::seconds(15);
+/// The variables that let the connector into Nomad. A pool's hook does not get them.
+const CREDENTIALS: [&str; 3] = ["NOMAD_TOKEN", "NOMAD_HTTP_AUTH", "NOMAD_CLIENT_KEY"];
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -71,6 +79,7 @@ impl Nomad {
     pub fn new(settings: Settings) -> Result<Self> {
         let is_opted_in = !settings.targets.is_empty() || !settings.pools.is_empty();
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` or `pools` in the settings");
+        CREDENTIALS.into_iter().for_each(secrets::withhold);
         let (api, mut by_job, mut targets) = (Api::from_environment()?, Targets::new(), BTreeMap::new());
         for (name, TargetSettings { job, group, namespace, metrics, other_groups }) in settings.targets {
             let job = JobId { namespace: namespace.unwrap_or_else(|| api.namespace.clone()), id: job };
@@ -96,11 +105,7 @@ impl Nomad {
     pub async fn run(self, link: Link) {
         let nomad = Arc::new(self);
         let measured = nomad.targets.iter().filter(|(_, target)| !target.metrics.is_empty());
-        let usage = measured.map(|(name, _)| usage::Usage {
-            nomad: nomad.clone(),
-            target: name.clone(),
-            every: nomad.every,
-        });
+        let usage = measured.map(|(name, _)| usage::Usage { nomad: nomad.clone(), target: name.clone() });
         let others = nomad.targets.iter().flat_map(|(name, target)| {
             let usage = |other: &OtherGroup| OtherUsage {
                 nomad: nomad.clone(),
@@ -132,31 +137,62 @@ impl Platform for Nomad {
         self.pools.poll_every(target)
     }
 
+    fn workload(&self, target: &Name) -> Option<String> {
+        let Target { job: JobId { namespace, id }, group, .. } = self.targets.get(target)?;
+        Some(format!("Nomad job {id}, group {group}, namespace {namespace}"))
+    }
+
+    fn slowest_write(&self, target: &Name) -> Duration {
+        self.pools.slowest_write(target)
+    }
+
+    async fn obstacle(&self, target: &Name) -> Result<Option<String>> {
+        match self.targets.get(target) {
+            Some(target) => self.deployment_in_the_way(&target.job).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn recover(&self, target: &Name, count: Option<u32>) -> Result<()> {
+        let has_marks = self.world.lock().nodes.values().any(|node| node.member.mark.is_some());
+        if has_marks { self.pools.recover(target, count, self).await } else { Ok(()) }
+    }
+
     async fn read(&self, target: &Name) -> Result<Option<Setting>> {
-        let Some(Target { job, group, .. }) = self.targets.get(target) else {
+        let Some(Target { job: JobId { namespace, id }, group, .. }) = self.targets.get(target) else {
             return self.pools.observe(target).await;
         };
-        let status: Value = self.api.get(&job.namespace, &["job", &job.id, "scale"]).await?;
-        ensure!(status["JobStopped"] != true, "the job {} is stopped", job.id);
-        let count = status["TaskGroups"][group]["Desired"].as_u64();
-        let count = count.with_context(|| format!("the job {} has no group {group}", job.id))?.try_into()?;
-        Ok(Some(Setting { count, version: Some(status["JobModifyIndex"].to_string()) }))
+        let Some(status) = self.api.find::<Value>(namespace, &["job", id, "scale"]).await? else {
+            bail!(Missing(format!("the job {id} does not exist in the namespace {namespace}")));
+        };
+        ensure!(status["JobStopped"] != true, Missing(format!("the job {id} is stopped")));
+        let Some(count) = status["TaskGroups"][group]["Desired"].as_u64() else {
+            bail!(Missing(format!("the job {id} has no group {group}")));
+        };
+        Ok(Some(Setting { count: count.try_into()?, version: Some(status["JobModifyIndex"].to_string()) }))
     }
 
     async fn write(&self, order: Order<'_>) -> Result<Written> {
         let command = order.command;
-        let Some(Target { job, group, .. }) = self.targets.get(&command.target) else {
+        let Some(target @ Target { job, group, .. }) = self.targets.get(&command.target) else {
             return self.pools.resize(order, self).await;
         };
         let index = order.setting.and_then(|setting| setting.version.as_ref()?.parse::<u64>().ok());
         let request = json!({
             "Count": command.to, "Target": {"Group": group}, "JobModifyIndex": index,
-            "Message": format!("evenkeel: {}", command.reason.text), "Meta": {"evenkeel_command": command.id},
+            "Message": format!("evenkeel: {}", command.reason.text), "Meta": {deployment::COMMAND: command.id},
         });
         match self.api.post(&job.namespace, &["job", &job.id, "scale"], &request).await {
-            // Nomad has no status code for this.
-            Err(error) if error.to_string().contains("job modify index") => Ok(Written::Conflict),
+            Err(error) if is_conflict(&error) => Ok(Written::Conflict),
+            Err(error) if error.to_string().contains("active deployment") => {
+                self.scale_during_deployment(target, request).await
+            }
             other => other.map(|()| Written::Done),
         }
     }
+}
+
+/// Nomad has no status code for this.
+fn is_conflict(error: &anyhow::Error) -> bool {
+    error.to_string().contains("job modify index")
 }

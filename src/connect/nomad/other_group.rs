@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Nomad;
-use super::mapping::JobId;
+use super::job::JobId;
 use super::usage::Metric;
 use crate::connect::event::Event;
 use crate::connect::poll::Source;
@@ -67,7 +67,7 @@ impl Source for OtherUsage {
         let measured: Vec<_> = nomad.measure(&job, &other.group).await.into_iter().collect::<Result<_>>()?;
         let time =
             measured.iter().map(|one| one.time).min().context("the group has no running allocation")?;
-        let values = measured.iter().map(|one| other.reads.read(&one.usage, &one.task).1);
+        let values = measured.iter().map(|one| other.reads.read(one).map(|(value, _)| value));
         let values =
             values.collect::<Option<Vec<f64>>>().context("an allocation does not report the metric")?;
         let value = match other.combine {

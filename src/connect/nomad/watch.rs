@@ -16,26 +16,50 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::Nomad;
-use super::mapping::{Allocation, Changed, Job, JobId, JobState, Node, changes};
+use super::job::{Allocation, Job, JobId, JobState, refusal};
+use super::json::{each, entries, text};
+use super::node::Node;
 use crate::connect::commands::Commands;
-use crate::connect::link::Link;
+use crate::connect::ledger::SentInventories;
+use crate::connect::link::{Link, Resync};
 use crate::connect::retry::Backoff;
 use crate::connect::{legal_text, now};
 use crate::core::input::TaskState;
+use crate::core::name::Text;
 
 /// Between two rounds of reading, so that a busy job's events are taken together.
 const PAUSE: Duration = Duration::from_millis(100);
 /// Bytes in one batch of events.
 const LINE_BYTES: usize = 256 << 20;
 
+/// What an event says has changed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Changed {
+    Job(JobId),
+    Node(String),
+}
+
+/// From one line of the event stream. Allocations, deployments and evaluations count for their job.
+fn changes(batch: &Value) -> impl Iterator<Item = Changed> {
+    each(&batch["Events"]).filter_map(|event| {
+        let (topic, key) = (text(&event["Topic"]), text(&event["Key"]));
+        let id = match topic {
+            "Node" => return Some(Changed::Node(key.into())),
+            "Job" => key,
+            _ => event["Payload"][topic]["JobID"].as_str()?,
+        };
+        Some(Changed::Job(JobId { namespace: text(&event["Namespace"]).into(), id: id.into() }))
+    })
+}
+
 /// What must be read again. It holds each job and node at most once.
 #[derive(Default)]
 struct Outdated {
-    everything: bool,
+    everything: Option<Resync>,
     some: BTreeSet<Changed>,
 }
 
-pub struct Watch {
+pub(super) struct Watch {
     nomad: Arc<Nomad>,
     link: Link,
     commands: Arc<Commands<Nomad>>,
@@ -44,13 +68,13 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub async fn run(nomad: Arc<Nomad>, link: Link) {
+    pub(super) async fn run(nomad: Arc<Nomad>, link: Link) {
         link.health.awaits("Nomad");
         let commands = Commands::start(link.clone(), nomad.clone());
         let watch = Self { nomad, link, commands, outdated: Mutex::default(), wake: Notify::new() };
         let own = watch.nomad.by_job.keys().map(|job| job.namespace.as_str());
         let namespaces: BTreeSet<_> = if watch.nomad.pools.is_empty() { own.collect() } else { ["*"].into() };
-        watch.outdate(|outdated| outdated.everything = true);
+        watch.outdate(|outdated| outdated.everything = Some(Resync::AfterLoss));
         tokio::join!(
             join_all(namespaces.into_iter().map(|namespace| watch.listen(namespace))),
             watch.keep_up()
@@ -76,7 +100,7 @@ impl Watch {
         let topics = ["Job", "Allocation", "Deployment", "Evaluation", "Node"];
         let response = self.nomad.api.events(namespace, &topics[..if has_pools { 5 } else { 4 }]).await?;
         self.link.health.vital(topic, Ok(()));
-        self.outdate(|outdated| outdated.everything = true);
+        self.outdate(|outdated| outdated.everything = Some(Resync::AfterLoss));
         let bytes = StreamReader::new(
             response.bytes_stream().map_err(|error| std::io::Error::other(error.without_url())),
         );
@@ -94,15 +118,22 @@ impl Watch {
 
     async fn keep_up(&self) {
         let (mut resync, mut backoff) = (self.link.resync.clone(), Backoff::new());
+        let mut sent = SentInventories::default();
         loop {
             tokio::select! {
                 () = self.wake.notified() => {}
-                _ = resync.changed() => self.outdated.lock().everything = true,
+                _ = resync.changed() => {
+                    let (mut outdated, why) = (self.outdated.lock(), *resync.borrow());
+                    outdated.everything = outdated.everything.filter(|due| *due == Resync::AfterLoss).or(Some(why));
+                }
             }
             let Outdated { everything, some } = std::mem::take(&mut *self.outdated.lock());
-            let outcome = if everything { self.read_everything().await } else { self.read_some(some).await };
+            let outcome = match everything {
+                Some(why) => self.read_everything(why, &mut sent).await,
+                None => self.read_some(some).await,
+            };
             if self.link.health.vital("Nomad", outcome).is_none() {
-                self.outdate(|outdated| outdated.everything = true);
+                self.outdate(|outdated| outdated.everything = Some(Resync::AfterLoss));
                 backoff.wait().await;
             } else {
                 backoff.reset();
@@ -111,7 +142,7 @@ impl Watch {
         }
     }
 
-    async fn read_everything(&self) -> Result<()> {
+    async fn read_everything(&self, why: Resync, sent: &mut SentInventories) -> Result<()> {
         let (nomad, started) = (&self.nomad, now());
         let (mut jobs, mut nodes) = (nomad.by_job.keys().cloned().collect::<BTreeSet<_>>(), Vec::new());
         if !nomad.pools.is_empty() {
@@ -126,8 +157,8 @@ impl Watch {
             let mut world = nomad.world.lock();
             world.jobs = jobs.into_iter().filter_map(|(id, state)| Some((id, state?.into()))).collect();
             world.nodes = nodes.into_iter().filter_map(|(id, node)| Some((id, node?))).collect();
-            world.rebuild();
-            world.ledger.inventories(started)
+            let before = world.rebuild();
+            world.ledger.resync(&before, why, sent, started)
         };
         self.link.publish(events).await;
         let groups = nomad.world.lock().ledger.groups();
@@ -197,31 +228,40 @@ impl Watch {
                 earlier.extend(version.map(|version| (*job_version, version)));
             }
         }
-        let mut state = JobState { job: current, earlier, allocations, unplaced: before.unplaced.clone() };
-        state.set_unplaced(&self.queued(job).await?, || {
-            legal_text(&format!("unplaced-{}", uuid::Uuid::new_v4()))
-        });
+        let (queued, refusals) = self.queued(job).await?;
+        let mut state =
+            JobState { job: current, earlier, allocations, unplaced: before.unplaced.clone(), refusals };
+        state.set_unplaced(&queued, || legal_text(&format!("unplaced-{}", uuid::Uuid::new_v4())));
         Ok(Some(state))
     }
 
-    /// How many of each group's allocations a blocked evaluation is waiting to place.
-    async fn queued(&self, JobId { namespace, id }: &JobId) -> Result<HashMap<String, u32>> {
+    /// How many of each group's allocations a blocked evaluation is waiting to place, and why.
+    async fn queued(
+        &self,
+        JobId { namespace, id }: &JobId,
+    ) -> Result<(HashMap<String, u32>, HashMap<String, Text>)> {
         let summary: Value =
             self.nomad.api.find(namespace, &["job", id, "summary"]).await?.unwrap_or_default();
-        let groups = summary["Summary"].as_object().into_iter().flatten();
+        let groups = entries(&summary["Summary"]);
         let queued =
             groups.filter_map(|(name, group)| Some((name.clone(), group["Queued"].as_u64()? as u32)));
         let mut queued: HashMap<_, _> = queued.filter(|(_, count)| *count > 0).collect();
+        let mut refusals = HashMap::new();
         if !queued.is_empty() {
-            let evaluations: Vec<Value> = self.nomad.api.get(namespace, &["job", id, "evaluations"]).await?;
+            let mut evaluations: Vec<Value> =
+                self.nomad.api.get(namespace, &["job", id, "evaluations"]).await?;
             // An evaluation that was unblocked is `pending` while it is tried again.
             let is_open =
                 |evaluation: &Value| evaluation["Status"] == "blocked" || evaluation["Status"] == "pending";
             if !evaluations.iter().any(is_open) {
                 queued.clear();
             }
+            // The newest has the last word.
+            evaluations.sort_by_key(|evaluation| evaluation["ModifyIndex"].as_u64());
+            let failures = evaluations.iter().flat_map(|evaluation| entries(&evaluation["FailedTGAllocs"]));
+            refusals.extend(failures.map(|(group, metrics)| (group.clone(), refusal(metrics))));
         }
-        Ok(queued)
+        Ok((queued, refusals))
     }
 }
 

@@ -108,6 +108,28 @@ impl Kubernetes {
         Self { api, controllers, apiserver, etcd, folder: folder.into() }
     }
 
+    /// Starts kube-scheduler with its default rules. It only retries sooner than usual.
+    /// `more` are further fields of its configuration.
+    pub fn scheduler(&self, more: Value) -> Server {
+        let kubeconfig = self.folder.join("admin.kubeconfig");
+        let mut config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false}, "podMaxBackoffSeconds": 2,
+            "clientConnection": {"kubeconfig": kubeconfig, "qps": 500, "burst": 1000},
+        });
+        config.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+        let mut command = program("kube-scheduler");
+        command.args(["--secure-port=0", "--config", &write(&self.folder, "scheduler.json", config)]);
+        launch(
+            &self.folder,
+            "scheduler",
+            command,
+            "Starting Kubernetes Scheduler",
+            Signal::SIGKILL,
+            String::new(),
+        )
+    }
+
     /// Applies the shipped manifests, with these of their roles, and gives the connector's `KUBECONFIG`.
     pub async fn admit_connector(&self, roles: &[&str]) -> [(&'static str, String); 1] {
         let files = ["connector".into()].into_iter().chain(roles.iter().map(|role| format!("rbac-{role}")));
@@ -115,6 +137,8 @@ impl Kubernetes {
             Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("deploy/kubernetes/{name}.yaml"))
         }) {
             for object in Documents::read(&file).unwrap().values {
+                // The connector runs outside, and its own pod would be demand in a pool.
+                let dry_run = if object["kind"] == "Deployment" { "&dryRun=All" } else { "" };
                 let version = object["apiVersion"].as_str().unwrap();
                 let root = if version == "v1" { "api" } else { "apis" };
                 let scope = object["metadata"]["namespace"]
@@ -123,7 +147,10 @@ impl Kubernetes {
                     .unwrap_or_default();
                 let plural = object["kind"].as_str().unwrap().to_lowercase() + "s";
                 self.api
-                    .post(&format!("/{root}/{version}{scope}/{plural}?fieldValidation=Strict"), object)
+                    .post(
+                        &format!("/{root}/{version}{scope}/{plural}?fieldValidation=Strict{dry_run}"),
+                        object,
+                    )
                     .await;
             }
         }
@@ -162,7 +189,7 @@ impl Api {
         .await;
     }
 
-    async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, String> {
+    pub async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, String> {
         let content =
             if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let request = self.request(method, path).header("Content-Type", content);
@@ -189,6 +216,62 @@ impl Api {
 
     pub async fn delete(&self, path: &str) {
         self.call(Method::DELETE, &format!("{path}?gracePeriodSeconds=0"), Value::Null).await.unwrap();
+    }
+
+    /// Hands each change of a collection to `see`, with whether it is a deletion, until it is dropped.
+    pub fn watch(&self, path: &str, mut see: impl FnMut(Value, bool) + Send + 'static) -> JoinSet<()> {
+        let request = self.request(Method::GET, &format!("{path}?watch=true"));
+        JoinSet::from_iter([async move {
+            let (mut reply, mut unread) = (request.send().await.unwrap(), Vec::new());
+            while let Ok(Some(chunk)) = reply.chunk().await {
+                unread.extend_from_slice(&chunk);
+                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                    let mut event: Value =
+                        serde_json::from_slice(&Vec::from_iter(unread.drain(..=end))).unwrap();
+                    see(event["object"].take(), event["type"] == "DELETED");
+                }
+            }
+        }])
+    }
+
+    /// A custom resource that takes any fields, and has a scale subresource.
+    pub async fn define(&self, group: &str, version: &str, plural: &str, kind: &str) {
+        let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.selector"});
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}}]);
+        let definition = json!({
+            "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": versions},
+        });
+        self.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+        until(kind, async || {
+            self.get(&format!("/apis/{group}/{version}/{plural}")).await["items"].is_array()
+        })
+        .await;
+    }
+
+    /// Pods' figures come from a custom resource, which is served at the path of metrics-server's.
+    pub async fn define_pod_metrics(&self) {
+        self.define("metrics.k8s.io", "v1beta1", "pods", "PodMetrics").await;
+    }
+
+    /// Says how much CPU a pod's container `app` is using now.
+    pub async fn measure(&self, pod: &Value, millicores: u32) {
+        let (name, namespace) = (&pod["metadata"]["name"], pod["metadata"]["namespace"].as_str().unwrap());
+        let figures = json!({
+            "apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "timestamp": timestamp(), "window": "1s",
+            "metadata": {"name": name, "labels": pod["metadata"]["labels"]},
+            "containers": [{"name": "app", "usage": {"cpu": format!("{millicores}m"), "memory": "1Mi"}}],
+        });
+        let all = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{namespace}/pods");
+        if self
+            .call(Method::PATCH, &format!("{all}/{}", name.as_str().unwrap()), figures.clone())
+            .await
+            .is_err()
+        {
+            self.post(&all, figures).await;
+        }
     }
 
     pub async fn pods(&self) -> Vec<Value> {
@@ -230,6 +313,27 @@ impl Api {
             }
         }])
     }
+}
+
+/// The present, as Kubernetes writes it.
+pub fn timestamp() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// One of an object's conditions, or `null`.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// An object's conditions, with one of them set.
+pub fn with_condition(object: &Value, kind: &str, status: &str) -> Value {
+    let others =
+        object["status"]["conditions"].as_array().into_iter().flatten().filter(|other| other["type"] != kind);
+    others
+        .cloned()
+        .chain([json!({"type": kind, "status": status, "lastTransitionTime": timestamp()})])
+        .collect()
 }
 
 /// A Deployment, or a StatefulSet, whose pods each ask for a core.

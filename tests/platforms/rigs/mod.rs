@@ -82,6 +82,39 @@ pub async fn path(stack: &Stack, target: &str) -> Vec<i32> {
         .await
 }
 
+/// Waits for a `scaling` event that has these fields.
+pub async fn until_report(stack: &Stack, like: Value) {
+    let which = format!("kind = 'scaling' AND data @> '{like}'");
+    stack.until_sql(&format!("SELECT count(*) > 0 FROM evenkeel.events WHERE {which}")).await;
+}
+
+/// Sends a `down` of the test's own to a group, as no pool's planner would.
+pub async fn order_down(
+    stack: &Stack,
+    group: &str,
+    generation: u64,
+    (from, to): (u32, u32),
+    remove: &[&str],
+) {
+    let command = serde_json::json!({
+        "id": uuid::Uuid::new_v4(), "target": group, "generation": generation, "direction": "down", "from": from, "to": to,
+        "remove": remove, "reason": {"code": "spare", "text": ""}, "time": chrono::Utc::now(),
+    });
+    stack.publish(&format!("command.{group}"), command).await;
+}
+
+/// The answer to a command: `applied`, or else the error.
+pub async fn answer(stack: &Stack, generation: u64) -> String {
+    let which =
+        format!("kind = 'scaling' AND data ? 'command' AND data @> '{{\"generation\": {generation}}}'");
+    stack.until_sql(&format!("SELECT count(*) > 0 FROM evenkeel.events WHERE {which}")).await;
+    stack
+        .scalar(&format!(
+            "SELECT coalesce(data ->> 'error', data ->> 'status') FROM evenkeel.events WHERE {which}"
+        ))
+        .await
+}
+
 pub async fn until_failure(stack: &Stack, target: &str, cause: &str) {
     let which = format!("target = '{target}' AND status = 'failed' AND error LIKE '%{cause}%'");
     stack.until_sql(&format!("SELECT count(*) > 0 FROM evenkeel.commands WHERE {which}")).await;

@@ -1,0 +1,201 @@
+//! Removing nodes, on any platform: check, cordon, drain, and only then delete the machines.
+//!
+//! Each step is marked on the node itself. So a connector that stops in mid-drain can tell its own
+//! cordons from a person's when it starts again.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::future::{join_all, try_join_all};
+
+use super::groups::NodeGroups;
+use super::guard::safe_resize;
+use crate::connect::commands::Order;
+use crate::connect::{now, one_line};
+use crate::core::name::{Name, Text};
+use crate::core::time::{Span, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Draining,
+    /// The cloud has been told to delete its machine, or is about to be.
+    Deleting,
+}
+
+/// What a connector writes on a node that it cordons: `draining 2027-01-04T09:00:00Z`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub(crate) stage: Stage,
+    pub(crate) since: Timestamp,
+}
+
+impl std::fmt::Display for Mark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let stage = match self.stage {
+            Stage::Draining => "draining",
+            Stage::Deleting => "deleting",
+        };
+        write!(f, "{stage} {}", self.since)
+    }
+}
+
+impl FromStr for Mark {
+    type Err = std::convert::Infallible;
+
+    /// Any other text is taken for a drain that began long ago.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (stage, since) = text.split_once(' ').unwrap_or_default();
+        let stage = if stage == "deleting" { Stage::Deleting } else { Stage::Draining };
+        Ok(Self { stage, since: since.parse().unwrap_or(Timestamp::EPOCH) })
+    }
+}
+
+/// A registered node of a group.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Member {
+    pub(crate) node: Text,
+    /// What the cloud calls it.
+    pub(crate) machine: String,
+    /// The platform still hears from it, so its machine exists.
+    pub(crate) is_reporting: bool,
+    /// Why it must not be removed, such as a person's cordon.
+    pub(crate) kept_by: Option<Text>,
+    /// Set while a cordon of ours is in force.
+    pub(crate) mark: Option<Mark>,
+}
+
+impl Member {
+    pub(crate) fn stage(&self) -> Option<Stage> {
+        self.mark.map(|mark| mark.stage)
+    }
+}
+
+/// What a platform does to empty a node.
+pub(crate) trait Drains: Sync {
+    /// A group's nodes, as the watch last showed them.
+    fn known_members(&self, group: &Name) -> Vec<Member>;
+
+    /// A group's nodes, with any that has registered just now.
+    fn members(&self, group: &Name) -> impl Future<Output = Result<Vec<Member>>> + Send;
+
+    /// One node, read afresh.
+    fn member(&self, node: &Text) -> impl Future<Output = Result<Member>> + Send;
+
+    /// Fails if it holds a task that must not move, or one that came after the decision.
+    fn check(&self, node: &Text, decided: Timestamp) -> impl Future<Output = Result<()>> + Send;
+
+    /// Stops new tasks from landing on it, and writes the mark in the same step.
+    fn cordon(&self, node: &Text, mark: Mark) -> impl Future<Output = Result<()>> + Send;
+
+    /// Ends once it is empty. It does not wait for a dead node to confirm that its tasks have ended.
+    fn drain(&self, node: &Text) -> impl Future<Output = Result<()>> + Send;
+
+    /// Lifts our own cordon. It leaves a person's alone.
+    fn uncordon(&self, node: &Text) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// One pool's means of changing a group's size.
+pub(super) struct Resizer<'a, P> {
+    pub(super) platform: &'a P,
+    pub(super) groups: &'a dyn NodeGroups,
+    pub(super) drain_within: Span,
+}
+
+impl<P: Drains> Resizer<'_, P> {
+    /// Empties the nodes that the command names, and then resizes the group. If either fails, the
+    /// nodes take tasks again.
+    pub(super) async fn resize(&self, order: &Order<'_>) -> Result<()> {
+        let (command, size) = (order.command, order.setting.map(|setting| setting.count));
+        let known = self.platform.known_members(&command.target);
+        let mut change = safe_resize(command, size, &known)?;
+        if command.remove.is_empty() {
+            if change.withdraw > 0 {
+                change = safe_resize(command, size, &self.platform.members(&command.target).await?)?;
+            }
+            return self.groups.resize(&change).await;
+        }
+        self.check_all(order).await?;
+        let outcome = self.drain_and_delete(order).await;
+        if outcome.is_err() {
+            join_all(command.remove.iter().map(|node| self.uncordon(node))).await;
+        }
+        outcome
+    }
+
+    async fn drain_and_delete(&self, order: &Order<'_>) -> Result<()> {
+        let (command, platform) = (order.command, self.platform);
+        self.mark_all(&command.remove, Stage::Draining).await?;
+        // A task may have landed between the first check and the cordon.
+        self.check_all(order).await?;
+        let limit = self.drain_within;
+        tokio::select! {
+            biased;
+            drained = try_join_all(command.remove.iter().map(|node| platform.drain(node))) => drained?,
+            () = order.overtaken() => bail!("the nodes are needed again"),
+            () = tokio::time::sleep(limit.into()) => bail!("the nodes were not empty after {limit}"),
+        };
+
+        // A drain can take minutes, in which people and the cloud may have changed anything.
+        let size = self.groups.size(&command.target).await?.map(|setting| setting.count);
+        ensure!(size.is_none_or(|size| size >= command.to), "the group shrank by itself during the drain");
+        let change = safe_resize(command, size, &platform.members(&command.target).await?)?;
+        for member in try_join_all(command.remove.iter().map(|node| self.removable(node))).await? {
+            ensure!(member.mark.is_some(), "{} must stay: someone has uncordoned it", member.node);
+        }
+        self.mark_all(&command.remove, Stage::Deleting).await?;
+        self.groups.resize(&change).await
+    }
+
+    async fn removable(&self, node: &Text) -> Result<Member> {
+        let member = self.platform.member(node).await?;
+        match &member.kept_by {
+            Some(reason) => bail!("{node} must stay: {reason}"),
+            None => Ok(member),
+        }
+    }
+
+    async fn check_all(&self, order: &Order<'_>) -> Result<()> {
+        let checks = order.command.remove.iter().map(|node| async move {
+            self.removable(node).await?;
+            self.platform.check(node, order.command.time).await.with_context(|| format!("{node} must stay"))
+        });
+        try_join_all(checks).await.map(drop)
+    }
+
+    async fn mark_all(&self, nodes: &[Text], stage: Stage) -> Result<()> {
+        let mark = Mark { stage, since: now().whole_seconds() };
+        let cordons = nodes.iter().map(|node| async move {
+            self.platform.cordon(node, mark).await.with_context(|| format!("cannot cordon {node}"))
+        });
+        // Each one is awaited, or a cordon could land after the failure of another had been undone.
+        join_all(cordons).await.into_iter().collect()
+    }
+
+    async fn uncordon(&self, node: &Text) {
+        if let Err(error) = self.platform.uncordon(node).await {
+            tracing::warn!("{node} stays cordoned until it can be reached: {}", one_line(&error));
+        }
+    }
+
+    /// Returns to service the nodes that an earlier command left cordoned. Call it only while no
+    /// command for the group is under way. `size` is the cloud's, where it can be read.
+    pub(super) async fn undo_abandoned(&self, group: &Name, size: Option<u32>) -> Result<()> {
+        let members = self.platform.known_members(group);
+        let still_has_all = size.is_none_or(|size| size as usize >= members.len());
+        let is_abandoned = |member: &Member| match member.mark {
+            None => false,
+            Some(Mark { stage: Stage::Draining, .. }) => true,
+            // Its deletion may be under way. Only a machine that lives on for long was not deleted.
+            Some(Mark { stage: Stage::Deleting, since }) => {
+                member.is_reporting && still_has_all && now() > since + self.drain_within
+            }
+        };
+        for Member { node, .. } in members.iter().filter(|member| is_abandoned(member)) {
+            if is_abandoned(&self.platform.member(node).await?) {
+                self.platform.uncordon(node).await.with_context(|| format!("cannot uncordon {node}"))?;
+                tracing::info!("{group}: {node} takes tasks again, as its removal was not finished");
+            }
+        }
+        Ok(())
+    }
+}

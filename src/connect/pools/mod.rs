@@ -1,0 +1,282 @@
+//! Node pools, on any platform: which nodes and tasks are in one, and how a group is resized.
+//!
+//! The connector that drains a node also has its machine deleted, so that no machine goes
+//! while it still has tasks.
+
+mod drain;
+mod groups;
+mod guard;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use serde::Deserialize;
+
+use self::drain::Resizer;
+pub(crate) use self::drain::{Drains, Mark, Member};
+pub(crate) use self::groups::{NodeGroups, Resize};
+use super::commands::{Order, Setting, Written};
+use super::hook::{Exec, Hook, Webhook};
+use super::ledger::Ledger;
+use super::legal_name;
+use crate::core::constraints::{Operator, Requirement};
+use crate::core::input::TaskEvent;
+use crate::core::limits;
+use crate::core::name::{Labels, Name, Text};
+use crate::core::time::Span;
+
+const DRAIN_WITHIN: Span = Span::minutes(10);
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PoolSettings {
+    /// The labels that the pool's nodes have. `{}` takes every node.
+    pub nodes: Labels,
+    /// The label whose value is a node's group. Without it there is one group, `default`.
+    pub group_label: Option<Text>,
+    /// Whether it takes the waiting tasks that ask for no pool in particular.
+    #[serde(default)]
+    pub default: bool,
+    pub drain_within: Option<Span>,
+    pub exec: Option<Exec>,
+    pub webhook: Option<Webhook>,
+}
+
+struct Pool {
+    settings: PoolSettings,
+    /// Without them the pool is only reported on, as for shadow mode.
+    groups: Option<Box<dyn NodeGroups>>,
+}
+
+impl Pool {
+    fn drain_within(&self) -> Span {
+        self.settings.drain_within.unwrap_or(DRAIN_WITHIN)
+    }
+}
+
+#[derive(Default)]
+pub struct Pools(BTreeMap<Name, Pool>);
+
+impl Pools {
+    pub fn new(settings: BTreeMap<Name, PoolSettings>) -> Result<Self> {
+        let pools = settings.into_iter().map(|(name, mut settings)| {
+            let hook = match (settings.exec.take(), settings.webhook.take()) {
+                (Some(_), Some(_)) => bail!("pool {name} has both `exec` and `webhook`"),
+                (exec, webhook) => exec.map(Hook::try_from).or(webhook.map(Hook::try_from)).transpose(),
+            };
+            let hook = hook.with_context(|| format!("pool {name}"))?;
+            Ok((name, Pool { settings, groups: hook.map(|hook| Box::new(hook) as _) }))
+        });
+        pools.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = Name> {
+        self.0.keys().cloned()
+    }
+
+    /// The pool and the group of a node with these labels.
+    pub fn place(&self, labels: &Labels) -> Option<(Name, Name)> {
+        self.0.iter().filter(|(_, pool)| includes(labels, &pool.settings.nodes)).find_map(|(name, pool)| {
+            let group = match &pool.settings.group_label {
+                Some(label) => labels.get(label).filter(|value| !value.is_empty())?,
+                None => "default",
+            };
+            Some((name.clone(), legal_name(group)))
+        })
+    }
+
+    /// The target of the group that a node with these labels is in.
+    pub(crate) fn group_of(&self, labels: &Labels) -> Option<Name> {
+        self.place(labels).map(|(pool, group)| Name::of_group(&pool, &group))
+    }
+
+    /// Whether this is the label that tells the pool's groups apart.
+    pub(crate) fn groups_by(&self, pool: &Name, label: &Text) -> bool {
+        self.0.get(pool).is_some_and(|pool| pool.settings.group_label.as_ref() == Some(label))
+    }
+
+    /// The labels that all the nodes of a group's pool have.
+    pub(crate) fn labels_of(&self, group: &Name) -> Option<&Labels> {
+        self.of_group(group).map(|pool| &pool.settings.nodes)
+    }
+
+    /// The pool that a task's node is in, or that it is waiting for.
+    pub fn of_task(&self, task: &TaskEvent, nodes: &Ledger) -> Option<Name> {
+        match task.node.as_ref().or(task.nominated.as_ref()) {
+            Some(node) => nodes.node(node).map(|(pool, _)| pool.clone()),
+            None => self.awaited_by(task),
+        }
+    }
+
+    fn awaited_by(&self, task: &TaskEvent) -> Option<Name> {
+        let fits = |pool: &Pool, wanted: Fit| fit(task, &pool.settings.nodes) >= wanted;
+        let asked_for = self.0.iter().find(|(_, pool)| fits(pool, Fit::AskedFor));
+        let found = asked_for
+            .or_else(|| self.0.iter().find(|(_, pool)| pool.settings.default && fits(pool, Fit::Allowed)));
+        found.map(|(name, _)| name.clone())
+    }
+
+    /// Whether `name` is a pool's, or that of a group that one could have.
+    pub fn has_name(&self, name: &Name) -> bool {
+        self.0.contains_key(name) || self.of_group(name).is_some()
+    }
+
+    /// Whether `target` is a group of a pool that can be resized.
+    pub fn owns(&self, target: &Name) -> bool {
+        self.groups(target).is_some()
+    }
+
+    pub fn poll_every(&self, target: &Name) -> Option<Duration> {
+        self.groups(target)?.poll_every()
+    }
+
+    pub(crate) fn slowest_write(&self, target: &Name) -> Duration {
+        self.of_group(target).map_or(Duration::ZERO, |pool| pool.drain_within().into())
+    }
+
+    pub async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
+        self.groups(target).context("it is not opted in")?.size(target).await
+    }
+
+    fn groups(&self, target: &Name) -> Option<&dyn NodeGroups> {
+        self.of_group(target)?.groups.as_deref()
+    }
+
+    fn of_group(&self, target: &Name) -> Option<&Pool> {
+        target.rmatch_indices('/').find_map(|(at, _)| self.0.get(&target[..at]))
+    }
+
+    fn resizer<'a, P>(&'a self, target: &Name, platform: &'a P) -> Option<Resizer<'a, P>> {
+        let pool = self.of_group(target)?;
+        Some(Resizer { platform, groups: pool.groups.as_deref()?, drain_within: pool.drain_within() })
+    }
+
+    pub(crate) async fn resize(&self, order: Order<'_>, platform: &impl Drains) -> Result<Written> {
+        let resizer = self.resizer(&order.command.target, platform).context("it is not opted in")?;
+        resizer.resize(&order).await.map(|()| Written::Done)
+    }
+
+    /// Uncordons the nodes that an interrupted command left. Any other target than a group has none.
+    pub(crate) async fn recover(
+        &self,
+        target: &Name,
+        size: Option<u32>,
+        platform: &impl Drains,
+    ) -> Result<()> {
+        match self.resizer(target, platform) {
+            Some(resizer) => resizer.undo_abandoned(target, size).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// What a task's rules say of the labels that make up a pool.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    RuledOut,
+    Allowed,
+    AskedFor,
+}
+
+fn fit(task: &TaskEvent, pool_labels: &Labels) -> Fit {
+    let selector = task.requires.iter().flat_map(|labels| labels.iter());
+    let selector: Vec<_> =
+        selector.map(|(key, value)| Requirement::equals(key.clone(), value.clone())).collect();
+    let fit_of_term = |term: &[Requirement]| {
+        let fit_of_label = |(key, value): (&Text, &Text)| {
+            let mut rules = selector.iter().chain(term).filter(|rule| rule.key == *key);
+            if !rules.clone().all(|rule| rule.matcher().matches(Some(value))) {
+                Fit::RuledOut
+            } else if rules.any(|rule| rule.operator != Operator::NotIn) {
+                Fit::AskedFor
+            } else {
+                Fit::Allowed
+            }
+        };
+        pool_labels.iter().map(fit_of_label).min().unwrap_or(Fit::AskedFor)
+    };
+    let terms = task.constraints.iter().flat_map(|constraints| &constraints.node_affinity);
+    terms.map(|term| fit_of_term(term)).max().unwrap_or_else(|| fit_of_term(&[]))
+}
+
+fn includes(labels: &Labels, wanted: &Labels) -> bool {
+    wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
+}
+
+/// The target for a pool's tasks that belong to none that was opted in.
+pub fn unmanaged(pool: &Name, owner: &str) -> Name {
+    legal_name(&format!("{pool}:{owner}"))
+}
+
+/// As many labels as an event may carry: first those that a task's rules read, and then those with
+/// short names, since long ones tend to be generated.
+pub(crate) fn few_labels(labels: &Labels, is_read: impl Fn(&Text) -> bool) -> Arc<Labels> {
+    let kept = labels.iter().sorted_by_key(|(name, _)| (!is_read(name), name.len())).take(limits::LIST);
+    Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
+}
+
+/// A task's event with its pool. One that is in none leaves out what only a pool reads.
+pub(crate) fn in_pool(event: TaskEvent, pool: Option<Name>) -> TaskEvent {
+    if pool.is_some() {
+        return TaskEvent { pool, ..event };
+    }
+    TaskEvent {
+        constraints: None,
+        disruption_budgets: None,
+        owner: None,
+        pinned_by: None,
+        expendable: None,
+        ..event
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    pub fn pools(settings: serde_json::Value) -> Pools {
+        Pools::new(from_value(settings).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_waiting_task_goes_to_the_pool_that_it_asks_for_or_to_the_default() {
+        let pools = pools(
+            json!({"any": {"nodes": {"role": "any"}, "default": true}, "gpu": {"nodes": {"role": "gpu"}}}),
+        );
+        let awaited =
+            |requires| pools.awaited_by(&from_value(json!({"task": "t", "requires": requires})).unwrap());
+        assert_eq!(awaited(json!({"role": "gpu", "zone": "a"})).as_deref(), Some("gpu"));
+        assert_eq!(awaited(json!({"zone": "a"})).as_deref(), Some("any"));
+        assert_eq!(awaited(json!({"role": "db"})), None);
+
+        let awaited = |operator, values: &[&str]| {
+            let terms = json!([[{"key": "role", "operator": operator, "values": values}]]);
+            pools.awaited_by(
+                &from_value(json!({"task": "t", "constraints": {"node_affinity": terms}})).unwrap(),
+            )
+        };
+        assert_eq!(awaited("In", &["db", "gpu"]).as_deref(), Some("gpu"));
+        assert_eq!(awaited("NotIn", &["db"]).as_deref(), Some("any"));
+        assert_eq!(awaited("NotIn", &["any"]), None);
+    }
+
+    #[test]
+    fn a_node_needs_the_labels_of_its_pool_and_a_group() {
+        let pools = pools(json!({"batch": {"nodes": {"role": "batch"}, "group_label": "size"}}));
+        let place = |labels| {
+            pools.place(&from_value(labels).unwrap()).map(|(pool, group)| Name::of_group(&pool, &group))
+        };
+        assert_eq!(place(json!({"role": "batch", "size": "m5.large"})).as_deref(), Some("batch/m5_large"));
+        assert_eq!(place(json!({"role": "batch"})), None);
+        assert_eq!(place(json!({"role": "web", "size": "small"})), None);
+    }
+}
