@@ -51,7 +51,7 @@ fn cases() -> Vec<Case> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn pools_agree_with_the_real_scheduler(json!({})) {
+async fn pools_agree_with_the_real_scheduler() {
     let stack = Stack::start().await;
     let (_serve, cluster) = (stack.serve(&[]).await, Kubernetes::with(stack.folder(), &CONTROLLERS).await);
     let (api, _scheduler) = (&cluster.api, cluster.scheduler(json!({})));
