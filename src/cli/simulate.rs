@@ -1,7 +1,7 @@
 //! `evenkeel simulate`, and what `backtest` shares with it.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
@@ -25,7 +25,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A CSV of time and load, a Prometheus range-query reply, or for a pool a CSV of tasks; - for standard input
+    /// A CSV of time and load, a reply of Prometheus or CloudWatch, or for a pool a CSV of tasks; - for standard input
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
     #[command(flatten)]
@@ -62,7 +62,9 @@ pub struct Study {
 }
 
 impl Study {
+    /// Also makes sure that the page can be written, before a long run is spent on it.
     pub fn policies(&self) -> anyhow::Result<Vec<Policy>> {
+        self.html.as_deref().map(check_writable).transpose()?;
         Ok(files::read_policies(std::slice::from_ref(&self.policy))?
             .into_iter()
             .map(|found| found.policy)
@@ -96,6 +98,15 @@ impl Study {
         let text = if self.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() };
         Ok(anstream::stdout().write_all(text.as_bytes())?)
     }
+}
+
+/// Leaves a file that exists as it is, and none where there was none.
+pub fn check_writable(path: &Path) -> Result<(), BadInput> {
+    let tried = match path.symlink_metadata() {
+        Ok(_) => std::fs::OpenOptions::new().append(true).create(true).open(path).map(drop),
+        Err(_) => std::fs::File::create_new(path).and_then(|_| std::fs::remove_file(path)),
+    };
+    tried.map_err(|error| BadInput(format!("cannot write {}: {error}", path.display())))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

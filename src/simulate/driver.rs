@@ -24,8 +24,18 @@ impl Default for Driver {
 
 impl Driver {
     pub fn tell(&mut self, target: &Name, input: Input, now: Timestamp) {
+        self.tell_dated(target, input, None, now);
+    }
+
+    pub fn tell_dated(
+        &mut self,
+        target: &Name,
+        input: Input,
+        stated_time: Option<Timestamp>,
+        now: Timestamp,
+    ) {
         let message = Message::new("", Bytes::new(), now);
-        self.retell(Accepted { message, target: target.clone(), input, id: None, stated_time: None });
+        self.retell(Accepted { message, target: target.clone(), input, id: None, stated_time });
     }
 
     pub fn retell(&mut self, accepted: Accepted) {
@@ -38,6 +48,11 @@ impl Driver {
 
     /// The commands that are due. The platform accepts each at once.
     pub fn decide(&mut self, now: Timestamp) -> Vec<Command> {
+        self.decide_and_answer(ReportStatus::Applied, now)
+    }
+
+    /// The commands that are due. The platform gives each the same answer, at once.
+    pub fn decide_and_answer(&mut self, answer: ReportStatus, now: Timestamp) -> Vec<Command> {
         self.engine.decide(now, &mut self.log);
         let mut commands = Vec::new();
         for record in self.log.drain(..) {
@@ -50,7 +65,7 @@ impl Driver {
             }
         }
         for command in &commands {
-            self.report(&command.target, ReportStatus::Applied, Some(command.generation), None, now);
+            self.report(&command.target, answer, Some(command.generation), None, now);
         }
         commands
     }

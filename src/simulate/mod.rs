@@ -1,10 +1,12 @@
 //! Closed loops around the real core: a workload, a platform that takes time to start things, and
 //! a controller, which is either [`Engine`](crate::core::Engine) or a model of another autoscaler.
 
+pub(crate) mod draw;
 mod driver;
+pub(crate) mod period;
 pub mod pool;
 mod progress;
-mod report;
+pub(crate) mod report;
 pub mod service;
 mod settings;
 mod sweep;

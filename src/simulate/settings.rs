@@ -1,6 +1,7 @@
 //! What a user can say about the platform, and about what to run on it.
 
 use super::Mismatch;
+use super::period::Period;
 use crate::core::number::{Count, Measure};
 use crate::core::time::{Span, Timestamp};
 
@@ -9,7 +10,7 @@ pub struct Settings {
     /// Run models of other autoscalers on the same workload
     #[arg(long)]
     pub compare: bool,
-    /// Sweep the policy's settings, and show cost against shortfall or waiting time
+    /// Sweep the policy's settings, and advise a policy that is judged on a part of the trace that it was not tuned on
     #[arg(long)]
     pub tune: bool,
     /// Leave this much of the start out of the figures, for a forecast to learn from
@@ -19,7 +20,7 @@ pub struct Settings {
     /// How long a task or node takes to start [default: the policy's, else 1m for a task and 3m for a node]
     #[arg(long, value_name = "DURATION", help_heading = PLATFORM)]
     pub startup: Option<Span>,
-    /// The most load that one task can carry [default: the check's per_task or target]
+    /// The most load that one task can carry [default: the check's per_task or target; for CPU, 100%]
     #[arg(long, value_name = "LOAD", value_parser = above_zero, help_heading = PLATFORM)]
     pub capacity: Option<f64>,
     /// How long a queue's worker takes over one item [default: the check's item_time, else 1s]
@@ -72,10 +73,13 @@ pub(super) fn some_time(text: &str) -> Result<Span, String> {
 }
 
 impl Settings {
-    pub(super) fn scored_from(&self, from: Timestamp, to: Timestamp) -> Result<Timestamp, Mismatch> {
+    pub(super) fn period(&self, from: Timestamp, to: Timestamp) -> Result<Period, Mismatch> {
         let nothing_left =
             || Mismatch(format!("--skip {} leaves nothing of the workload's {}", self.skip, to - from));
-        Some(from + self.skip).filter(|start| *start < to).ok_or_else(nothing_left)
+        Some(from + self.skip)
+            .filter(|start| *start < to)
+            .map(|start| Period::new(start, to))
+            .ok_or_else(nothing_left)
     }
 
     /// What every kind of report should say of these settings.

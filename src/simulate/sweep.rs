@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::report::Run;
+use crate::core::number::DUST;
 
 /// `map` on every core. The results come in the order of `items`.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -35,7 +36,7 @@ pub fn curves(runs: Vec<Run>) -> Vec<Run> {
         });
         let mut least_harm = f64::INFINITY;
         for run in own {
-            if run.score.harm() < least_harm {
+            if run.score.harm() < least_harm * (1.0 - DUST) {
                 least_harm = run.score.harm();
                 kept.push(run);
             }

@@ -18,7 +18,17 @@ fn at(second: i64) -> Timestamp {
 
 /// An hour's log of `web`, which starts with 10 tasks, or of `batch/small` with 1 node.
 /// `publish` is given each second and the running tasks of every second so far.
-fn record(policy: &Value, mut publish: impl FnMut(i64, &[u32]) -> Vec<(&'static str, Value)>) -> Vec<Record> {
+fn record(policy: &Value, publish: impl FnMut(i64, &[u32]) -> Vec<(&'static str, Value)>) -> Vec<Record> {
+    record_on(Span::ZERO, policy, publish)
+}
+
+/// On a platform that refuses commands for the length of a `deployment` after each change, as Nomad does.
+fn record_on(
+    deployment: Span,
+    policy: &Value,
+    mut publish: impl FnMut(i64, &[u32]) -> Vec<(&'static str, Value)>,
+) -> Vec<Record> {
+    let mut locked_until = at(0);
     let (mut engine, mut fleet, mut log, mut running) =
         (Engine::new(), Fleet::default(), Vec::new(), vec![10]);
     let name = Policy::from_value(policy).unwrap().name().clone();
@@ -44,7 +54,16 @@ fn record(policy: &Value, mut publish: impl FnMut(i64, &[u32]) -> Vec<(&'static 
                 .chain(news.drain(..))
                 .for_each(|message| engine.ingest(message, &mut log));
             engine.decide(now, &mut log);
-            log[before..].iter().filter_map(Record::command).for_each(|command| fleet.obey(command));
+            for command in log[before..].iter().filter_map(Record::command) {
+                if now < locked_until {
+                    let error = "400 Bad Request: job scaling blocked due to active deployment";
+                    let answer = json!({"status": "failed", "command": command.id, "error": error});
+                    news.push(Message::new("scaling.web", answer.to_string(), now));
+                } else {
+                    fleet.obey(command);
+                    locked_until = now + deployment;
+                }
+            }
         }
         running.push(engine.state().targets.named(&name).unwrap().counts().running);
     }
@@ -53,6 +72,12 @@ fn record(policy: &Value, mut publish: impl FnMut(i64, &[u32]) -> Vec<(&'static 
 
 /// The recorded run and the policy's.
 fn backtest(policy: &Value, log: &[Record], settings: &Settings) -> (Value, Value) {
+    let runs = &report(policy, log, settings)["runs"];
+    assert_eq!((&runs[0]["name"], &runs[1]["name"]), (&json!("recorded"), &json!("evenkeel")));
+    (runs[0].clone(), runs[1].clone())
+}
+
+fn report(policy: &Value, log: &[Record], settings: &Settings) -> Value {
     let (since, until, progress) = (at(0), at(SECONDS), Progress::hidden());
     let report = match Policy::from_value(policy).unwrap() {
         Policy::Service(policy) => {
@@ -68,9 +93,7 @@ fn backtest(policy: &Value, log: &[Record], settings: &Settings) -> (Value, Valu
             pool::backtest(&policy, history, settings, &progress)
         }
     };
-    let runs = &json!(report.unwrap())["runs"];
-    assert_eq!((&runs[0]["name"], &runs[1]["name"]), (&json!("recorded"), &json!("evenkeel")));
-    (runs[0].clone(), runs[1].clone())
+    json!(report.unwrap())
 }
 
 fn web(check: Value) -> Value {
@@ -125,6 +148,56 @@ fn an_average_becomes_load_before_new_counts_divide_it() {
 }
 
 #[test]
+fn the_unchanged_policy_is_run_beside_a_changed_one_and_held_to_the_record() {
+    let total = |per_task| web(json!({"total": {"metric": "load", "per_task": per_task}}));
+    let load = |second: i64| json!(40.0 + 30.0 * (second as f64 / 300.0).sin());
+    let log = record(&total(4), |second, _| every_15s(second, "metric.web.load", load(second)));
+    let changed = report(&total(8), &log, &Settings::default());
+    let again = &changed["reproduction"];
+    assert_eq!((&again["agrees"], &again["count_error"]), (&json!(true), &json!(0.0)));
+    assert_same(&changed["runs"][0], &again["run"], &["cost", "shortfall", "commands"]);
+    assert!(changed["unknowns"].to_string().contains("turned away"));
+
+    // Someone else keeps setting the count, which no run knows of.
+    let log = record(&total(4), |second, _| {
+        let mut news = every_15s(second, "metric.web.load", load(second));
+        news.extend(every_15s(second, "scaling.web", json!({"status": "observed", "count": 60})));
+        news
+    });
+    assert_eq!(report(&total(4), &log, &Settings::default())["reproduction"]["agrees"], false);
+}
+
+#[test]
+fn a_long_lag_does_not_hide_the_load() {
+    let policy = web(json!({"average": {"metric": "load", "target": 4, "lag": "10m"}}));
+    let load = |second: i64| 40.0 + second as f64 / 12.0;
+    for late in [0, 45, 240] {
+        let mut ran = Vec::new();
+        let log = record(&policy, |second, running| {
+            ran = running.to_vec();
+            let then = (second - late).max(0);
+            every_15s(second, "metric.web.load", json!(load(then) / f64::from(running[then as usize])))
+        });
+        let short: f64 =
+            (0..SECONDS).map(|second| (load(second) - 4.0 * f64::from(ran[second as usize])).max(0.0)).sum();
+        let truth = short / (0..SECONDS).map(load).sum::<f64>();
+        let shown = backtest(&policy, &log, &Settings::default()).0["shortfall"].as_f64().unwrap();
+        assert!(truth > 0.02 && (shown / truth - 1.0).abs() < 0.2, "{late} s late: {shown} for {truth}");
+    }
+}
+
+#[test]
+fn refusals_during_a_deployment_hold_every_run_back() {
+    let policy = web(json!({"total": {"metric": "load", "per_task": 4}}));
+    let publish = |second, _: &[u32]| every_15s(second, "metric.web.load", json!(40 + second / 12));
+    let log = record_on(Span::minutes(5), &policy, publish);
+    let report = report(&policy, &log, &Settings::default());
+    let [recorded, ours] = [0, 1].map(|row| report["runs"][row]["shortfall"].as_f64().unwrap());
+    assert!(recorded > 0.05 && (ours / recorded - 1.0).abs() < 0.2, "{ours} for {recorded}");
+    assert_eq!(report["reproduction"]["agrees"], true);
+}
+
+#[test]
 fn a_backlog_becomes_arrivals_which_more_workers_then_drain() {
     let queue = |workers: u32| json!({"service": "web", "min": workers, "max": workers, "checks": [{"queue": {"metric": "backlog", "per_task": 10}}]});
     // Ten workers take 5 items a second. For ten minutes 8 arrive, and then none.
@@ -152,10 +225,14 @@ fn a_pool_runs_the_recorded_tasks_again() {
             let news = json!({"task": n, "state": state, "node": node, "pool": "batch", "resources": {"cpu": 4000}, "duration": "10m"});
             Some(("task.render", news))
         };
-        (1..=4).filter_map(task).collect()
+        // It fits no node, so no row counts its wait.
+        let giant =
+            json!({"task": "giant", "state": "pending", "pool": "batch", "resources": {"cpu": 64000}});
+        (1..=4).filter_map(task).chain((second == 0).then_some(("task.render", giant))).collect()
     });
     let (recorded, same) = backtest(&batch(4000), &log, &Settings::default());
     assert_same(&recorded, &same, &["node_hours", "peak", "commands"]);
     assert_eq!((&recorded["peak"], &recorded["wait"]), (&json!(4), &same["wait"]));
+    assert_eq!(report(&batch(8000), &log, &Settings::default())["reproduction"]["count_error"], 0.0);
     assert_eq!(backtest(&batch(8000), &log, &Settings::default()).1["peak"], 2);
 }

@@ -132,6 +132,102 @@ fn tune_gives_a_curve_whose_settings_reproduce_it() {
     assert_eq!((&again["cost"], &again["shortfall"]), (&curve[3]["cost"], &curve[3]["shortfall"]));
 }
 
+const CPU: &str = "{service: web, max: 5000, checks: [{average: {metric: cpu_utilization, target: 70}}]}";
+
+fn row<'a>(report: &'a Value, name: &str) -> &'a Value {
+    report["runs"].as_array().unwrap().iter().find(|run| run["name"] == name).unwrap()
+}
+
+#[test]
+fn saturated_tasks_hide_the_load_so_a_leap_takes_several_start_ups() {
+    let leap = trace(60, |minute| if minute < 20.0 { 700.0 } else { 7000.0 });
+    let minutes_short = |flags: &[&str], name| {
+        let report = report(CPU, &leap, &[flags, &["--compare"]].concat());
+        (
+            row(&report, name)["time_short"].as_f64().unwrap() * 60.0,
+            row(&report, name)["peak"].as_u64().unwrap(),
+        )
+    };
+    // A shared average shows all the load at once: a sample, its delay and one start-up.
+    assert_eq!(minutes_short(&["--metrics", "shared"], "evenkeel").0.round(), 2.0);
+    assert!(minutes_short(&[], "evenkeel").0 > 2.5);
+    // At 100% the HPA can only add 43% a start-up, and from 10 to 70 takes six of those.
+    let (steady, peak) = minutes_short(&["--probe-failures", "0"], "HPA");
+    assert!((6.0..12.0).contains(&steady) && (100..150).contains(&peak), "{steady} minutes, {peak} tasks");
+    assert!(minutes_short(&[], "HPA").0 > steady);
+    assert_eq!(report(CPU, &leap, &[]), report(CPU, &leap, &[]));
+}
+
+#[test]
+fn the_advised_policy_can_be_pasted_and_has_the_figures_that_were_given_for_the_held_out_part() {
+    let lavish = TOTAL.replace("per_task: 4", "per_task: 2");
+    let flags = ["--capacity", "4", "--initial", "40"];
+    let tuned = report(&lavish, &waves(), &[&flags[..], &["--tune"]].concat());
+    let advice = &tuned["advice"][0];
+    assert_eq!((&advice["aim"], &advice["holds"]), (&json!("cheaper"), &json!(true)), "{advice}");
+    let text = run(&lavish, &waves(), &[&flags[..], &["--tune"]].concat()).stdout;
+    let printed = text.split("\n\n").find(|block| block.starts_with("service: web")).unwrap();
+    let again = report(printed, &waves(), &[&flags[..], &["--skip", "4h"]].concat());
+    assert_near(&again["runs"][0]["cost"], advice["held_out"]["cost"].as_f64().unwrap());
+    assert_near(&again["runs"][0]["shortfall"], advice["held_out"]["shortfall"].as_f64().unwrap());
+}
+
+#[test]
+fn a_setting_that_fails_on_the_held_out_part_is_not_advised() {
+    // Headroom is wasted while the load is flat, and needed once it moves.
+    let load = trace(360, |minute| if minute < 245.0 || minute % 20.0 < 10.0 { 80.0 } else { 150.0 });
+    let lavish = TOTAL.replace("per_task: 4", "per_task: 2");
+    let text = run(&lavish, &load, &["--capacity", "4", "--tune"]).stdout;
+    assert!(text.contains("Not advised") && !text.contains("service: web"), "{text}");
+}
+
+#[test]
+fn advice_does_not_depend_on_the_unit_of_the_load() {
+    let advised = |per_task: f64| {
+        let policy = TOTAL.replace("per_task: 4", &format!("per_task: {per_task}"));
+        let tuned = report(&policy, &waves(), &["--tune", "--scale", &(per_task / 4.0).to_string()]);
+        let advice = tuned["advice"].as_array().cloned().unwrap_or_default();
+        advice.iter().map(|advice| (advice["tuned_gain"].as_f64().unwrap() * 1e3).round()).collect::<Vec<_>>()
+    };
+    assert!(!advised(4.0).is_empty());
+    assert_eq!(advised(4.0), advised(0.2));
+}
+
+#[test]
+fn tune_tries_other_kinds_of_check_and_evaluator() {
+    let settings = |policy, trace: &str| report(policy, trace, &["--tune"])["tuning"].to_string();
+    assert_has(&settings(TOTAL, &waves()), &["forecast: {per_task: 4, risk:"]);
+    let queue = "{service: jobs, max: 500, checks: [{queue: {metric: backlog, per_task: 30}}]}";
+    assert_has(&settings(queue, &waves()), &["arrivals, item_time: 1s"]);
+    let tasks = format!("arrival,duration,cpu_millis\n{}", "0,10,4000\n".repeat(30));
+    let pack = POOL.replace("batch,", "batch, evaluator: pack,");
+    let curve = settings(&pack, &tasks);
+    assert!(curve.matches("evaluator: lifetime, start_within").count() > 0, "{curve}");
+    assert_eq!(curve.matches("start_within").count(), curve.matches("evaluator: lifetime").count());
+}
+
+#[test]
+fn a_long_page_has_means_a_close_up_and_one_scale() {
+    let page = tempfile::NamedTempFile::new().unwrap();
+    let days: String = (0..600).map(|index| format!("{},{}\n", index * 300, 40 + index % 7 * 30)).collect();
+    let flags = ["--compare", "--html", page.path().to_str().unwrap()];
+    assert_eq!(run(TOTAL, &format!("t,load\n{days}"), &flags).code, 0);
+    let html = std::fs::read_to_string(page.path()).unwrap();
+    assert_has(&html, &["as means over", "around the highest need"]);
+    let ticks = |figure: &str| {
+        figure
+            .split("<text class=\"up\"")
+            .skip(1)
+            .map(|tick| tick.split('<').next().unwrap().to_owned())
+            .collect()
+    };
+    let scales: Vec<Vec<String>> = html.split("<figure").skip(1).map(ticks).collect();
+    assert!(
+        scales.len() == 8 && scales.iter().all(|scale| scale.len() > 2 && *scale == scales[0]),
+        "{scales:?}"
+    );
+}
+
 #[test]
 fn the_page_stands_alone() {
     let page = tempfile::NamedTempFile::new().unwrap();
@@ -140,7 +236,10 @@ fn the_page_stands_alone() {
         0
     );
     let html = std::fs::read_to_string(page.path()).unwrap();
-    assert_has(&html, &["<svg", "HPA model", "Cost against shortfall", "÷ 4 per task"]);
+    assert_has(
+        &html,
+        &["<svg", "HPA model", "Cost against shortfall", "advised: ", ">0</text>", "÷ 4 per task"],
+    );
     assert!(["<script", "http", "src=", "@import", "url("].iter().all(|outside| !html.contains(outside)));
 }
 
@@ -187,6 +286,7 @@ fn what_does_not_go_together_is_refused_with_its_cause() {
         (TOTAL, step(), &["--interval", "1us"], "pass a longer --interval"),
         (TOTAL, step(), &["--capacity", "0"], "must be above zero"),
         (TOTAL, "t,load\n0,1\n15,lots\n".into(), &[], "standard input:3"),
+        (huge, step(), &["--html", "/no/such/folder/page.html"], "cannot write /no/such/folder"),
         (huge, step(), &[], "limit of 200000 tasks"),
     ];
     for (policy, trace, flags, cause) in cases {

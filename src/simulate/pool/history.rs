@@ -1,16 +1,18 @@
 //! Reads from the log the tasks that a pool was given, and the nodes that it had.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::meter::{Meter, Usage};
 use super::workload::{Role, Task, Workload};
 use crate::core::Engine;
-use crate::core::input::Input;
+use crate::core::input::{Input, ReportStatus};
 use crate::core::name::{Name, Text};
-use crate::core::policy::PoolPolicy;
+use crate::core::policy::{Policy, PoolPolicy};
 use crate::core::pool::{Class, Entry, Work};
 use crate::core::record::{Decision, Record};
 use crate::core::time::{Span, Timestamp};
+use crate::simulate::period::Period;
 use crate::simulate::report::{Change, Counts, RECORDED, Run};
 use crate::simulate::{Mismatch, Settings};
 
@@ -37,14 +39,32 @@ pub struct History {
     groups: BTreeMap<Name, Counts>,
     counts: Vec<(Name, Counts)>,
     changes: Vec<Change>,
+    /// The last policy in the log, how often it changed in the period, and the commands that failed then.
+    policy: Option<Arc<PoolPolicy>>,
+    edits: usize,
+    failures: usize,
 }
 
 impl History {
     pub const KINDS: [&str; 6] = ["task", "node", "inventory", "scaling", "policy", "scaling.commanded"];
 
     pub fn new(policy: &PoolPolicy, since: Timestamp, until: Timestamp) -> Self {
-        let (engine, live, ended, groups, counts, changes) = Default::default();
-        Self { pool: policy.pool.clone(), since, until, engine, live, ended, groups, counts, changes }
+        let (engine, live, ended, groups, counts, changes, policy_in_force, edits, failures) =
+            Default::default();
+        Self {
+            pool: policy.pool.clone(),
+            since,
+            until,
+            engine,
+            live,
+            ended,
+            groups,
+            counts,
+            changes,
+            policy: policy_in_force,
+            edits,
+            failures,
+        }
     }
 
     pub fn hear(&mut self, record: &Record) {
@@ -66,6 +86,14 @@ impl History {
                 let covered =
                     self.live.keys().filter(|(target, _)| *owner == self.pool || target == owner).cloned();
                 listed.chain(covered).collect::<Vec<_>>().into_iter().for_each(|key| self.follow(key, time));
+            }
+            Input::Policy(Some(Policy::Pool(policy))) if *owner == self.pool => {
+                let old = self.policy.replace(policy.clone());
+                self.edits += usize::from(time > self.since && old.is_some_and(|old| old != *policy));
+            }
+            Input::Scaling(report) if report.status == ReportStatus::Failed && time > self.since => {
+                self.failures +=
+                    usize::from(self.groups.keys().any(|group| Name::of_group(&self.pool, group) == *owner));
             }
             _ => {}
         }
@@ -123,36 +151,56 @@ impl History {
         self.ended.iter().chain(self.live.values())
     }
 
+    pub(super) fn policy_in_force(&self) -> Option<&PoolPolicy> {
+        self.policy.as_deref()
+    }
+
+    pub(super) fn unknowns(&self) -> Vec<String> {
+        let unplaced = self.stays().filter(|stay| stay.work.is_pinned && stay.placed.is_none()).count();
+        let unknowns = [
+            (true, "Where your scheduler would have put each task, how long drains take, and what a budget would have held back.".into()),
+            (unplaced > 0, format!("How long the {unplaced} tasks that never started would have run, unless they said.")),
+            (self.failures > 0, format!("Which orders would have failed. {} did, and in every run all succeed.", self.failures)),
+            (self.edits > 0, format!("The pool's policy changed {} times in this period. `unchanged` is the last one.", self.edits)),
+        ];
+        unknowns.into_iter().filter_map(|(applies, text): (bool, String)| applies.then_some(text)).collect()
+    }
+
+    /// The task to run again, in a period that begins at `start`.
+    fn task(&self, Stay { target, work, appeared, placed, ended }: &Stay, start: Timestamp) -> Task {
+        let (arrival, end) = ((*appeared).max(start), ended.unwrap_or(self.until));
+        let (role, duration) = match placed {
+            _ if !work.is_pinned => {
+                (Role::Service { declared: work.shape.class == Class::Declared }, end - arrival)
+            }
+            Some(placed) => (Role::Batch { stated: work.shape.duration }, end - (*placed).max(start)),
+            None => {
+                (Role::Batch { stated: work.shape.duration }, work.shape.duration.unwrap_or(end - arrival))
+            }
+        };
+        let (resources, requires) = (work.shape.resources.clone(), work.shape.requires.clone());
+        Task {
+            target: target.clone(),
+            arrival,
+            duration: duration.max(Span::millis(1)),
+            resources,
+            requires,
+            role,
+        }
+    }
+
     pub(super) fn workload(&self, policy: &PoolPolicy, settings: &Settings) -> Result<Workload, Mismatch> {
         let Some(first) = self.stays().map(|stay| stay.appeared).min() else {
             let (since, until) = (self.since.whole_seconds(), self.until.whole_seconds());
             return Err(Mismatch(format!("the log has no task of the pool from {since} to {until}")));
         };
         let start = first.max(self.since);
-        let task = |Stay { target, work, appeared, placed, ended }: &Stay| {
-            let (arrival, end) = ((*appeared).max(start), ended.unwrap_or(self.until));
-            let (role, duration) = match placed {
-                _ if !work.is_pinned => {
-                    (Role::Service { declared: work.shape.class == Class::Declared }, end - arrival)
-                }
-                Some(placed) => (Role::Batch { stated: work.shape.duration }, end - (*placed).max(start)),
-                None => (
-                    Role::Batch { stated: work.shape.duration },
-                    work.shape.duration.unwrap_or(end - arrival),
-                ),
-            };
-            let (resources, requires) = (work.shape.resources.clone(), work.shape.requires.clone());
-            Task {
-                target: target.clone(),
-                arrival,
-                duration: duration.max(Span::millis(1)),
-                resources,
-                requires,
-                role,
-            }
-        };
-        let mut workload =
-            Workload::new(policy, self.stays().map(task).collect(), Some((start, self.until)), settings)?;
+        let mut workload = Workload::new(
+            policy,
+            self.stays().map(|stay| self.task(stay, start)).collect(),
+            Some((start, self.until)),
+            settings,
+        )?;
         for group in workload.groups.iter_mut().filter(|_| settings.initial.is_none()) {
             let counts =
                 || self.counts.iter().filter(|(name, _)| *name == group.name).map(|(_, counts)| counts);
@@ -172,8 +220,8 @@ impl History {
     }
 
     /// What happened, measured as a run is, at the changed policy's prices.
-    pub(super) fn recorded(&self, workload: &Workload, scored_from: Timestamp) -> Run {
-        let (mut meter, mut groups) = (Meter::new(scored_from), BTreeMap::new());
+    pub(super) fn recorded(&self, policy: &PoolPolicy, workload: &Workload, period: Period) -> Run {
+        let (mut meter, mut groups) = (Meter::new(period), BTreeMap::new());
         let price = |name: &Name| {
             workload.groups.iter().find(|group| group.name == *name).map_or(1.0, |group| group.cost)
         };
@@ -186,10 +234,12 @@ impl History {
             meter.count(Counts { time: counts.time.max(workload.start), desired, running }, usage);
         }
         let mut edges = BTreeMap::<Timestamp, f64>::new();
-        for stay in self.stays() {
-            let until = stay.placed.or(stay.ended).unwrap_or(self.until).max(stay.appeared);
-            meter.waited(stay.appeared, until);
-            *edges.entry(stay.appeared).or_default() += 1.0;
+        // The same tasks as in a run, and as there, those from before the period arrive at its start.
+        for stay in self.stays().filter(|stay| workload.includes(&self.task(stay, workload.start), policy)) {
+            let arrival = stay.appeared.max(workload.start);
+            let until = stay.placed.or(stay.ended).unwrap_or(self.until).max(arrival);
+            meter.waited(arrival, until);
+            *edges.entry(arrival).or_default() += 1.0;
             *edges.entry(until).or_default() -= 1.0;
         }
         let mut pending = 0.0;

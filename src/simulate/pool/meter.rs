@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::cluster::{Cluster, Happening};
 use crate::core::time::Timestamp;
+use crate::simulate::period::{PARTS, Period};
 use crate::simulate::report::{Counts, Course, Score};
 use crate::simulate::waits::Waits;
 
@@ -18,10 +19,10 @@ pub struct Usage {
 
 #[derive(Default)]
 pub struct Meter {
-    scored_from: Timestamp,
+    period: Period,
     now: Timestamp,
     present: Usage,
-    hours: Usage,
+    hours: [Usage; PARTS],
     /// Since when each pending task has been.
     pending: BTreeMap<usize, Timestamp>,
     waits: Waits,
@@ -29,8 +30,8 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(scored_from: Timestamp) -> Self {
-        Self { scored_from, now: scored_from, ..Self::default() }
+    pub fn new(period: Period) -> Self {
+        Self { period, now: period.from, ..Self::default() }
     }
 
     pub fn hear(&mut self, cluster: &Cluster<'_>, news: &[Happening], now: Timestamp) {
@@ -74,9 +75,9 @@ impl Meter {
     }
 
     pub fn waited(&mut self, since: Timestamp, until: Timestamp) {
-        if since >= self.scored_from {
+        if let Some(part) = self.period.part(since) {
             let seconds = (until - since).secs_f64();
-            self.waits.add(1.0, seconds, seconds);
+            self.waits.add(part, 1.0, seconds, seconds);
         }
     }
 
@@ -84,23 +85,29 @@ impl Meter {
     pub fn finish(mut self, end: Timestamp) -> (Score, Course) {
         self.advance(end);
         std::mem::take(&mut self.pending).into_values().for_each(|since| self.waited(since, end));
-        let score = Score {
-            cost: self.hours.cost,
-            node_hours: Some(self.hours.nodes),
-            idle_node_hours: Some(self.hours.idle.max(0.0)),
-            empty_node_hours: Some(self.hours.empty),
-            wait: Some(self.waits.summary()),
-            ..self.course.score(self.scored_from)
-        };
+        let score = Period { to: Timestamp::NEVER, ..self.period }.score(|parts, time| {
+            let sum = |figure: fn(&Usage) -> f64| self.hours[parts.clone()].iter().map(figure).sum::<f64>();
+            Score {
+                cost: sum(|hours| hours.cost),
+                node_hours: Some(sum(|hours| hours.nodes)),
+                idle_node_hours: Some(sum(|hours| hours.idle).max(0.0)),
+                empty_node_hours: Some(sum(|hours| hours.empty)),
+                wait: Some(self.waits.summary(parts.clone())),
+                ..self.course.score(time)
+            }
+        });
         (score, self.course)
     }
 
     fn advance(&mut self, to: Timestamp) {
-        let (hours, Usage { cost, nodes, idle, empty }) = ((to - self.now).secs_f64() / 3600.0, self.present);
-        self.hours.cost += cost * hours;
-        self.hours.nodes += nodes * hours;
-        self.hours.idle += idle * hours;
-        self.hours.empty += empty * hours;
-        self.now = self.now.max(to);
+        let Usage { cost, nodes, idle, empty } = self.present;
+        for (sum, end) in self.hours.iter_mut().zip([to.min(self.period.split), to]) {
+            let hours = (end - self.now).secs_f64() / 3600.0;
+            sum.cost += cost * hours;
+            sum.nodes += nodes * hours;
+            sum.idle += idle * hours;
+            sum.empty += empty * hours;
+            self.now = self.now.max(end);
+        }
     }
 }

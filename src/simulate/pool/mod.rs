@@ -17,7 +17,8 @@ pub use self::history::History;
 use self::meter::Meter;
 pub use self::sources::Durations;
 use self::workload::{Job, Workload};
-use super::report::{Change, Course, Kind, OURS, Run, Score};
+use super::period::Period;
+use super::report::{Advice, Change, Course, Kind, OURS, Reproduction, Run, Score, UNCHANGED};
 use super::service::{self, Sampling};
 use super::{Mismatch, Progress, Report, Settings, sweep};
 use crate::core::name::Name;
@@ -54,8 +55,7 @@ pub fn simulate(
     settings: &Settings,
     progress: &Progress,
 ) -> Result<Report, Mismatch> {
-    Study::new(policy, sources::of_trace(policy, trace, durations, settings)?, settings, progress)?
-        .report(None)
+    Study::new(policy, sources::of_trace(policy, trace, durations, settings)?, settings, progress)?.report()
 }
 
 /// Runs `policy` under services that each follow a trace of load. They are run first and alone,
@@ -82,7 +82,7 @@ pub fn simulate_services(
         .push(format!("The tasks are those that the trace's load makes {names} start. They can be moved."));
     workload.notes.extend(trace.notes.iter().cloned());
     workload.dated = trace.dated;
-    Study::new(policy, workload, settings, progress)?.report(None)
+    Study::new(policy, workload, settings, progress)?.report()
 }
 
 /// Runs `policy` on the tasks that the pool really had.
@@ -93,13 +93,34 @@ pub fn backtest(
     progress: &Progress,
 ) -> Result<Report, Mismatch> {
     let study = Study::new(policy, history.workload(policy, settings)?, settings, progress)?;
-    study.report(Some(history.recorded(&study.workload, study.scored_from)))
+    let (mut report, recorded) = (study.report()?, history.recorded(policy, &study.workload, study.period));
+    if let Some(old) = history.policy_in_force() {
+        // Costs compare only at one set of prices.
+        let mut old = old.clone();
+        for group in &mut old.groups {
+            group.cost =
+                policy.groups.iter().find(|new| new.name == group.name).map_or(group.cost, |new| new.cost);
+        }
+        let as_it_was =
+            Settings { skip: settings.skip, scheduler: settings.scheduler, ..Settings::default() };
+        if let Ok(again) =
+            history.workload(&old, &as_it_was).and_then(|tasks| Study::new(&old, tasks, &as_it_was, progress))
+        {
+            progress.expect_runs(1);
+            let run = Run { name: UNCHANGED, ..again.run_policy(&old, String::new()).0 };
+            let time = study.period.from..study.period.to;
+            report.reproduction = Some(Reproduction::new(&recorded, run, old.mode == Mode::Shadow, time));
+        }
+    }
+    report.unknowns = history.unknowns();
+    report.runs.insert(0, recorded);
+    Ok(report)
 }
 
 struct Study<'a> {
     policy: &'a PoolPolicy,
     workload: Workload,
-    scored_from: Timestamp,
+    period: Period,
     settings: &'a Settings,
     progress: &'a Progress,
 }
@@ -111,11 +132,11 @@ impl<'a> Study<'a> {
         settings: &'a Settings,
         progress: &'a Progress,
     ) -> Result<Self, Mismatch> {
-        let scored_from = settings.scored_from(workload.start, workload.end)?;
-        Ok(Self { policy, workload, scored_from, settings, progress })
+        let period = settings.period(workload.start, workload.end)?;
+        Ok(Self { policy, workload, period, settings, progress })
     }
 
-    fn report(&self, recorded: Option<Run>) -> Result<Report, Mismatch> {
+    fn report(&self) -> Result<Report, Mismatch> {
         let Settings { compare, tune, unneeded_time, .. } = *self.settings;
         let variants = if tune { tuning::variants(self.policy, &self.workload) } else { Vec::new() };
         let swept_models: Vec<_> =
@@ -127,11 +148,12 @@ impl<'a> Study<'a> {
         let mut tuning = sweep::in_parallel(&variants, |(setting, policy)| {
             self.run_policy(policy, setting.clone()).0.without_course()
         });
+        let advice = Advice::choose(&ours, &tuning, variants.iter().map(|(_, policy)| policy));
         tuning
             .extend(sweep::in_parallel(&swept_models, |unneeded| self.run_model(*unneeded).without_course()));
 
         let matched = model.as_ref().and_then(|model| self.match_wait(&ours, model));
-        let runs: Vec<_> = recorded.into_iter().chain([ours]).chain(matched).chain(model).collect();
+        let runs: Vec<_> = [ours].into_iter().chain(matched).chain(model).collect();
         let ends = runs.iter().filter_map(|run| run.course.counts.last()).map(|counts| counts.time);
         let notes =
             self.workload.notes.iter().cloned().chain(self.settings.notes(self.policy.mode == Mode::Shadow));
@@ -144,6 +166,10 @@ impl<'a> Study<'a> {
             notes: notes.chain(warnings).collect(),
             runs,
             tuning: sweep::curves(tuning),
+            held_out_from: tune.then_some(self.period.split),
+            advice,
+            reproduction: None,
+            unknowns: Vec::new(),
             commands: None,
             need: self.workload.need(),
         })
@@ -172,7 +198,7 @@ impl<'a> Study<'a> {
     fn run(&self, controller: &mut dyn Controller) -> (Score, Course, Option<String>) {
         let Workload { start, end, groups, is_cut_off, .. } = &self.workload;
         let mut cluster = Cluster::new(&self.workload, self.settings.scheduler);
-        let (mut meter, mut progress) = (Meter::new(self.scored_from), self.progress.start_run(*start, *end));
+        let (mut meter, mut progress) = (Meter::new(self.period), self.progress.start_run(*start, *end));
         let (mut now, mut last_news) = (*start, *start);
         loop {
             cluster.advance(now);

@@ -4,13 +4,13 @@ use itertools::{Itertools, iproduct};
 
 use super::workload::Workload;
 use crate::core::number::{Amount, Measure};
-use crate::core::policy::{EvaluatorChoice, PoolPolicy};
+use crate::core::policy::{Anticipate, EvaluatorChoice, PoolPolicy};
 use crate::core::time::Span;
 
 /// How readily nodes are ordered.
 #[derive(Clone, Copy)]
 enum Eagerness {
-    /// `start_within` is this much longer than the slowest start-up.
+    /// `lifetime`, whose `start_within` is this much longer than the slowest start-up.
     Within(Span),
     Pack,
     /// `pack`, with this `utilization`.
@@ -23,9 +23,17 @@ type Variant = (String, PoolPolicy);
 pub fn variants(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
     let within = [5, 1, 0].map(|minutes| Eagerness::Within(Span::minutes(minutes)));
     let eagerness = within.into_iter().chain([Eagerness::Pack, Eagerness::Headroom(0.8)]);
-    iproduct!(eagerness, [0, 2, 5, 15])
-        .map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce))
-        .collect()
+    let plain = iproduct!(eagerness, [0, 2, 5, 15])
+        .map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce));
+    let anticipating =
+        [0, 5].into_iter().filter(|_| policy.anticipate != Anticipate::Forecast).map(|debounce| {
+            let (words, policy) = variant(policy, workload, Eagerness::Within(Span::ZERO), debounce);
+            (
+                format!("anticipate: forecast, {words}"),
+                PoolPolicy { anticipate: Anticipate::Forecast, ..policy },
+            )
+        });
+    plain.chain(anticipating).collect()
 }
 
 /// A few settings that promise no longer waits than a start-up, the thriftiest first.
@@ -40,10 +48,14 @@ fn variant(policy: &PoolPolicy, workload: &Workload, eagerness: Eagerness, debou
     let (mut policy, mut words, debounce) = (policy.clone(), Vec::new(), Span::minutes(debounce_minutes));
     if let Eagerness::Within(slack) = eagerness {
         let within = workload.groups.iter().map(|group| group.startup).max().unwrap_or_default() + slack;
+        // Only `lifetime` reads `start_within`.
+        if std::mem::replace(&mut policy.evaluator, EvaluatorChoice::Lifetime) != EvaluatorChoice::Lifetime {
+            words.push("evaluator: lifetime".into());
+        }
         policy.start_within = Some(within);
         words.push(format!("start_within: {within}"));
     } else {
-        policy.evaluator = EvaluatorChoice::Pack;
+        (policy.evaluator, policy.start_within) = (EvaluatorChoice::Pack, None);
         words.push("evaluator: pack".into());
     }
     if let Eagerness::Headroom(utilization) = eagerness {

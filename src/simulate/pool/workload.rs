@@ -103,7 +103,29 @@ impl Group {
     }
 }
 
+/// What a task needs of each resource, and a bit for each group whose nodes can hold it.
+fn needs_and_holders(
+    task: &Task,
+    policy: &PoolPolicy,
+    groups: &[Group],
+    resources: &[Text],
+) -> (Vec<f64>, u128) {
+    let needs: Vec<_> = resources.iter().map(|name| task.resources.get(name)).collect();
+    let holds = |(group, stated): (&Group, &policy::Group)| {
+        let mut required = task.requires.iter().flat_map(|labels| labels.iter());
+        let has_labels = required.all(|(label, value)| stated.labels.get(label) == Some(value));
+        has_labels && group.max > 0 && fits(&needs, &group.capacity)
+    };
+    let holders = groups.iter().zip(&policy.groups).positions(holds).map(|group| 1 << group).sum();
+    (needs, holders)
+}
+
 impl Workload {
+    /// Whether a task that this was made from is in it, and not left out as fitting no group.
+    pub fn includes(&self, task: &Task, policy: &PoolPolicy) -> bool {
+        needs_and_holders(task, policy, &self.groups, &self.resources).1 != 0
+    }
+
     /// With a `period`, a run covers just that. Without, it goes on until every task has run.
     pub fn new(
         policy: &PoolPolicy,
@@ -116,13 +138,7 @@ impl Workload {
         let groups: Vec<_> =
             policy.groups.iter().map(|group| Group::new(group, &resources, settings)).collect();
         let job = |task: Task| {
-            let needs: Vec<_> = resources.iter().map(|name| task.resources.get(name)).collect();
-            let holds = |(group, stated): (&Group, &policy::Group)| {
-                let mut required = task.requires.iter().flat_map(|labels| labels.iter());
-                let has_labels = required.all(|(label, value)| stated.labels.get(label) == Some(value));
-                has_labels && group.max > 0 && fits(&needs, &group.capacity)
-            };
-            let holders = groups.iter().zip(&policy.groups).positions(holds).map(|group| 1 << group).sum();
+            let (needs, holders) = needs_and_holders(&task, policy, &groups, &resources);
             (holders != 0).then_some(Job { task, needs, holders })
         };
         let count = tasks.len();

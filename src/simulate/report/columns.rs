@@ -28,12 +28,16 @@ const FIGURES: [Column; 11] = [
 ];
 
 impl Grid {
-    pub fn of(runs: &[Run], kind: Kind) -> Self {
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, kind: Kind) -> Self {
+        let runs: Vec<_> = runs.into_iter().collect();
         let mut grid = Self { header: Vec::new(), rows: vec![Vec::new(); runs.len()], words: 0 };
         let mut add = |name, cell: &dyn Fn(&Run) -> Option<String>| {
             if runs.iter().any(|run| cell(run).is_some()) {
                 grid.header.push(name);
-                grid.rows.iter_mut().zip(runs).for_each(|(row, run)| row.push(cell(run).unwrap_or_default()));
+                grid.rows
+                    .iter_mut()
+                    .zip(&runs)
+                    .for_each(|(row, run)| row.push(cell(run).unwrap_or_default()));
             }
             grid.header.len()
         };

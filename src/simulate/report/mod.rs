@@ -1,23 +1,32 @@
 //! What came of a study. The serialised form is what `--json` prints.
 
-mod columns;
+pub(crate) mod advice;
+mod agreement;
+pub(crate) mod columns;
+pub(crate) mod course;
 mod html;
 mod text;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
 
+pub use self::advice::Advice;
+pub use self::agreement::{Agreement, Reproduction};
+use super::period::PARTS;
 use super::waits::Wait;
 use crate::core::name::Name;
 use crate::core::record::Direction;
 use crate::core::time::Timestamp;
-use crate::plot::{elapsed, short};
+use crate::plot::elapsed;
 
 /// The name of runs of the real core.
 pub(super) const OURS: &str = "evenkeel";
 /// The name of the run that a backtest reads from the log.
 pub(super) const RECORDED: &str = "recorded";
+/// The name of a backtest's run of the policy that was in force.
+pub(super) const UNCHANGED: &str = "unchanged";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,10 +46,21 @@ pub struct Report {
     pub dated: bool,
     /// What was taken for granted, and what looks amiss.
     pub notes: Vec<String>,
+    /// A backtest's check on itself, where the log has the policy that was in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reproduction: Option<Reproduction>,
+    /// What a backtest cannot know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unknowns: Vec<String>,
     pub runs: Vec<Run>,
     /// The curves of `--tune`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tuning: Vec<Run>,
+    /// Where the part begins that `--tune` did not choose on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_out_from: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<Advice>,
     /// What the policy itself commanded, where that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commands: Option<Vec<Change>>,
@@ -83,6 +103,9 @@ pub struct Score {
     pub commands: usize,
     /// Commands in the other direction than the one before.
     pub reversals: usize,
+    /// The same figures for each part of the period.
+    #[serde(skip)]
+    pub parts: Option<Box<[Score; PARTS]>>,
 }
 
 /// How a run went, for its plots.
@@ -117,11 +140,21 @@ impl Score {
     pub fn harm(&self) -> f64 {
         self.wait.map(|wait| wait.p95).or(self.shortfall).unwrap_or_default()
     }
+
+    /// The part of the period that settings are chosen on.
+    pub fn earlier(&self) -> &Self {
+        self.parts.as_ref().map_or(self, |parts| &parts[0])
+    }
+
+    /// The part that is held out.
+    pub fn later(&self) -> &Self {
+        self.parts.as_ref().map_or(self, |parts| &parts[1])
+    }
 }
 
 impl Course {
     /// Notes the counts from `counts.time` on.
-    pub(super) fn count(&mut self, counts: Counts) {
+    pub(crate) fn count(&mut self, counts: Counts) {
         self.counts.pop_if(|last| last.time == counts.time);
         if self
             .counts
@@ -132,12 +165,13 @@ impl Course {
         }
     }
 
-    /// The figures that follow from the counts and commands since `from`.
-    pub(super) fn score(&self, from: Timestamp) -> Score {
-        let first = self.counts.partition_point(|counts| counts.time <= from).saturating_sub(1);
-        let peak = self.counts[first..].iter().map(|counts| counts.desired).max().unwrap_or(0);
+    /// The figures that follow from the counts and commands in `time`.
+    pub(crate) fn score(&self, time: Range<Timestamp>) -> Score {
+        let first = self.counts.partition_point(|counts| counts.time <= time.start).saturating_sub(1);
+        let within = self.counts[first..].iter().take_while(|counts| counts.time < time.end);
+        let peak = within.map(|counts| counts.desired).max().unwrap_or(0);
         let (mut score, mut directions) = (Score { peak, ..Score::default() }, BTreeMap::new());
-        for change in self.changes.iter().filter(|change| change.time >= from) {
+        for change in self.changes.iter().filter(|change| time.contains(&change.time)) {
             let direction = Direction::between(change.from, change.to);
             score.commands += 1;
             score.reversals += usize::from(
@@ -182,25 +216,30 @@ impl Report {
         if self.kind == Kind::Service { "shortfall" } else { "p95 wait" }
     }
 
-    /// What the sweep offers in place of the policy as it is.
-    fn advice(&self) -> Vec<String> {
-        let Some(Run { score: now, .. }) = self.ours().filter(|_| !self.tuning.is_empty()) else {
-            return Vec::new();
+    /// The rows of the first table: in a backtest, the unchanged policy comes right after the record.
+    fn rows(&self) -> Vec<&Run> {
+        let (recorded, others) = self.runs.split_at(usize::from(self.is_backtest()));
+        recorded.iter().chain(self.reproduction.iter().map(|again| &again.run)).chain(others).collect()
+    }
+
+    fn is_backtest(&self) -> bool {
+        self.runs.first().is_some_and(|run| run.name == RECORDED)
+    }
+
+    /// How far a backtest can be believed.
+    fn verdict(&self) -> Option<String> {
+        let unchecked = || {
+            "The log has no policy for this period, so nothing shows that the simulation is true to the record.".into()
         };
-        let swept = || self.tuning.iter().filter(|run| run.name == OURS);
-        let less = |new: f64, old: f64| format!("{}%", short((1.0 - new / old) * 100.0));
-        let cheaper = swept().find(|run| run.score.harm() <= now.harm() && run.score.cost < now.cost);
-        let safer = swept().rfind(|run| run.score.cost <= now.cost && run.score.harm() < now.harm());
-        let harm = self.harm_name();
-        let mut advice = Vec::from_iter(cheaper.map(|run| {
-            format!("{} less cost, with no more {harm}: {}", less(run.score.cost, now.cost), run.setting)
-        }));
-        advice.extend(safer.map(|run| {
-            format!("{} less {harm}, at no more cost: {}", less(run.score.harm(), now.harm()), run.setting)
-        }));
-        if advice.is_empty() {
-            advice.push(format!("No setting that was tried beats the policy on both cost and {harm}."));
-        }
-        advice
+        self.is_backtest().then(|| self.reproduction.as_ref().map_or_else(unchecked, Reproduction::sentence))
+    }
+
+    /// How `--tune` chose, or that it found nothing.
+    fn tuning_summary(&self) -> Option<String> {
+        let split = self.held_out_from?;
+        let method =
+            format!("Settings were chosen on the time before {}, and judged on the rest.", self.when(split));
+        let nothing = format!(" None that was tried beats the policy on both cost and {}.", self.harm_name());
+        Some(if self.advice.is_empty() { method + nothing.as_str() } else { method })
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::Report;
+use super::advice::yaml;
 use super::columns::Grid;
 
 impl fmt::Display for Grid {
@@ -30,16 +31,23 @@ impl fmt::Display for Report {
             }
             writeln!(f)?;
         }
-        writeln!(f, "{}, over {}\n\n{}\n", self.target, self.period(), Grid::of(&self.runs, self.kind))?;
-        if !self.tuning.is_empty() {
-            writeln!(
-                f,
-                "The least {} for each cost:\n\n{}\n",
-                self.harm_name(),
-                Grid::of(&self.tuning, self.kind)
-            )?;
-            writeln!(f, "{}\n", self.advice().join("\n"))?;
+        writeln!(f, "{}, over {}\n", self.target, self.period())?;
+        self.verdict().iter().try_for_each(|verdict| writeln!(f, "{verdict}\n"))?;
+        writeln!(f, "{}\n", Grid::of(self.rows(), self.kind))?;
+        if let Some(summary) = self.tuning_summary() {
+            let (harm, curves) = (self.harm_name(), Grid::of(&self.tuning, self.kind));
+            writeln!(f, "The least {harm} for each cost, in hindsight:\n\n{curves}\n\n{summary}\n")?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
+        for advice in &self.advice {
+            writeln!(f, "{}\n", advice.sentence(self.harm_name()))?;
+            if advice.holds {
+                writeln!(f, "{}", yaml(&advice.policy))?;
+            }
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        if !self.unknowns.is_empty() {
+            writeln!(f, "\nThis backtest cannot know:")?;
+        }
+        self.unknowns.iter().try_for_each(|unknown| writeln!(f, "- {unknown}"))
     }
 }

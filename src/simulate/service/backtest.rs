@@ -3,19 +3,35 @@
 
 use itertools::Itertools;
 
-use super::feeds::{self, Shape};
+use super::arrivals::arrivals;
+use super::feeds::Shape;
 use super::history::History;
+use super::lag::Lag;
 use super::meter::Meter;
 use super::past::{Past, Samples, with_startup};
+use super::pods::PodModel;
+use super::refusals::Refusals;
 use super::run::Probe;
-use super::{DEFAULT_STARTUP, Study, Workload};
+use super::{DEFAULT_STARTUP, Study, Workload, ours};
+use crate::core::input::{Accepted, Input};
 use crate::core::name::Name;
-use crate::core::policy::{Check, ServicePolicy};
-use crate::core::time::Span;
+use crate::core::policy::{Mode, Policy, ServicePolicy};
+use crate::core::time::{Span, Timestamp};
 use crate::plot::elapsed;
-use crate::simulate::report::{Counts, Course, RECORDED, Run};
+use crate::simulate::report::columns::percent;
+use crate::simulate::report::{Counts, Course, RECORDED, Reproduction, Run, UNCHANGED};
 use crate::simulate::{Mismatch, Progress, Report, Settings};
 use crate::trace::LoadTrace;
+
+/// A task that uses this share of its ceiling is probably turning load away.
+pub(super) const SATURATED: f64 = 0.95;
+
+/// What was assumed, and what cannot be known.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub notes: Vec<String>,
+    pub unknowns: Vec<String>,
+}
 
 pub fn backtest(
     policy: &ServicePolicy,
@@ -23,54 +39,125 @@ pub fn backtest(
     settings: &Settings,
     progress: &Progress,
 ) -> Result<Report, Mismatch> {
-    let (mut policy, mut settings, mut notes) = (policy.clone(), settings.clone(), Vec::new());
-    let startup = history.learned_startup();
+    let (mut settings, mut remarks) = (settings.clone(), Remarks::default());
     let mut course = std::mem::take(&mut history.course);
     if course.counts.iter().all(|counts| counts.running == 0)
         && course.counts.iter().any(|counts| counts.desired > 0)
     {
-        notes.push(
-            "The log has no task events, so tasks are taken to run a start-up after each order.".into(),
-        );
+        let unknown =
+            "When tasks ran. The log has no task events, so each is taken to run a start-up after its order.";
+        remarks.unknowns.push(unknown.into());
         course.counts =
             with_startup(&course.counts, settings.startup.or(policy.startup).unwrap_or(DEFAULT_STARTUP));
     }
-    let past = Past(&course.counts);
+    if course.counts.is_empty() {
+        remarks.notes.push("The log has no count, so there is nothing to show of what happened.".into());
+    }
+    let mut workload = workload(&history, &Past(&course.counts), policy, &mut settings, &mut remarks)?;
+    workload.load.notes.extend(remarks.notes);
 
-    let totals = totals(&history, &past, &mut policy, &mut notes)?;
-    let mut load = load_of(&history, &totals[0], &past)?;
-    let start = load.start();
-    let mut probes: Vec<_> = totals
-        .iter()
-        .enumerate()
-        .flat_map(|(feed, samples)| {
-            samples.iter().map(move |&(time, total)| Probe { time: time.max(start), feed, total })
-        })
-        .collect();
+    let study = Study::new(policy, workload, &settings, progress)?;
+    let mut report = study.report()?;
+    if let Some(recorded) = study.recorded(course) {
+        report.reproduction = study.reproduce(&history.policies, &recorded)?;
+        report.runs.insert(0, recorded);
+    }
+    report.unknowns = remarks.unknowns;
+    report.unknowns.push(
+        "What rollouts, crashes and a full pool would have done. In a run, every ordered task starts.".into(),
+    );
+    Ok(report)
+}
+
+fn workload(
+    history: &History,
+    past: &Past<'_>,
+    policy: &ServicePolicy,
+    settings: &mut Settings,
+    remarks: &mut Remarks,
+) -> Result<Workload, Mismatch> {
+    let (totals, delay) = totals(history, past, policy, remarks)?;
+    let mut load = load_of(history, &totals[0], delay, past)?;
+    let (start, mut feeds) = (load.start(), history.feeds.clone());
+    let mut probes = Vec::new();
+    for (feed, (samples, recorded)) in totals.iter().zip(&history.metrics).enumerate() {
+        // Tasks' samples were added up several times in each round, and in a run all report at once.
+        let length =
+            samples.first().zip(samples.last()).map_or(0.0, |(first, last)| (last.0 - first.0).secs_f64());
+        let round = Span::from_secs_f64(if recorded.summed { 0.9 * length / recorded.rounds } else { 0.0 });
+        let apart = samples
+            .iter()
+            .coalesce(|kept, next| if next.0 < kept.0 + round { Ok(kept) } else { Err((kept, next)) });
+        probes.extend(apart.map(|&(time, total)| Probe { time: (time - delay).max(start), feed, total }));
+        if recorded.summed {
+            feeds[feed].shape = Shape::PerTask;
+        }
+    }
     probes.sort_by_key(|probe| probe.time);
-    if history.feeds[0].shape == Shape::Backlog {
-        load = arrivals(&history, &totals, load, &past, &policy, &mut settings, &mut notes);
-    } else if let [first, _, ..] = history.feeds.as_slice() {
-        notes.extend(first.source.iter().map(|(metric, _)| format!("Shortfall is measured on {metric}.")));
+    if feeds[0].shape == Shape::Backlog {
+        load = arrivals(history, &totals, load, past, policy, settings, remarks);
+    } else if let Some(metric) = feeds[0].metric() {
+        remarks.notes.extend((feeds.len() > 1).then(|| format!("Shortfall is measured on {metric}.")));
+        let ceiling = feeds[0].is_cpu().then(|| settings.capacity.unwrap_or(feeds[0].usual_ceiling(policy)));
+        remarks.unknowns.push(turned_away(metric, &load, past, ceiling));
     }
     let shown_from = history.since.max(load.start());
-    if shown_from > start + load.step {
-        notes.push(format!("The forecast first learned from the {} before.", elapsed(shown_from - start)));
+    if shown_from > start + delay + load.step {
+        remarks
+            .notes
+            .push(format!("The forecast first learned from the {} before.", elapsed(shown_from - start)));
     }
-    if course.counts.is_empty() {
-        notes.push("The log has no count, so there is nothing to show of what happened.".into());
-    }
-    load.notes.extend(notes);
+    let refusals = Refusals::learn(&history.answers);
+    remarks.notes.extend(refusals.notes());
+    let failures = history.answers.iter().filter(|answer| answer.error.is_some()).count();
+    let unknown =
+        format!("Just which other commands the platform would have refused. It refused {failures} of these.");
+    remarks.unknowns.extend((failures > 0).then_some(unknown));
+    Ok(Workload {
+        overrides: history.overrides.clone(),
+        // What starting tasks burnt is in the recorded load already.
+        pods: feeds.iter().any(|feed| feed.shape == Shape::PerTask).then(PodModel::default),
+        refusals,
+        startup: history.learned_startup(),
+        initial: past.at(start - Span::from_micros(1)).map(|counts| counts.desired),
+        shown_from,
+        ..Workload::new(load, feeds, probes, delay)
+    })
+}
 
-    let initial = past.at(start - Span::from_micros(1)).map(|counts| counts.desired);
-    let (feeds, overrides) = (history.feeds, history.overrides);
-    let workload =
-        Workload { load, feeds, probes, delay: Span::ZERO, overrides, startup, initial, shown_from };
-    let study = Study::new(&policy, workload, &settings, progress)?;
-    study.report(study.recorded(course))
+/// What to say of the load that no metric saw.
+fn turned_away(metric: &Name, load: &LoadTrace, past: &Past<'_>, ceiling: Option<f64>) -> String {
+    let is_saturated = |(time, load): &&(Timestamp, f64)| {
+        let running = past.at(*time).map(|counts| f64::from(counts.running)).filter(|running| *running > 0.0);
+        running.zip(ceiling).is_some_and(|(running, ceiling)| *load >= SATURATED * ceiling * running)
+    };
+    match load.samples.iter().filter(is_saturated).count() {
+        0 => format!("Load that was turned away before {metric} counted it."),
+        count => format!(
+            "The load behind the {} of samples in which {metric} was at its ceiling. Every row's true shortfall is higher.",
+            percent(count as f64 / load.samples.len() as f64)
+        ),
+    }
 }
 
 impl Study<'_> {
+    /// Runs the policies that were in force, each from when it was applied.
+    fn reproduce(&self, policies: &[Accepted], recorded: &Run) -> Result<Option<Reproduction>, Mismatch> {
+        let (world, period) = (&self.world, self.world.period);
+        let begun = policies.partition_point(|policy| policy.message.received <= world.workload.load.start());
+        let [first, later @ ..] = &policies[begun.saturating_sub(1)..] else { return Ok(None) };
+        let Input::Policy(Some(Policy::Service(policy))) = &first.input else { return Ok(None) };
+        let orders =
+            world.workload.overrides.iter().chain(later).sorted_by_key(|order| order.message.received);
+        let orders: Vec<_> = orders.cloned().collect();
+        let mut core = ours::Core::new(policy, &orders, world);
+        self.progress.expect_runs(1);
+        let (score, course) = world.run(&mut core, self.progress);
+        core.finish()?;
+        let run = Run { name: UNCHANGED, model: false, setting: String::new(), score, course };
+        Ok(Some(Reproduction::new(recorded, run, policy.mode == Mode::Shadow, period.from..period.to)))
+    }
+
     /// What happened, measured as a run is.
     fn recorded(&self, course: Course) -> Option<Run> {
         let (load, mut meter) = (&self.world.workload.load, Meter::new(&self.world));
@@ -98,43 +185,60 @@ impl Study<'_> {
     }
 }
 
-/// Each feed's samples, with averages turned back into load.
+/// Each feed's samples, with averages turned back into load, and how late those of the first feed came.
 fn totals(
     history: &History,
     past: &Past<'_>,
-    policy: &mut ServicePolicy,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Samples>, Mismatch> {
+    policy: &ServicePolicy,
+    remarks: &mut Remarks,
+) -> Result<(Vec<Samples>, Span), Mismatch> {
+    let Remarks { notes, unknowns } = remarks;
     let mut totals: Vec<_> = history.metrics.iter().map(|recorded| recorded.samples.clone()).collect();
-    for (feed, recorded, samples) in itertools::izip!(&history.feeds, &history.metrics, &mut totals) {
-        let Some((metric, _)) = &feed.source else { continue };
+    let mut delays = vec![Span::ZERO; totals.len()];
+    for (feed, recorded, samples, delay) in
+        itertools::izip!(&history.feeds, &history.metrics, &mut totals, &mut delays)
+    {
+        let Some(metric) = feed.metric() else { continue };
         if recorded.late > 0 {
             notes.push(format!("{} samples of {metric} came out of order, and are left out.", recorded.late));
         }
         if samples.is_empty() {
             notes.push(format!("The log has no sample of {metric}, so its check is blind."));
-        } else if recorded.summed {
-            // Sums have no lag to allow for, and the run passes them on as one average.
-            for check in &mut policy.checks {
-                if let Check::Average(average) = check
-                    && average.metric == *metric
-                {
-                    average.lag = Some(Span::ZERO);
-                }
+        } else if feed.shape == Shape::Average && !recorded.summed {
+            let fitted = Lag::fit(samples, past, feed.lag);
+            let lag = fitted.unwrap_or_default();
+            let (loads, doubtful) = lag.loads(samples, past, policy.timeout());
+            if loads.is_empty() {
+                let no_count =
+                    "the log does not say over how many tasks: publish task events or an observed count";
+                return Err(Mismatch(format!("{metric} is an average, and {no_count}")));
             }
-        } else if feed.shape == Shape::Average {
-            let no_count =
-                "the log does not say over how many tasks: publish task events or an observed count";
-            let loads = past.loads(samples, feed.lag, policy.timeout());
-            *samples = loads.ok_or_else(|| Mismatch(format!("{metric} is an average, and {no_count}")))?;
+            (*samples, *delay) = (loads, lag.age());
             notes.push(format!("{metric} is multiplied by the recorded tasks, and divided by each run's."));
+            unknowns.push(match fitted {
+                Some(_) => format!(
+                    "Just how late {metric} is. It best fits the recorded counts at {}.",
+                    delay.whole_seconds()
+                ),
+                None => format!(
+                    "How late {metric} is, as no change of count shows it. It is taken to be on time."
+                ),
+            });
+            unknowns.extend((doubtful > 0).then(|| {
+                format!("Whether {metric} was stale or saturated in {doubtful} samples that stood still as tasks were added. The load may have been higher.")
+            }));
         }
     }
-    Ok(totals)
+    Ok((totals, delays[0]))
 }
 
-/// The first feed's samples, as far as the log goes on and they stay fresh.
-fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<LoadTrace, Mismatch> {
+/// The first feed's samples at the times when they were true, as far as the log goes on and they stay fresh.
+fn load_of(
+    history: &History,
+    samples: &Samples,
+    delay: Span,
+    past: &Past<'_>,
+) -> Result<LoadTrace, Mismatch> {
     let History { since, until, .. } = *history;
     let Some((metric, aggregation)) = &history.feeds[0].source else {
         let start = past.0.first().map_or(since, |first| first.time.max(since));
@@ -143,7 +247,8 @@ fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<Load
         return trace.ok_or_else(|| Mismatch("the period is empty".into()));
     };
     let in_period = samples.iter().filter(|(time, _)| *time >= since).count();
-    let Some(mut load) = LoadTrace::new(samples.clone(), true).filter(|_| in_period >= 2) else {
+    let when_true = samples.iter().map(|(time, load)| (*time - delay, *load)).collect();
+    let Some(mut load) = LoadTrace::new(when_true, true).filter(|_| in_period >= 2) else {
         let others =
             history.other_metrics.iter().take(20).map(|(name, count)| format!("{name} ({count})")).join(", ");
         let others = if others.is_empty() { others } else { format!("; the target has samples of {others}") };
@@ -156,67 +261,4 @@ fn load_of(history: &History, samples: &Samples, past: &Past<'_>) -> Result<Load
     let end = history.heard_at.min(last + aggregation.stale_after).min(until);
     load.samples.extend((end > load.end()).then(|| (end - load.step, value)));
     Ok(load)
-}
-
-/// A queue's arrivals a second: as recorded, or else what the backlog grew by plus what the workers took.
-fn arrivals(
-    history: &History,
-    totals: &[Samples],
-    backlog: LoadTrace,
-    past: &Past<'_>,
-    policy: &ServicePolicy,
-    settings: &mut Settings,
-    notes: &mut Vec<String>,
-) -> LoadTrace {
-    let queue = feeds::queue_of(policy);
-    let recorded = |metric: Option<&Name>| {
-        let index = history
-            .feeds
-            .iter()
-            .position(|feed| metric.is_some() && feed.source.as_ref().map(|(name, _)| name) == metric)?;
-        LoadTrace::new(totals[index].clone(), true)
-    };
-    let stated = recorded(queue.and_then(|queue| queue.arrivals.as_ref()));
-    let in_flight = recorded(queue.and_then(|queue| queue.in_flight.as_ref()));
-    let steps = || {
-        backlog.samples.iter().tuple_windows().map(|(&(from, before), &(to, after))| {
-            let seconds = (to - from).secs_f64();
-            let worked = match &in_flight {
-                _ if before.max(after) > 0.0 => past.running_seconds(from, to),
-                Some(in_flight) => in_flight.at(from) * seconds,
-                None => 0.0,
-            };
-            (from, seconds, after - before, worked)
-        })
-    };
-    if settings.item_time.or(queue.and_then(|queue| queue.item_time)).is_none() {
-        let fastest = steps()
-            .filter(|(.., grown, worked)| *grown < 0.0 && *worked > 0.0)
-            .map(|(.., grown, worked)| worked / -grown);
-        settings.item_time =
-            fastest.reduce(f64::min).map(|seconds| Span::from_secs_f64(seconds).max(Span::from_micros(1)));
-        notes.extend(
-            settings
-                .item_time
-                .map(|_| "The time of an item is estimated from the backlog's fastest fall.".into()),
-        );
-    }
-    let per_worker = feeds::load_per_task(&history.feeds[0], policy, settings);
-    let rate = |(from, seconds, grown, worked): (_, f64, f64, f64)| {
-        (
-            from,
-            stated
-                .as_ref()
-                .map_or(((grown + worked * per_worker) / seconds).max(0.0), |stated| stated.at(from)),
-        )
-    };
-    let mut samples: Samples = steps().map(rate).collect();
-    // What was waiting at the start arrives in the first step.
-    samples[0].1 += backlog.samples[0].1 / (backlog.samples[1].0 - backlog.start()).secs_f64();
-    samples.push((backlog.end() - backlog.step, 0.0));
-    if stated.is_none() {
-        let unseen = if in_flight.is_some() { "" } else { " Items that never waited are not seen." };
-        notes.push(format!("Arrivals are worked out from the backlog and the workers that ran.{unseen}"));
-    }
-    LoadTrace { samples, ..backlog }
 }

@@ -17,6 +17,8 @@ pub enum Shape {
     Total,
     /// A total divided by the tasks that were running.
     Average,
+    /// Each task reports its own share.
+    PerTask,
     Backlog,
     InFlight,
 }
@@ -37,8 +39,44 @@ pub struct Feed {
 }
 
 impl Feed {
-    fn new(source: Option<(Name, Aggregation)>, shape: Shape, per_task: f64) -> Self {
+    pub fn new(source: Option<(Name, Aggregation)>, shape: Shape, per_task: f64) -> Self {
         Self { source, shape, per_task, peer_target: per_task, lag: Span::minutes(1), sums_tasks: false }
+    }
+
+    pub fn metric(&self) -> Option<&Name> {
+        self.source.as_ref().map(|(metric, _)| metric)
+    }
+
+    /// Going by the names that the connectors give, such as `cpu_utilization:app`.
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.measure(), "cpu" | "cpu_utilization" | "cpu_percent")
+    }
+
+    /// Whether it is a percentage of what a task requests.
+    pub fn is_utilization(&self) -> bool {
+        matches!(self.measure(), "cpu_utilization" | "memory_utilization")
+    }
+
+    /// The metric's name without its container.
+    fn measure(&self) -> &str {
+        self.metric().and_then(|metric| metric.split(':').next()).unwrap_or_default()
+    }
+
+    /// Where a task's own metric most likely stops: a forecast's `per_task`, else 100% on the scale
+    /// that the target suggests, else where the target leaves the usual headroom.
+    pub fn usual_ceiling(&self, policy: &ServicePolicy) -> f64 {
+        if self.peer_target < self.per_task {
+            return self.per_task;
+        }
+        let requested = policy
+            .resources
+            .as_ref()
+            .map(|resources| resources.get("cpu"))
+            .filter(|_| self.measure() == "cpu");
+        let fraction = (self.measure() == "cpu").then_some(1.0);
+        let mut full_scales =
+            [requested, fraction, Some(100.0)].into_iter().flatten().filter(|_| self.is_cpu());
+        full_scales.find(|full| *full > self.per_task).unwrap_or(self.per_task / USUAL_UTILIZATION)
     }
 }
 
@@ -47,8 +85,7 @@ impl Feed {
 pub fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
     let rank = |check: &&Check| (!matches!(check, Check::Queue(_)), !matches!(check, Check::Forecast(_)));
     let all = policy.checks.iter().sorted_by_key(rank).flat_map(|check| of_check(check, policy, settings));
-    let feeds: Vec<_> =
-        all.unique_by(|feed| feed.source.as_ref().map(|(metric, _)| metric.clone())).collect();
+    let feeds: Vec<_> = all.unique_by(|feed| feed.metric().cloned()).collect();
     if !feeds.is_empty() {
         return feeds;
     }

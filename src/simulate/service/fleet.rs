@@ -1,8 +1,9 @@
-//! A platform that only counts. It is the same for every controller, and costs no more for a
-//! million tasks than for ten.
+//! The platform, which is the same for every controller. Unless tasks report their own metrics it
+//! only counts, and costs no more for a million tasks than for ten.
 
 use std::collections::VecDeque;
 
+use super::pods::Pods;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::report::Counts;
 
@@ -10,6 +11,10 @@ use crate::simulate::report::Counts;
 pub struct Fleet {
     pub desired: u32,
     pub running: u32,
+    /// The tasks one by one, in place of `starting`.
+    pub pods: Option<Pods>,
+    /// The platform would refuse a change now.
+    pub is_locked: bool,
     startup: Span,
     /// When tasks will be running, and how many, soonest first.
     starting: VecDeque<(Timestamp, u32)>,
@@ -17,7 +22,14 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(count: u32, startup: Span) -> Self {
-        Self { desired: count, running: count, startup, starting: VecDeque::new() }
+        Self {
+            desired: count,
+            running: count,
+            pods: None,
+            is_locked: false,
+            startup,
+            starting: VecDeque::new(),
+        }
     }
 
     pub fn counts(&self, time: Timestamp) -> Counts {
@@ -25,10 +37,24 @@ impl Fleet {
     }
 
     pub fn next_ready(&self) -> Timestamp {
-        self.starting.front().map_or(Timestamp::NEVER, |(time, _)| *time)
+        match &self.pods {
+            Some(pods) => pods.next_change,
+            None => self.starting.front().map_or(Timestamp::NEVER, |(time, _)| *time),
+        }
+    }
+
+    /// Whether any task has yet to be ready for the first time.
+    pub fn is_starting(&self, now: Timestamp) -> bool {
+        match &self.pods {
+            Some(pods) => pods.list.last().is_some_and(|newest| now < newest.started),
+            None => self.running < self.desired,
+        }
     }
 
     pub fn ripen(&mut self, now: Timestamp) {
+        if let Some(pods) = &mut self.pods {
+            self.running = pods.refresh(now);
+        }
         while let Some((_, count)) = self.starting.pop_front_if(|(time, _)| *time <= now) {
             self.running += count;
         }
@@ -36,6 +62,11 @@ impl Fleet {
 
     /// The newest tasks go first, and at once.
     pub fn scale(&mut self, to: u32, now: Timestamp) {
+        if let Some(pods) = &mut self.pods {
+            pods.scale(to, self.startup, now);
+            self.desired = to;
+            return self.ripen(now);
+        }
         if to > self.desired {
             self.starting.push_back((now + self.startup, to - self.desired));
         }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::feeds::{self, Feed};
+use super::feeds::{self, Feed, Shape};
+use super::refusals::Answer;
 use crate::core::Engine;
-use crate::core::input::{Accepted, Input, Sample};
+use crate::core::input::{Accepted, Input, PlatformReport, ReportStatus, Sample};
 use crate::core::name::Name;
-use crate::core::policy::{Aggregation, Check, Over, ServicePolicy};
-use crate::core::record::{Decision, Record};
+use crate::core::policy::{Aggregation, Check, Combine, Over, Policy, ServicePolicy};
+use crate::core::record::{Command, Decision, Record};
 use crate::core::state::Target;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::Settings;
@@ -25,10 +26,12 @@ const READINGS_PER_ROUND: usize = 8;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Recorded {
     pub samples: Vec<(Timestamp, f64)>,
-    /// Its sources are tasks, so an average's `samples` are their sums.
+    /// Its sources are tasks, so `samples` are their sums.
     pub summed: bool,
     /// Samples that came after newer ones, and are left out.
     pub late: usize,
+    /// How often each source has reported, on average.
+    pub rounds: f64,
     unread: usize,
 }
 
@@ -47,6 +50,12 @@ pub struct History {
     pub(super) other_metrics: BTreeMap<Name, usize>,
     pub(super) course: Course,
     pub(super) overrides: Vec<Accepted>,
+    /// The policy that was in force at the start, and each later one.
+    pub(super) policies: Vec<Accepted>,
+    /// The last command, until the platform answers it.
+    unanswered: Option<Command>,
+    pub(super) answers: Vec<Answer>,
+    settings: Settings,
     /// When the last record arrived.
     pub(super) heard_at: Timestamp,
 }
@@ -55,7 +64,8 @@ impl History {
     pub fn new(policy: &ServicePolicy, settings: &Settings, since: Timestamp, until: Timestamp) -> Self {
         let learns = policy.checks.iter().any(|check| matches!(check, Check::Forecast(_)));
         let feeds = feeds::of(policy, settings, 0.0);
-        let (engine, other_metrics, course, overrides, heard_at) = Default::default();
+        let (engine, other_metrics, course, overrides, heard_at, policies, unanswered, answers) =
+            Default::default();
         Self {
             target: policy.service.clone(),
             metrics: vec![Recorded::default(); feeds.len()],
@@ -68,6 +78,10 @@ impl History {
             course,
             overrides,
             heard_at,
+            policies,
+            unanswered,
+            answers,
+            settings: settings.clone(),
         }
     }
 
@@ -83,14 +97,22 @@ impl History {
             {
                 self.heard_at = accepted.message.received;
                 match &accepted.input {
+                    Input::Policy(Some(Policy::Service(policy))) => return self.policy(accepted, policy),
                     Input::Policy(_) => return,
+                    Input::Scaling(report) => {
+                        self.answer(report);
+                        (accepted.time(), "reported by the platform")
+                    }
                     Input::Override(_) => return self.overrides.push(accepted.clone()),
                     Input::Metric(sample) => return self.sample(record, sample, accepted.time()),
                     _ => (accepted.time(), "reported by the platform"),
                 }
             }
             Record::Decision { time, target, decision } if *target == self.target => match decision {
-                Decision::Commanded(sent) => (*time, sent.command.reason.text.as_str()),
+                Decision::Commanded(sent) => {
+                    self.unanswered = Some(sent.command.clone()).filter(|_| !sent.shadow);
+                    (*time, sent.command.reason.text.as_str())
+                }
                 Decision::Followed { .. } => (*time, "followed the live tasks"),
                 _ => return,
             },
@@ -98,6 +120,36 @@ impl History {
         };
         self.engine.apply(record);
         self.count(time, reason);
+    }
+
+    /// Keeps a policy, and from now on the metrics that it reads.
+    fn policy(&mut self, accepted: &Accepted, policy: &ServicePolicy) {
+        if accepted.message.received <= self.samples_since {
+            self.policies.clear();
+        }
+        self.policies.push(accepted.clone());
+        for feed in feeds::of(policy, &self.settings, 0.0).into_iter().filter(|feed| feed.metric().is_some())
+        {
+            if self.feeds.iter().all(|known| known.metric() != feed.metric()) {
+                self.feeds.push(feed);
+                self.metrics.push(Recorded::default());
+            }
+        }
+    }
+
+    fn answer(&mut self, report: &PlatformReport) {
+        let error = match report.status {
+            ReportStatus::Applied => None,
+            ReportStatus::Failed => Some(report.error.clone().unwrap_or_default()),
+            ReportStatus::Observed => return,
+        };
+        let is_answered = |command: &mut Command| match &report.command {
+            Some(id) => id.as_str() == command.id.to_string(),
+            None => report.generation == Some(command.generation),
+        };
+        if let Some(Command { time, direction, .. }) = self.unanswered.take_if(is_answered) {
+            self.answers.extend((time >= self.samples_since).then_some(Answer { time, direction, error }));
+        }
     }
 
     pub(super) fn learned_startup(&self) -> Option<Span> {
@@ -147,6 +199,7 @@ impl History {
             return;
         };
         recorded.unread += 1;
+        recorded.rounds += 1.0 / series.sources().max(1) as f64;
         if recorded.unread * READINGS_PER_ROUND < series.sources() {
             return;
         }
@@ -160,7 +213,9 @@ impl History {
         let aggregation = Aggregation { window: Span::ZERO, over: Over::Last, ..aggregation };
         let reading = series.reading(&aggregation, &state.service.tasks, Span::ZERO, newest);
         if !reading.is_blind() {
-            let summed = self.feeds[index].sums_tasks && reading.is_from_tasks();
+            let adds_up = self.feeds[index].sums_tasks || aggregation.combine == Combine::Sum;
+            let is_load = matches!(self.feeds[index].shape, Shape::Total | Shape::Average);
+            let summed = is_load && adds_up && reading.is_from_tasks();
             let value = if summed { reading.tasks.sum } else { reading.value(aggregation.combine, 0, 0.0) };
             // Samples that came before their tasks' own events were not yet known to be theirs.
             if summed && !recorded.summed {

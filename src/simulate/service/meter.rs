@@ -1,9 +1,11 @@
 //! Holds the counts against the load, and adds up the cost and the harm.
 
+use super::fleet::Fleet;
 use super::queue::Queue;
 use super::run::World;
 use crate::core::number::DUST;
 use crate::core::time::Timestamp;
+use crate::simulate::period::PARTS;
 use crate::simulate::report::{Counts, Course, Score};
 use crate::trace::LoadTrace;
 
@@ -46,23 +48,30 @@ impl<'a> Stretches<'a> {
     }
 }
 
-pub struct Meter<'a> {
-    world: &'a World,
-    stretches: Stretches<'a>,
-    counts: Counts,
-    queue: Queue,
-    pub course: Course,
+/// What one part of the period added up to.
+#[derive(Clone, Copy, Debug, Default)]
+struct Tally {
     task_seconds: f64,
     load: f64,
     load_short: f64,
     seconds_short: f64,
 }
 
+pub struct Meter<'a> {
+    world: &'a World,
+    stretches: Stretches<'a>,
+    counts: Counts,
+    /// Capacity that goes on something other than the load.
+    burnt: f64,
+    queue: Queue,
+    pub course: Course,
+    tallies: [Tally; PARTS],
+}
+
 impl<'a> Meter<'a> {
     pub fn new(world: &'a World) -> Self {
-        let (counts, queue, course, task_seconds, load, load_short, seconds_short) = Default::default();
-        let stretches = Stretches::new(&world.workload.load);
-        Self { world, stretches, counts, queue, course, task_seconds, load, load_short, seconds_short }
+        let (counts, burnt, queue, course, tallies) = Default::default();
+        Self { world, stretches: Stretches::new(&world.workload.load), counts, burnt, queue, course, tallies }
     }
 
     /// The counts from `counts.time` on.
@@ -72,55 +81,66 @@ impl<'a> Meter<'a> {
         self.course.count(counts);
     }
 
+    pub fn follow(&mut self, fleet: &Fleet, now: Timestamp) {
+        self.count(fleet.counts(now));
+        self.burnt = fleet.pods.as_ref().map_or(0.0, |pods| pods.burnt);
+    }
+
+    pub fn load_at(&mut self, now: Timestamp) -> f64 {
+        self.advance(now);
+        self.stretches.load()
+    }
+
     /// The items that wait at `now`, and those being worked on.
     pub fn queue_at(&mut self, now: Timestamp) -> (f64, f64) {
-        self.advance(now);
+        let arriving = self.load_at(now);
         let (backlog, running) = (self.queue.backlog(), f64::from(self.counts.running));
         self.course.waiting.push((now, backlog));
-        (
-            backlog,
-            if backlog > 0.0 { running } else { running.min(self.stretches.load() / self.world.capacity) },
-        )
+        (backlog, if backlog > 0.0 { running } else { running.min(arriving / self.world.capacity) })
     }
 
     fn advance(&mut self, to: Timestamp) {
-        let World { capacity, scored_from, is_queue, workload, .. } = self.world;
-        let capacity = capacity * f64::from(self.counts.running);
+        let World { capacity, period, is_queue, workload, .. } = self.world;
+        let capacity = (capacity * f64::from(self.counts.running) - self.burnt).max(0.0);
         let since_start = |time: Timestamp| (time - workload.load.start()).secs_f64();
-        while let Some(stretch) =
-            self.stretches.next_before(to.min(*scored_from)).or_else(|| self.stretches.next_before(to))
-        {
-            let scored = stretch.from >= *scored_from;
+        let edges = [period.from.min(to), period.split.min(to), to];
+        while let Some(stretch) = edges.iter().find_map(|edge| self.stretches.next_before(*edge)) {
+            let (part, seconds) = (period.part(stretch.from), stretch.seconds());
             if *is_queue {
                 self.queue.flow(
                     since_start(stretch.from),
                     since_start(stretch.to),
                     stretch.load,
                     capacity,
-                    scored,
+                    part,
                 );
             }
-            let seconds = if scored { stretch.seconds() } else { 0.0 };
-            self.task_seconds += f64::from(self.counts.desired) * seconds;
-            self.load += stretch.load * seconds;
+            let Some(tally) = part.map(|part| &mut self.tallies[part]) else { continue };
+            tally.task_seconds += f64::from(self.counts.desired) * seconds;
+            tally.load += stretch.load * seconds;
             if stretch.load * (1.0 - DUST) > capacity {
-                self.load_short += (stretch.load - capacity) * seconds;
-                self.seconds_short += seconds;
+                tally.load_short += (stretch.load - capacity) * seconds;
+                tally.seconds_short += seconds;
             }
         }
     }
 
     pub fn finish(mut self) -> (Score, Course) {
-        let World { scored_from, is_queue, workload: super::Workload { load, .. }, .. } = self.world;
-        self.advance(load.end());
-        self.course.changes.retain(|change| change.time >= self.world.workload.shown_from);
-        let mut score = Score { cost: self.task_seconds / 3600.0, ..self.course.score(*scored_from) };
-        if *is_queue {
-            score.wait = Some(self.queue.finish((load.end() - load.start()).secs_f64()));
-        } else {
-            score.shortfall = Some(if self.load > 0.0 { self.load_short / self.load } else { 0.0 });
-            score.time_short = Some(self.seconds_short / (load.end() - *scored_from).secs_f64());
-        }
+        let World { period, is_queue, workload, .. } = self.world;
+        self.advance(period.to);
+        self.course.changes.retain(|change| change.time >= workload.shown_from);
+        let waits = self.queue.finish((period.to - workload.load.start()).secs_f64());
+        let share = |part: f64, whole: f64| (!is_queue).then(|| if whole > 0.0 { part / whole } else { 0.0 });
+        let score = period.score(|parts, time| {
+            let sum = |figure: fn(&Tally) -> f64| self.tallies[parts.clone()].iter().map(figure).sum::<f64>();
+            Score {
+                cost: sum(|tally| tally.task_seconds) / 3600.0,
+                shortfall: share(sum(|tally| tally.load_short), sum(|tally| tally.load)),
+                time_short: share(sum(|tally| tally.seconds_short), (time.end - time.start).secs_f64()),
+                wait: is_queue.then(|| waits.summary(parts.clone())),
+                ..self.course.score(time)
+            }
+        });
         (score, self.course)
     }
 }

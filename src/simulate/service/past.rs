@@ -39,31 +39,34 @@ impl Past<'_> {
         &self.0[after(from).saturating_sub(1)..after(to)]
     }
 
-    pub fn running_seconds(&self, from: Timestamp, to: Timestamp) -> f64 {
+    /// The seconds that each count of running tasks lasted, from `from` to `to`.
+    fn spans(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = (f64, f64)> {
         let counts = self.between(from, to);
         let edges = [from].into_iter().chain(counts.iter().skip(1).map(|counts| counts.time)).chain([to]);
         edges
             .tuple_windows()
             .zip(counts)
-            .map(|((start, end), counts)| (end - start).secs_f64() * f64::from(counts.running))
-            .sum()
+            .map(|((start, end), counts)| ((end - start).secs_f64(), counts.running.into()))
     }
 
-    /// Turns averages back into load. Each was measured at some time up to `lag` before it, or
-    /// earlier if it has not moved since. Where the count changed in that span, the load is only
-    /// known to lie in a range, and is taken to have moved no further than it must have.
-    pub fn loads(&self, averages: &Samples, lag: Span, timeout: Span) -> Option<Samples> {
-        let (mut loads, mut unmoved) = (Vec::new(), averages[0]);
-        let mut load = unmoved.1 * f64::from(self.at(unmoved.0)?.running);
-        for &(time, average) in averages {
-            unmoved = if average == unmoved.1 { unmoved } else { (time, average) };
-            let span = self.between(unmoved.0.max(time - timeout) - lag, time);
-            let running = span.iter().map(|counts| counts.running).filter(|running| *running > 0);
-            if let Some((fewest, most)) = running.minmax().into_option() {
-                load = load.clamp(average * f64::from(fewest), average * f64::from(most));
-                loads.push((time, load));
-            }
-        }
-        Some(loads).filter(|loads| !loads.is_empty())
+    pub fn running_seconds(&self, from: Timestamp, to: Timestamp) -> f64 {
+        self.spans(from, to).map(|(seconds, running)| seconds * running).sum()
+    }
+
+    /// The fewest and the most tasks that ran at some time from `from` to `to`, if any did.
+    pub fn running_range(&self, from: Timestamp, to: Timestamp) -> Option<(f64, f64)> {
+        let running =
+            self.between(from, to).iter().map(|counts| counts.running).filter(|running| *running > 0);
+        running.minmax().into_option().map(|(fewest, most)| (fewest.into(), most.into()))
+    }
+
+    /// What a steady load is over its mean share from `from` to `to`: the harmonic mean of the running tasks.
+    pub fn divisor(&self, from: Timestamp, to: Timestamp) -> Option<f64> {
+        let spans = self.spans(from, to).filter(|(_, running)| *running > 0.0);
+        // An instant counts as a very short time.
+        let spans = spans.map(|(seconds, running)| (seconds.max(1e-9), running));
+        let (time, shares) =
+            spans.fold((0.0, 0.0), |sums, (seconds, running)| (sums.0 + seconds, sums.1 + seconds / running));
+        (time > 0.0).then(|| time / shares)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use crate::simulate::waits::{Wait, Waits};
+use crate::simulate::waits::Waits;
 
 /// Items that arrived at one rate. Times are seconds.
 #[derive(Debug)]
@@ -12,7 +12,8 @@ struct Batch {
     since: f64,
     rate: f64,
     amount: f64,
-    scored: bool,
+    /// The part of the period that it came in, if that is scored.
+    part: Option<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -28,10 +29,10 @@ impl Queue {
     }
 
     /// From `from` to `to`, items come at the rate `arriving` and can be taken at the rate `serving`.
-    pub fn flow(&mut self, from: f64, to: f64, arriving: f64, serving: f64, scored: bool) {
+    pub fn flow(&mut self, from: f64, to: f64, arriving: f64, serving: f64, part: Option<usize>) {
         let amount = arriving * (to - from);
         if amount > 0.0 {
-            self.batches.push_back(Batch { since: from, rate: arriving, amount, scored });
+            self.batches.push_back(Batch { since: from, rate: arriving, amount, part });
         }
         self.backlog += amount;
         let mut now = from;
@@ -43,9 +44,9 @@ impl Queue {
             let last = first + taken / serving - taken / batch.rate;
             // Where the workers catch up with the arrivals, the rest wait no time.
             let waiting = if last < 0.0 { taken * first / (first - last) } else { taken };
-            if batch.scored {
-                self.waits.add(waiting, first, last.max(0.0));
-                self.waits.add(taken - waiting, 0.0, 0.0);
+            if let Some(part) = batch.part {
+                self.waits.add(part, waiting, first, last.max(0.0));
+                self.waits.add(part, taken - waiting, 0.0, 0.0);
             }
             self.backlog -= taken;
             if taken < batch.amount {
@@ -59,18 +60,20 @@ impl Queue {
     }
 
     /// Items still waiting at `end` count with their wait so far.
-    pub fn finish(mut self, end: f64) -> Wait {
-        for batch in self.batches.iter().filter(|batch| batch.scored) {
+    pub fn finish(mut self, end: f64) -> Waits {
+        for batch in &self.batches {
+            let Some(part) = batch.part else { continue };
             let first = end - batch.since;
-            self.waits.add(batch.amount, first, (first - batch.amount / batch.rate).max(0.0));
+            self.waits.add(part, batch.amount, first, (first - batch.amount / batch.rate).max(0.0));
         }
-        self.waits.summary()
+        self.waits
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simulate::waits::Wait;
 
     #[test]
     fn waits_match_the_geometry_however_time_is_cut() {
@@ -79,10 +82,16 @@ mod tests {
         for step in [20, 5, 1] {
             let mut queue = Queue::default();
             for from in (0..200).step_by(step) {
-                queue.flow(from as f64, (from + step) as f64, 1.0, if from < 60 { 0.0 } else { 2.0 }, true);
+                queue.flow(
+                    from as f64,
+                    (from + step) as f64,
+                    1.0,
+                    if from < 60 { 0.0 } else { 2.0 },
+                    Some(0),
+                );
             }
             assert_eq!(queue.backlog(), 0.0);
-            assert_eq!(queue.finish(200.0), Wait { mean: 18.0, p95: 55.0, max: 60.0 });
+            assert_eq!(queue.finish(200.0).summary(0..1), Wait { mean: 18.0, p95: 55.0, max: 60.0 });
         }
     }
 }

@@ -1,67 +1,88 @@
-//! Kubernetes' HorizontalPodAutoscaler on one external metric. Where `min` is 0 it has KEDA
-//! beside it, which owns the step between zero and one.
+//! Kubernetes' HorizontalPodAutoscaler. Where `min` is 0 it has KEDA beside it, which owns the
+//! step between zero and one.
 
-use std::collections::VecDeque;
-
-use super::{Fleet, Goal, Rule, Sample};
-use crate::core::number::tasks_for;
+use super::behavior::{Behavior, Stabilizer};
+use super::per_pod::Census;
+use super::{Aim, Fleet, Goal, Heard, Rule, Sample, Shape};
+use crate::core::number::{DUST, tasks_for};
 use crate::core::time::{Span, Timestamp};
-use crate::simulate::Settings;
 
 const TOLERANCE: f64 = 0.1;
-const DOWN_WINDOW: Span = Span::minutes(5);
 const KEDA_POLLING: Span = Span::seconds(30);
 const KEDA_COOLDOWN: Span = Span::minutes(5);
 
+/// How far a metric may be from its target, as a share of it, with nothing done.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tolerance {
+    pub up: Option<f64>,
+    pub down: Option<f64>,
+}
+
+impl Tolerance {
+    pub fn holds(self, ratio: f64) -> bool {
+        (-self.down.unwrap_or(TOLERANCE) - DUST..=self.up.unwrap_or(TOLERANCE) + DUST)
+            .contains(&(ratio - 1.0))
+    }
+}
+
+/// What differs from the defaults.
+#[derive(Clone, Debug, Default)]
+pub struct HpaSettings {
+    pub behavior: Option<Behavior>,
+    pub down_window: Option<Span>,
+    pub tolerance: Tolerance,
+    pub keda_polling: Option<Span>,
+    pub keda_cooldown: Option<Span>,
+    /// KEDA wakes the workload for a value above this.
+    pub keda_activation: f64,
+}
+
 pub struct Hpa {
     goal: Goal,
-    /// The target's type is `Value`. Otherwise it is `AverageValue`, on a total.
-    reads_average: bool,
-    has_behavior: bool,
-    window: Span,
-    /// Proposals in the window that no later one has reached, so the first is the highest.
-    proposals: VecDeque<(Timestamp, u32)>,
+    settings: HpaSettings,
+    stabilizer: Stabilizer,
     next_keda_poll: Timestamp,
     active_at: Timestamp,
 }
 
 impl Hpa {
-    pub fn new(goal: Goal, reads_average: bool, settings: &Settings) -> Self {
-        let (has_behavior, window) = (settings.hpa_behavior, settings.hpa_window.unwrap_or(DOWN_WINDOW));
-        let (proposals, next_keda_poll, active_at) = Default::default();
-        Self { goal, reads_average, has_behavior, window, proposals, next_keda_poll, active_at }
+    pub fn new(goal: Goal, settings: HpaSettings) -> Self {
+        let stabilizer = Stabilizer::new(settings.behavior.clone(), settings.down_window);
+        Self { goal, settings, stabilizer, next_keda_poll: Timestamp::EPOCH, active_at: Timestamp::EPOCH }
     }
 
-    fn propose(&self, sample: &Sample, fleet: &Fleet) -> Option<u32> {
-        let (ratio, over) = match self.reads_average {
-            true => (sample.value? / self.goal.target, fleet.running),
-            false => (sample.total / (self.goal.target * f64::from(fleet.desired)), fleet.desired),
+    fn propose(&self, aim: &Aim, sample: &Sample, fleet: &Fleet, now: Timestamp) -> Option<u32> {
+        let tolerance = self.settings.tolerance;
+        let (ratio, over) = match aim.shape {
+            Shape::PerTask => {
+                let census = Census::of(&fleet.pods.as_ref()?.list, sample, aim, now);
+                return census.proposal(aim, fleet.desired, tolerance);
+            }
+            // The target's type is `Value`.
+            Shape::Average => (sample.value? / aim.target, fleet.running),
+            // It is `AverageValue`.
+            Shape::Total | Shape::Backlog | Shape::InFlight => {
+                (sample.total / (aim.target * f64::from(fleet.desired)), fleet.desired)
+            }
         };
-        Some(if (ratio - 1.0).abs() <= TOLERANCE {
-            fleet.desired
-        } else {
-            tasks_for(ratio * f64::from(over), 1.0)
-        })
-    }
-
-    fn highest_in_window(&mut self, proposal: u32, now: Timestamp) -> u32 {
-        while self.proposals.pop_back_if(|(_, earlier)| *earlier <= proposal).is_some() {}
-        self.proposals.push_back((now, proposal));
-        while self.proposals.pop_front_if(|(time, _)| *time + self.window < now).is_some() {}
-        self.proposals[0].1
+        Some(if tolerance.holds(ratio) { fleet.desired } else { tasks_for(ratio * f64::from(over), 1.0) })
     }
 
     /// The count that KEDA sets, if it sets one.
-    fn keda(&mut self, sample: &Sample, count: u32, now: Timestamp) -> Option<u32> {
+    fn keda(&mut self, heard: &Heard, scheduled: u32, count: u32, now: Timestamp) -> Option<u32> {
         if now < self.next_keda_poll {
             return None;
         }
-        self.next_keda_poll = now + KEDA_POLLING;
-        if sample.total > 0.0 {
+        self.next_keda_poll = now + self.settings.keda_polling.unwrap_or(KEDA_POLLING);
+        // Pods' own metrics keep nothing awake, unless there is no other.
+        let only_pods = self.goal.aims.iter().all(|aim| aim.shape == Shape::PerTask);
+        let triggers = self.goal.aims.iter().filter(|aim| only_pods || aim.shape != Shape::PerTask);
+        let mut samples = triggers.filter_map(|aim| heard.latest(aim));
+        if scheduled > 0 || samples.any(|sample| sample.total > self.settings.keda_activation) {
             self.active_at = now;
             (count == 0).then_some(self.goal.max.min(1))
         } else {
-            (now >= self.active_at + KEDA_COOLDOWN).then_some(0)
+            (now >= self.active_at + self.settings.keda_cooldown.unwrap_or(KEDA_COOLDOWN)).then_some(0)
         }
     }
 }
@@ -69,25 +90,27 @@ impl Hpa {
 impl Rule for Hpa {
     const PERIOD: Span = Span::seconds(15);
 
-    fn turn(&mut self, samples: &[Sample], fleet: &Fleet, now: Timestamp) -> u32 {
-        let (sample, count, Goal { min, max, .. }) = (&samples[samples.len() - 1], fleet.desired, self.goal);
-        if self.proposals.is_empty() {
-            self.proposals.push_back((now, count));
-        }
+    fn turn(&mut self, heard: &Heard, fleet: &Fleet, now: Timestamp) -> u32 {
+        let (count, scheduled, min, max) = (fleet.desired, self.goal.scheduled(now), self.goal.min, self.goal.max);
         if min == 0
-            && let Some(count) = self.keda(sample, count, now)
+            && let Some(count) = self.keda(heard, scheduled, count, now)
         {
             return count;
         }
         if count == 0 || !(min..=max).contains(&count) {
             return count.clamp(min, max);
         }
-        let Some(proposal) = self.propose(sample, fleet) else { return count };
-        let highest = self.highest_in_window(proposal, now);
-        let next = match self.has_behavior {
-            true => count.clamp(proposal, highest).min((2 * count).max(count + 4)),
-            false => highest.min((2 * count).max(4)),
-        };
-        next.clamp(min.max(1), max)
+        // The highest proposal wins. A metric that fails blocks a scale-in, and not a scale-out.
+        let (mut proposal, mut any_failed) = (scheduled, false);
+        for aim in &self.goal.aims {
+            match heard.latest(aim).and_then(|sample| self.propose(aim, sample, fleet, now)) {
+                Some(own) => proposal = proposal.max(own),
+                None => any_failed = true,
+            }
+        }
+        if any_failed && proposal < count {
+            return count;
+        }
+        self.stabilizer.next_count(proposal, count, (min.max(1), max), now)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Fleet, Goal, Rule, Sample};
+use super::{Fleet, Goal, Heard, Rule};
 use crate::core::number::tasks_for;
 use crate::core::time::{Span, Timestamp};
 
@@ -31,16 +31,16 @@ impl Knative {
 
     fn needed_over(&self, turns: usize) -> u32 {
         let turns = turns.min(self.loads.len());
-        tasks_for(self.loads.iter().take(turns).sum::<f64>() / turns as f64, self.goal.target)
+        tasks_for(self.loads.iter().take(turns).sum::<f64>() / turns as f64, self.goal.aims[0].target)
     }
 }
 
 impl Rule for Knative {
     const PERIOD: Span = Span::seconds(2);
 
-    fn turn(&mut self, samples: &[Sample], fleet: &Fleet, now: Timestamp) -> u32 {
+    fn turn(&mut self, heard: &Heard, fleet: &Fleet, now: Timestamp) -> u32 {
         self.loads.truncate(STABLE_TURNS - 1);
-        self.loads.push_front(samples.iter().map(|sample| sample.total).sum::<f64>() / samples.len() as f64);
+        self.loads.push_front(heard.totals.iter().sum::<f64>() / heard.totals.len() as f64);
         let ready = fleet.running.max(1);
         let limited = |count: u32| count.clamp(ready / MOST_SHRINKING, ready.saturating_mul(MOST_GROWTH));
         let burst = self.needed_over(PANIC_TURNS);
