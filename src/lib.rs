@@ -1,6 +1,7 @@
 //! An event-sourced autoscaler. [`core`] decides, with no I/O; everything else is a shell that
 //! feeds it. `docs/architecture.md` is the map.
 
+mod assess;
 #[cfg(feature = "server")]
 pub mod bus;
 pub mod cli;

@@ -4,6 +4,7 @@
 mod apply;
 #[cfg(feature = "server")]
 mod archive;
+mod assess;
 #[cfg(feature = "server")]
 mod backtest;
 mod check;
@@ -99,6 +100,7 @@ enum Command {
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
+    Assess(Box<assess::Args>),
     Simulate(Box<simulate::Args>),
     #[cfg(feature = "server")]
     Backtest(Box<backtest::Args>),
@@ -153,6 +155,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Assess(args) => assess::run(*args),
         Command::Simulate(args) => simulate::run(*args),
         #[cfg(feature = "server")]
         Command::Backtest(args) => backtest::run(*args),

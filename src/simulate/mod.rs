@@ -15,6 +15,8 @@ mod waits;
 pub use self::progress::Progress;
 pub use self::report::Report;
 pub use self::settings::Settings;
+pub(crate) use self::settings::{above_zero, some_time};
+pub(crate) use self::sweep::in_parallel;
 
 /// The policy, the workload and the settings do not go together.
 #[derive(Debug, thiserror::Error)]

@@ -59,7 +59,7 @@ pub enum Scheduler {
     Spread,
 }
 
-pub(super) fn above_zero(text: &str) -> Result<f64, String> {
+pub(crate) fn above_zero(text: &str) -> Result<f64, String> {
     let Measure(number) = text.parse()?;
     if (1e-30..=1e30).contains(&number) {
         Ok(number)
@@ -68,7 +68,7 @@ pub(super) fn above_zero(text: &str) -> Result<f64, String> {
     }
 }
 
-pub(super) fn some_time(text: &str) -> Result<Span, String> {
+pub(crate) fn some_time(text: &str) -> Result<Span, String> {
     Some(text.parse()?).filter(|span| *span > Span::ZERO).ok_or_else(|| "must be above zero".into())
 }
 

@@ -1,5 +1,6 @@
 //! Tests that need no servers.
 
+mod assess;
 mod backtest;
 mod cli;
 mod files;

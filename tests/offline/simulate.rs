@@ -120,6 +120,7 @@ fn tune_gives_a_curve_whose_settings_reproduce_it() {
     let tuned = report(TOTAL, &waves(), &["--tune"]);
     let curve = tuned["tuning"].as_array().unwrap();
     assert!(curve.len() >= 5);
+    assert_has(&tuned["tuning"].to_string(), &["forecast: {per_task: 4, risk:"]);
     assert!(
         curve.is_sorted_by(|a, b| a["cost"].as_f64() <= b["cost"].as_f64()
             && a["shortfall"].as_f64() > b["shortfall"].as_f64())
@@ -133,6 +134,11 @@ fn tune_gives_a_curve_whose_settings_reproduce_it() {
 }
 
 const CPU: &str = "{service: web, max: 5000, checks: [{average: {metric: cpu_utilization, target: 70}}]}";
+
+fn average(target: f64) -> String {
+    json!({"service": "web", "max": 100, "checks": [{"average": {"metric": "load", "target": target}}]})
+        .to_string()
+}
 
 fn row<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["runs"].as_array().unwrap().iter().find(|run| run["name"] == name).unwrap()
@@ -160,7 +166,7 @@ fn saturated_tasks_hide_the_load_so_a_leap_takes_several_start_ups() {
 
 #[test]
 fn the_advised_policy_can_be_pasted_and_has_the_figures_that_were_given_for_the_held_out_part() {
-    let lavish = TOTAL.replace("per_task: 4", "per_task: 2");
+    let lavish = average(2.0);
     let flags = ["--capacity", "4", "--initial", "40"];
     let tuned = report(&lavish, &waves(), &[&flags[..], &["--tune"]].concat());
     let advice = &tuned["advice"][0];
@@ -176,7 +182,7 @@ fn the_advised_policy_can_be_pasted_and_has_the_figures_that_were_given_for_the_
 fn a_setting_that_fails_on_the_held_out_part_is_not_advised() {
     // Headroom is wasted while the load is flat, and needed once it moves.
     let load = trace(360, |minute| if minute < 245.0 || minute % 20.0 < 10.0 { 80.0 } else { 150.0 });
-    let lavish = TOTAL.replace("per_task: 4", "per_task: 2");
+    let lavish = average(2.0);
     let text = run(&lavish, &load, &["--capacity", "4", "--tune"]).stdout;
     assert!(text.contains("Not advised") && !text.contains("service: web"), "{text}");
 }
@@ -184,8 +190,9 @@ fn a_setting_that_fails_on_the_held_out_part_is_not_advised() {
 #[test]
 fn advice_does_not_depend_on_the_unit_of_the_load() {
     let advised = |per_task: f64| {
-        let policy = TOTAL.replace("per_task: 4", &format!("per_task: {per_task}"));
-        let tuned = report(&policy, &waves(), &["--tune", "--scale", &(per_task / 4.0).to_string()]);
+        let (scale, capacity) = ((per_task / 4.0).to_string(), (per_task * 2.0).to_string());
+        let tuned =
+            report(&average(per_task), &waves(), &["--tune", "--scale", &scale, "--capacity", &capacity]);
         let advice = tuned["advice"].as_array().cloned().unwrap_or_default();
         advice.iter().map(|advice| (advice["tuned_gain"].as_f64().unwrap() * 1e3).round()).collect::<Vec<_>>()
     };
@@ -194,11 +201,10 @@ fn advice_does_not_depend_on_the_unit_of_the_load() {
 }
 
 #[test]
-fn tune_tries_other_kinds_of_check_and_evaluator() {
+fn tune_tries_arrivals_and_another_evaluator() {
     let settings = |policy, trace: &str| report(policy, trace, &["--tune"])["tuning"].to_string();
-    assert_has(&settings(TOTAL, &waves()), &["forecast: {per_task: 4, risk:"]);
     let queue = "{service: jobs, max: 500, checks: [{queue: {metric: backlog, per_task: 30}}]}";
-    assert_has(&settings(queue, &waves()), &["arrivals, item_time: 1s"]);
+    assert_has(&settings(queue, &step()), &["arrivals, item_time: 1s"]);
     let tasks = format!("arrival,duration,cpu_millis\n{}", "0,10,4000\n".repeat(30));
     let pack = POOL.replace("batch,", "batch, evaluator: pack,");
     let curve = settings(&pack, &tasks);

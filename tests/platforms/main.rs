@@ -1,5 +1,6 @@
 //! The connectors against the real platforms. `scripts/test-platforms` provides those and runs this.
 
+mod assess;
 // This binary uses its own part of it.
 #[allow(dead_code)]
 #[path = "../live/browser.rs"]

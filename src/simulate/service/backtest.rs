@@ -78,6 +78,7 @@ fn workload(
 ) -> Result<Workload, Mismatch> {
     let (totals, delay) = totals(history, past, policy, remarks)?;
     let mut load = load_of(history, &totals[0], delay, past)?;
+    let ceiling = history.metrics[0].ceiling.filter(|_| history.metrics[0].summed);
     let (start, mut feeds) = (load.start(), history.feeds.clone());
     let mut probes = Vec::new();
     for (feed, (samples, recorded)) in totals.iter().zip(&history.metrics).enumerate() {
@@ -98,8 +99,8 @@ fn workload(
         load = arrivals(history, &totals, load, past, policy, settings, remarks);
     } else if let Some(metric) = feeds[0].metric() {
         remarks.notes.extend((feeds.len() > 1).then(|| format!("Shortfall is measured on {metric}.")));
-        let ceiling = feeds[0].is_cpu().then(|| settings.capacity.unwrap_or(feeds[0].usual_ceiling(policy)));
-        remarks.unknowns.push(turned_away(metric, &load, past, ceiling));
+        let likely = feeds[0].is_cpu().then(|| settings.capacity.unwrap_or(feeds[0].usual_ceiling(policy)));
+        remarks.unknowns.push(turned_away(metric, &load, past, ceiling.or(likely)));
     }
     let shown_from = history.since.max(load.start());
     if shown_from > start + delay + load.step {
@@ -110,13 +111,17 @@ fn workload(
     let refusals = Refusals::learn(&history.answers);
     remarks.notes.extend(refusals.notes());
     let failures = history.answers.iter().filter(|answer| answer.error.is_some()).count();
-    let unknown =
-        format!("Just which other commands the platform would have refused. It refused {failures} of these.");
+    let unknown = format!(
+        "Just which other commands the platform would have refused. It refused or blocked {failures} times."
+    );
     remarks.unknowns.extend((failures > 0).then_some(unknown));
     Ok(Workload {
         overrides: history.overrides.clone(),
         // What starting tasks burnt is in the recorded load already.
-        pods: feeds.iter().any(|feed| feed.shape == Shape::PerTask).then(PodModel::default),
+        pods: feeds
+            .iter()
+            .any(|feed| feed.shape == Shape::PerTask)
+            .then(|| PodModel { ceiling, ..PodModel::default() }),
         refusals,
         startup: history.learned_startup(),
         initial: past.at(start - Span::from_micros(1)).map(|counts| counts.desired),

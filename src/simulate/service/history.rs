@@ -8,7 +8,7 @@ use crate::core::Engine;
 use crate::core::input::{Accepted, Input, PlatformReport, ReportStatus, Sample};
 use crate::core::name::Name;
 use crate::core::policy::{Aggregation, Check, Combine, Over, Policy, ServicePolicy};
-use crate::core::record::{Command, Decision, Record};
+use crate::core::record::{Command, Decision, Direction, Record};
 use crate::core::state::Target;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::Settings;
@@ -30,6 +30,8 @@ pub(super) struct Recorded {
     pub summed: bool,
     /// Samples that came after newer ones, and are left out.
     pub late: usize,
+    /// The last that a sample stated.
+    pub ceiling: Option<f64>,
     /// How often each source has reported, on average.
     pub rounds: f64,
     unread: usize,
@@ -55,6 +57,8 @@ pub struct History {
     /// The last command, until the platform answers it.
     unanswered: Option<Command>,
     pub(super) answers: Vec<Answer>,
+    /// Why the platform takes no command now.
+    block: Option<String>,
     settings: Settings,
     /// When the last record arrived.
     pub(super) heard_at: Timestamp,
@@ -81,6 +85,7 @@ impl History {
             policies,
             unanswered,
             answers,
+            block: None,
             settings: settings.clone(),
         }
     }
@@ -100,7 +105,7 @@ impl History {
                     Input::Policy(Some(Policy::Service(policy))) => return self.policy(accepted, policy),
                     Input::Policy(_) => return,
                     Input::Scaling(report) => {
-                        self.answer(report);
+                        self.answer(report, accepted.message.received);
                         (accepted.time(), "reported by the platform")
                     }
                     Input::Override(_) => return self.overrides.push(accepted.clone()),
@@ -137,18 +142,28 @@ impl History {
         }
     }
 
-    fn answer(&mut self, report: &PlatformReport) {
+    fn answer(&mut self, report: &PlatformReport, now: Timestamp) {
+        if now < self.samples_since {
+            return;
+        }
+        // A block is as good as a refusal at its start and another at its end.
+        let is_blocked = matches!(report.status, ReportStatus::Blocked | ReportStatus::Missing);
+        let own = is_blocked.then(|| report.error.clone().unwrap_or_default());
+        if let Some(error) = std::mem::replace(&mut self.block, own.clone()).or(own) {
+            let direction = report.direction.unwrap_or(Direction::Up);
+            self.answers.push(Answer { time: now, direction, error: Some(error) });
+        }
         let error = match report.status {
             ReportStatus::Applied => None,
             ReportStatus::Failed => Some(report.error.clone().unwrap_or_default()),
-            ReportStatus::Observed => return,
+            ReportStatus::Observed | ReportStatus::Blocked | ReportStatus::Missing => return,
         };
         let is_answered = |command: &mut Command| match &report.command {
             Some(id) => id.as_str() == command.id.to_string(),
             None => report.generation == Some(command.generation),
         };
         if let Some(Command { time, direction, .. }) = self.unanswered.take_if(is_answered) {
-            self.answers.extend((time >= self.samples_since).then_some(Answer { time, direction, error }));
+            self.answers.push(Answer { time, direction, error });
         }
     }
 
@@ -199,6 +214,7 @@ impl History {
             return;
         };
         recorded.unread += 1;
+        recorded.ceiling = sample.ceiling.or(recorded.ceiling);
         recorded.rounds += 1.0 / series.sources().max(1) as f64;
         if recorded.unread * READINGS_PER_ROUND < series.sources() {
             return;

@@ -9,12 +9,13 @@ mod lag;
 mod meter;
 mod ours;
 mod past;
-mod peers;
+pub(crate) mod peers;
 mod pods;
 mod queue;
 mod refusals;
 mod run;
 mod sampling;
+pub(crate) mod trial;
 mod tuning;
 
 pub use self::backtest::backtest;

@@ -149,8 +149,13 @@ impl Controller for Core<'_> {
         let Some(metric) = feed.metric() else { return };
         let ceiling = workload.pods.and_then(|pods| pods.ceiling).filter(|_| sample.feed == 0);
         let mut tell = |source: Text, value: f64, time| {
-            let sample =
-                input::Sample { metric: metric.clone(), source, value: Some(value), ceiling, is_lossless: true };
+            let sample = input::Sample {
+                metric: metric.clone(),
+                source,
+                value: Some(value),
+                ceiling,
+                is_lossless: true,
+            };
             driver.tell_dated(target, Input::Metric(sample), time, now);
         };
         self.has_news = true;

@@ -3,8 +3,8 @@
 use crate::core::record::Direction;
 use crate::core::time::{Span, Timestamp};
 
-/// What Nomad says while the deployment of the last change is still under way.
-const DEPLOYING: &str = "active deployment";
+/// What Nomad speaks of while the deployment of the last change is still under way.
+const DEPLOYING: &str = "deployment";
 /// So that a refusal at the very end of a recorded span is inside it.
 const MARGIN: Span = Span::millis(500);
 

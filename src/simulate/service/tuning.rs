@@ -8,7 +8,7 @@ use super::feeds::{self, Feed, Shape};
 use super::run::{Probe, World};
 use crate::core::name::Name;
 use crate::core::number::{Amount, Figure, Measure};
-use crate::core::policy::{Check, PaceSettings, ServicePolicy};
+use crate::core::policy::{Check, ServicePolicy};
 use crate::core::time::Span;
 use crate::simulate::Settings;
 
@@ -24,8 +24,9 @@ const DRAIN_TIMES: [Span; 5] =
     [Span::seconds(10), Span::seconds(30), Span::minutes(1), Span::minutes(3), Span::minutes(10)];
 /// The metric that the queue connectors publish.
 const ARRIVALS: &str = "arrivals";
-/// The fields that say how a check reads its metric, and so carry over to another kind of check.
-const READING_FIELDS: [&str; 6] = ["metric", "window", "over", "stale_after", "forget_after", "ceiling"];
+/// The fields that say how a check reads its metric and when it has a say, and so carry over to another kind of check.
+const READING_FIELDS: [&str; 9] =
+    ["metric", "window", "over", "stale_after", "forget_after", "ceiling", "max", "during", "activation"];
 
 /// A policy, with the words that say what to change.
 type Variant = (String, ServicePolicy);
@@ -67,13 +68,16 @@ pub fn with_forecast(
         Check::Total(total) if total.metric == *metric => total.combine,
         _ => None,
     });
-    let policy = with_check(
+    let mut policy = with_check(
         policy,
         metric,
         "forecast",
         json!({"per_task": per_task, "risk": risk, "combine": combine}),
     )?;
-    Some(ServicePolicy { down: PaceSettings::default(), spare: None, ..policy })
+    if policy.checks.iter().all(|check| check.learns() || check.signal().is_none()) {
+        (policy.down.debounce, policy.down.cooldown, policy.spare) = (None, None, None);
+    }
+    Some(policy)
 }
 
 /// The policy with one check of `kind` in place of those on `metric`.

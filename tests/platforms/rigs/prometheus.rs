@@ -1,5 +1,6 @@
-//! A Prometheus that scrapes one page, whose text the test sets.
+//! A Prometheus that scrapes one page, whose text the test sets, or that is given a history.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use evenkeel::dev::{Server, free_port};
@@ -8,7 +9,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::{launch, program, write};
-use crate::support::Stack;
+use crate::support::{Stack, run};
 
 pub struct Prometheus {
     pub server: Server,
@@ -43,6 +44,30 @@ impl Prometheus {
             ),
             page,
         }
+    }
+
+    /// One that scrapes nothing, and holds the samples of a text in the OpenMetrics format.
+    pub fn backfilled(folder: &Path, samples: &str, flags: &[&str]) -> Server {
+        let (samples, data) = (write(folder, "samples.txt", samples), folder.join("prometheus"));
+        // The text is read again for each block, so blocks are made long.
+        let backfill = ["tsdb", "create-blocks-from", "--max-block-duration=200h", "openmetrics", &samples];
+        run(program("promtool").args(backfill).arg(&data)).ok();
+        let (address, mut command) = (format!("127.0.0.1:{}", free_port().unwrap()), program("prometheus"));
+        command.args([
+            "--config.file",
+            &write(folder, "prometheus.yml", "{}"),
+            "--web.listen-address",
+            &address,
+        ]);
+        command.arg("--storage.tsdb.path").arg(data).args(flags);
+        launch(
+            folder,
+            "prometheus",
+            command,
+            "ready to receive",
+            Signal::SIGTERM,
+            format!("http://{address}"),
+        )
     }
 
     pub fn show(&self, page: &str) {

@@ -1,4 +1,4 @@
-//! Kubernetes' HorizontalPodAutoscaler. Where `min` is 0 it has KEDA beside it, which owns the
+//! Kubernetes' HorizontalPodAutoscaler. Where it may go to zero it has KEDA beside it, which owns the
 //! step between zero and one.
 
 use super::behavior::{Behavior, Stabilizer};
@@ -80,7 +80,7 @@ impl Hpa {
         let mut samples = triggers.filter_map(|aim| heard.latest(aim));
         if scheduled > 0 || samples.any(|sample| sample.total > self.settings.keda_activation) {
             self.active_at = now;
-            (count == 0).then_some(self.goal.max.min(1))
+            (count == 0).then_some(self.goal.max.min(self.goal.min.max(1)))
         } else {
             (now >= self.active_at + self.settings.keda_cooldown.unwrap_or(KEDA_COOLDOWN)).then_some(0)
         }
@@ -91,13 +91,17 @@ impl Rule for Hpa {
     const PERIOD: Span = Span::seconds(15);
 
     fn turn(&mut self, heard: &Heard, fleet: &Fleet, now: Timestamp) -> u32 {
-        let (count, scheduled, min, max) = (fleet.desired, self.goal.scheduled(now), self.goal.min, self.goal.max);
-        if min == 0
+        let (count, scheduled, min, max) =
+            (fleet.desired, self.goal.scheduled(now), self.goal.min, self.goal.max);
+        if self.goal.idles
             && let Some(count) = self.keda(heard, scheduled, count, now)
         {
             return count;
         }
-        if count == 0 || !(min..=max).contains(&count) {
+        if count == 0 && self.goal.idles {
+            return 0;
+        }
+        if !(min..=max).contains(&count) {
             return count.clamp(min, max);
         }
         // The highest proposal wins. A metric that fails blocks a scale-in, and not a scale-out.

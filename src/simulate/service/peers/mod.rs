@@ -49,6 +49,8 @@ pub struct Goal {
     aims: Vec<Aim>,
     min: u32,
     max: u32,
+    /// It goes to zero when nothing is active.
+    idles: bool,
     /// Floors by the clock, each with the phase that it was last seen in.
     schedules: Vec<(Schedule, Phase)>,
 }
@@ -57,7 +59,8 @@ impl Goal {
     /// With the bounds of `policy`.
     pub fn new(policy: &ServicePolicy, aims: Vec<Aim>, schedules: Vec<Schedule>) -> Self {
         let schedules = schedules.into_iter().map(|schedule| (schedule, Phase::default())).collect();
-        Self { aims, min: policy.min(), max: policy.max.0, schedules }
+        let idles = policy.min() == 0 || policy.idle_after.is_some();
+        Self { aims, min: policy.min(), max: policy.max.0, idles, schedules }
     }
 
     fn scheduled(&mut self, now: Timestamp) -> u32 {

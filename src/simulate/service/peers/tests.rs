@@ -13,7 +13,7 @@ const START: Timestamp = Timestamp::EPOCH;
 
 fn goal(shape: Shape) -> Goal {
     let aim = Aim { feed: 0, shape, target: 4.0, is_cpu: false, is_utilization: false };
-    Goal { aims: vec![aim], min: 1, max: 1000, schedules: Vec::new() }
+    Goal { aims: vec![aim], min: 1, max: 1000, idles: false, schedules: Vec::new() }
 }
 
 /// Each change of count, with its second. `average` is the metric at a second, given the running tasks.
