@@ -6,10 +6,12 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::{History, STEP, Workload};
+use crate::core::number::tasks_for;
 use crate::core::policy::ServicePolicy;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::draw::uniform;
 use crate::simulate::period::Period;
+use crate::simulate::report::Counts;
 use crate::simulate::service::trial::{Peer, Signal, Trial};
 use crate::trace::LoadTrace;
 
@@ -37,11 +39,23 @@ fn day(hour: f64) -> f64 {
     1.0 - 0.6 * (TAU * (hour - 3.0) / 24.0).cos()
 }
 
+/// A rush that comes quicker than pods can start.
+fn lunch(hour: f64) -> f64 {
+    if (12.0..13.0).contains(&(hour % 24.0)) { 8.0 } else { 0.0 }
+}
+
 const USUAL: Kind =
     Kind { name: "", load: day, target: 70, ran_with: 70, min: 2, max: 60, cores: 0.5, is_limited: false };
 
 const KINDS: [Kind; 7] = [
-    Kind { name: "storefront", load: |hour| 10.0 * day(hour), target: 50, ran_with: 50, cores: 1.0, ..USUAL },
+    Kind {
+        name: "storefront",
+        load: |hour| 10.0 * day(hour) + lunch(hour),
+        target: 50,
+        ran_with: 50,
+        cores: 1.0,
+        ..USUAL
+    },
     Kind {
         name: "checkout",
         load: |hour| 6.0 * day(hour),
@@ -73,7 +87,8 @@ pub fn workload(index: usize, time: Range<Timestamp>) -> (Workload, History) {
     let name = if round == 0 { kind.name.into() } else { format!("{}-{round}", kind.name) };
     let policy = |target: u32| -> ServicePolicy {
         let written = json!({"service": name, "mode": "shadow", "min": kind.min, "max": kind.max,
-            "checks": [{"average": {"metric": METRIC, "target": target}}], "down": {"debounce": "5m"}});
+            "checks": [{"average": {"metric": METRIC, "target": target, "tolerance": "10%"}}],
+            "warmup": "30s", "down": {"debounce": "5m"}});
         serde_json::from_value(written).expect("the policy is valid")
     };
     let times =
@@ -91,8 +106,10 @@ pub fn workload(index: usize, time: Range<Timestamp>) -> (Workload, History) {
     }];
 
     let (peer, period) = (Peer::Hpa(Box::default()), Period::new(time.start, time.end));
+    let needed = tasks_for(signals[0].load.samples[0].1, kind.ran_with.into()).clamp(kind.min, kind.max);
+    let first = [Counts { time: time.start, desired: needed, running: needed }];
     let trial =
-        Trial { signals: &signals, counts: &[], capacity: REQUEST, startup: Span::minutes(1), period };
+        Trial { signals: &signals, counts: &first, capacity: REQUEST, startup: Span::minutes(1), period };
     let counts = trial.run_peer(&peer, &policy(kind.ran_with)).course.counts;
     // A record shows only what the pods carried.
     for (at, load) in signals[0].load.samples.iter_mut().filter(|_| kind.is_limited) {

@@ -99,6 +99,8 @@ impl Row {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Saving {
     pub share: f64,
+    /// The share that a higher target would save with no change of autoscaler.
+    pub by_target_alone: f64,
     /// At that rate for 30 days.
     pub core_hours_a_month: Option<f64>,
     pub money_a_month: Option<f64>,

@@ -210,6 +210,7 @@ impl<'a> Judge<'a> {
             ));
         }
         let retuned = self.raise_target(model);
+        let retuned_later = retuned.as_ref().map(|own| own.run.score.later().clone());
         rows.extend(
             retuned.iter().map(|own| Row::new("model_retuned", &own.setting, own.run.score.later(), *cores)),
         );
@@ -244,12 +245,18 @@ impl<'a> Judge<'a> {
         let months = (to - split).secs_f64() / MONTH.secs_f64();
         let share = if model.cost > 0.0 { 1.0 - best.cost / model.cost } else { 0.0 };
         let core_hours_a_month = cores.map(|cores| cores * (model.cost - best.cost) / months);
-        finding.saving = Some(Saving { share, core_hours_a_month, money_a_month: None });
+        let retuned = retuned_later.filter(|retuned| saves(retuned, model));
+        let by_target_alone = retuned.map_or(0.0, |retuned| 1.0 - retuned.cost / model.cost);
+        finding.saving = Some(Saving { share, by_target_alone, core_hours_a_month, money_a_month: None });
         finding.policy = Some(as_written(&policy));
         finding.history =
             is_forecast.then(|| (self.first.metric.to_string(), self.first.load.samples.clone()));
-        let alone =
-            if is_forecast { "" } else { " The same target may save as much with the present autoscaler." };
+        let alone = match by_target_alone {
+            0.0 => String::new(),
+            share => {
+                format!(" A higher target alone would save {} on the present autoscaler.", percent(share))
+            }
+        };
         Ok((
             verdict,
             format!(

@@ -31,6 +31,10 @@ pub struct Total {
     /// Over the workloads with the verdict `saves`.
     pub saved_core_hours_a_month: f64,
     pub saved_money_a_month: Option<f64>,
+    /// The core-hours of those that higher targets would save on the present autoscalers.
+    pub by_target_alone: f64,
+    /// Over the workloads with the verdict `safer`.
+    pub added_core_hours_a_month: f64,
 }
 
 /// Text from manifests and servers must not move the cursor, or end a comment.
@@ -64,13 +68,27 @@ impl Assessment {
             a.verdict.cmp(&b.verdict).then(by_size).then_with(|| a.name.cmp(&b.name))
         });
         let core_hours = workloads.iter().map(cost).fold(0.0, |sum, own| sum + own);
-        let saving = workloads.iter().filter(|finding| finding.verdict == Verdict::Saves);
-        let saved = saving.map(saved).fold(0.0, |sum, own| sum + own);
+        let sum = |verdict, figure: &dyn Fn(&Finding) -> f64| {
+            workloads
+                .iter()
+                .filter(|finding| finding.verdict == verdict)
+                .fold(0.0, |sum, own| sum + figure(own))
+        };
+        let by_target = |finding: &Finding| {
+            finding
+                .saving
+                .map_or(0.0, |saving| saved(finding) * (saving.by_target_alone / saving.share).min(1.0))
+        };
+        let (by_target_alone, added) =
+            (sum(Verdict::Saves, &by_target), sum(Verdict::Safer, &|own| -saved(own)));
+        let saved = sum(Verdict::Saves, &saved);
         let total = Total {
             core_hours,
             money: money(core_hours),
             saved_core_hours_a_month: saved,
             saved_money_a_month: money(saved),
+            by_target_alone,
+            added_core_hours_a_month: added,
         };
         let notes = vec![
             "Policies were chosen on the first two thirds of each history. Their figures are from the last third.".into(),
@@ -97,8 +115,9 @@ impl Assessment {
         let verdicts =
             verdicts.map(|alike| format!("{} {}", alike[0].verdict.words(), alike.len())).join(", ");
         let worth = |money: Option<f64>| money.map(|money| format!(", worth {money:.2}")).unwrap_or_default();
-        let Total { core_hours, money, saved_core_hours_a_month: saved, saved_money_a_month } = self.total;
-        vec![
+        let Total { core_hours, money, saved_core_hours_a_month: saved, saved_money_a_month, .. } =
+            self.total;
+        let mut sentences = vec![
             format!(
                 "The model of the present autoscaler reproduces the recorded counts of {agreeing} of {modelled} simulated workloads."
             ),
@@ -112,7 +131,16 @@ impl Assessment {
                 amount(saved),
                 worth(saved_money_a_month)
             ),
-        ]
+        ];
+        let Total { by_target_alone, added_core_hours_a_month: added, .. } = self.total;
+        if by_target_alone > 0.0 {
+            let share = percent(by_target_alone / saved);
+            sentences.push(format!("Higher targets on the present autoscalers would free {share} of that."));
+        }
+        if added > 0.0 {
+            sentences.push(format!("The safer policies would add {} core-hours a month.", amount(added)));
+        }
+        sentences
     }
 
     pub(super) fn grid(&self) -> Grid {
