@@ -46,11 +46,7 @@ pub async fn kubernetes_objects(namespaces: &[String]) -> Result<Vec<Value>> {
             for mut object in page["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
                 // The items of a list do not say what they are.
                 (object["apiVersion"], object["kind"]) = (version.into(), kind.into());
-                // KEDA's own HPA only carries out its ScaledObject.
-                let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-                if !owners.any(|owner| owner["kind"] == "ScaledObject") {
-                    objects.push(object);
-                }
+                objects.push(object);
             }
         }
     }
