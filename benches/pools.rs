@@ -1,7 +1,8 @@
-//! Times a pool's decisions at two sizes, ten times apart, with like tasks and with no two alike.
+//! Times a pool's decisions at two sizes, ten times apart, with like tasks, with no two alike, with
+//! constraints, and with many groups.
 //! Times are CPU time, so that a busy machine changes little.
 //!
-//!     cargo bench --bench pools [-- NODES]
+//!     cargo bench --bench pools [-- [NODES] [CASE]]
 
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const RUNNING_PER_NODE: usize = 30;
 const PENDING_PER_NODE: usize = 2;
 const TARGETS: usize = 1000;
+/// With constraints the targets grow in number with the pool, and not in size.
+const NODES_PER_TARGET: usize = 5;
 /// Single changes that are timed, one a second.
 const CHANGES: usize = 60;
 
@@ -29,17 +32,50 @@ struct Case {
     name: &'static str,
     /// Sizes are multiples of this, so that 1 makes nearly every task unlike the others.
     grain: u64,
-    has_durations: bool,
+    variant: Variant,
 }
 
-const CASES: [Case; 3] = [
-    Case { name: "64 sizes", grain: 250, has_durations: false },
-    Case { name: "no two alike", grain: 1, has_durations: false },
-    Case { name: "with durations", grain: 250, has_durations: true },
+#[derive(Clone, Copy, PartialEq)]
+enum Variant {
+    Plain,
+    Durations,
+    /// Three zones, and a third of the targets with spread, anti-affinity or affinity.
+    Constraints,
+    /// Each node has a label of its own, and one pending task that requires it.
+    OwnLabels,
+    /// A group for every 50 nodes that the others have, a pending task for every 10, and no node.
+    ManyGroups,
+}
+
+const CASES: [Case; 7] = [
+    Case { name: "64 sizes", grain: 250, variant: Variant::Plain },
+    Case { name: "no two alike", grain: 1, variant: Variant::Plain },
+    Case { name: "with durations", grain: 250, variant: Variant::Durations },
+    Case { name: "constraints", grain: 250, variant: Variant::Constraints },
+    Case { name: "constraints, unlike", grain: 1, variant: Variant::Constraints },
+    Case { name: "own labels", grain: 1, variant: Variant::OwnLabels },
+    Case { name: "many groups", grain: 1, variant: Variant::ManyGroups },
 ];
+const ZONES: [&str; 3] = ["a", "b", "c"];
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+fn constraints(target: usize) -> Value {
+    let term = |key: &str, app: usize| json!({"topology_key": key, "selector": [{"key": "app", "operator": "In", "values": [app]}]});
+    let mut constraints = json!({"namespace": format!("team-{}", target / 20), "labels": {"app": target}});
+    match target % 12 {
+        1 => constraints["topology_spread"] = json!([term("zone", target)]),
+        4 => constraints["topology_spread"] = json!([term("zone", target), term(HOSTNAME, target)]),
+        7 => constraints["anti_affinity"] = json!([term(HOSTNAME, target)]),
+        10 => constraints["affinity"] = json!([term("zone", target - 1)]),
+        _ => {}
+    }
+    constraints
+}
 
 struct Bench {
     case: Case,
+    nodes: usize,
+    targets: usize,
     engine: Engine,
     log: Vec<Record>,
     now: Timestamp,
@@ -59,13 +95,31 @@ impl Bench {
         let resources = json!({"cpu": amount(1), "memory": amount(4)});
         let (state, node) =
             (if node.is_some() { "running" } else { "pending" }, node.map(|node| format!("node-{node}")));
-        let duration = self.case.has_durations.then(|| [30, 120, 600, 3600][self.random.random_range(0..4)]);
-        let task = json!({"task": number, "state": state, "pool": "main", "node": node, "resources": resources, "duration": duration});
-        self.publish(format!("task.job-{}", number % TARGETS), &task);
+        let duration = (self.case.variant == Variant::Durations)
+            .then(|| [30, 120, 600, 3600][self.random.random_range(0..4)]);
+        let mut task = json!({"task": number, "state": state, "pool": "main", "node": node, "resources": resources, "duration": duration});
+        let target = self.target_of(number);
+        match self.case.variant {
+            Variant::Constraints => task["constraints"] = constraints(target),
+            Variant::OwnLabels if state == "pending" => {
+                task["requires"] = json!({format!("own-{}", number % self.nodes): true})
+            }
+            Variant::Plain | Variant::Durations | Variant::OwnLabels | Variant::ManyGroups => {}
+        }
+        self.publish(format!("task.job-{target}"), &task);
+    }
+
+    /// With constraints, the tasks on one node are of different targets.
+    fn target_of(&self, number: usize) -> usize {
+        let shift = if self.case.variant == Variant::Constraints { number / self.nodes } else { 0 };
+        (number + shift) % self.targets
     }
 
     fn stop(&mut self, number: usize) {
-        self.publish(format!("task.job-{}", number % TARGETS), &json!({"task": number, "state": "stopped"}));
+        self.publish(
+            format!("task.job-{}", self.target_of(number)),
+            &json!({"task": number, "state": "stopped"}),
+        );
     }
 
     fn decide(&mut self) -> Duration {
@@ -90,22 +144,70 @@ impl Bench {
     }
 }
 
+fn groups(variant: Variant, nodes: usize) -> Vec<Value> {
+    let group = |name: String, cores: usize, mib_per_core: usize, cost: f64, labels: Value| {
+        let resources = json!({"cpu": cores * 1000, "memory": cores * mib_per_core});
+        json!({"name": name, "resources": resources, "labels": labels, "cost": cost, "max": 10 * nodes, "startup": "3m"})
+    };
+    let sizes = [("large", 48, 46.0), ("medium", 24, 24.0), ("small", 16, 17.0)];
+    match variant {
+        Variant::Constraints => {
+            let in_zone = |zone| {
+                sizes.map(|(name, cores, cost)| {
+                    group(format!("{name}-{zone}"), cores, 4096, cost, json!({"zone": zone}))
+                })
+            };
+            ZONES.into_iter().flat_map(in_zone).collect()
+        }
+        Variant::ManyGroups => {
+            let numbered = (0..nodes / 50).map(|at| {
+                let (cores, mib_per_core) = (16 + 4 * (at % 20), 4096 + 1024 * (at / 20));
+                let cost = cores as f64 * (0.6 + mib_per_core as f64 / 10_000.0) + (at % 7) as f64;
+                group(format!("g{at}"), cores, mib_per_core, cost, json!({}))
+            });
+            numbered.collect()
+        }
+        Variant::Plain | Variant::Durations | Variant::OwnLabels => {
+            sizes.map(|(name, cores, cost)| group(name.into(), cores, 4096, cost, json!({}))).into()
+        }
+    }
+}
+
 /// The first decision; then, each as median and longest, one more task and steady churn.
 fn measure(case: Case, nodes: usize) -> [Duration; 5] {
     let now = Timestamp::from_micros(1_799_053_200_000_000);
-    let mut bench =
-        Bench { case, engine: Engine::new(), log: Vec::new(), now, random: StdRng::seed_from_u64(1) };
-    let group = |name: &str, cores: u32, cost: f64| json!({"name": name, "resources": {"cpu": cores * 1000, "memory": cores * 4096}, "cost": cost, "max": 10 * nodes, "startup": "3m"});
-    let groups = [group("large", 48, 46.0), group("medium", 24, 24.0), group("small", 16, 17.0)];
-    bench.publish("policy.main".into(), &json!({"groups": groups}));
+    let targets = if case.variant == Variant::Constraints { nodes / NODES_PER_TARGET } else { TARGETS };
+    let mut bench = Bench {
+        case,
+        nodes,
+        targets,
+        engine: Engine::new(),
+        log: Vec::new(),
+        now,
+        random: StdRng::seed_from_u64(1),
+    };
+    bench.publish("policy.main".into(), &json!({"groups": groups(case.variant, nodes)}));
     bench.publish("inventory.main".into(), &json!({"tasks": [], "nodes": []}));
-    for node in 0..nodes {
+    let (ready, pending) = match case.variant {
+        Variant::ManyGroups => (0, nodes / 10),
+        Variant::OwnLabels => (nodes, nodes),
+        Variant::Plain | Variant::Durations | Variant::Constraints => (nodes, nodes * PENDING_PER_NODE),
+    };
+    for node in 0..ready {
+        let name = format!("node-{node}");
+        let (group, labels) = match case.variant {
+            Variant::Constraints => {
+                (format!("large-{}", ZONES[node % ZONES.len()]), Some(json!({HOSTNAME: name})))
+            }
+            Variant::OwnLabels => ("large".into(), Some(json!({format!("own-{node}"): true}))),
+            Variant::Plain | Variant::Durations | Variant::ManyGroups => ("large".into(), None),
+        };
         bench.publish(
             "node.main".into(),
-            &json!({"node": format!("node-{node}"), "group": "large", "state": "ready"}),
+            &json!({"node": name, "group": group, "state": "ready", "labels": labels}),
         );
     }
-    let (running, all) = (nodes * RUNNING_PER_NODE, nodes * (RUNNING_PER_NODE + PENDING_PER_NODE));
+    let (running, all) = (ready * RUNNING_PER_NODE, ready * RUNNING_PER_NODE + pending);
     (0..all).for_each(|number| bench.task(number, (number < running).then_some(number % nodes)));
     let first = bench.decide();
 
@@ -122,10 +224,12 @@ fn measure(case: Case, nodes: usize) -> [Duration; 5] {
 fn main() {
     let nodes = std::env::args().skip(1).find_map(|arg| arg.parse().ok()).unwrap_or(5000);
     let row = |label: &str, cells: [String; 5]| {
-        println!("{label:32}{}", cells.map(|cell| format!("{cell:>12}")).concat())
+        println!("{label:36}{}", cells.map(|cell| format!("{cell:>12}")).concat())
     };
     row("", ["first", "one more", "longest", "churn", "longest"].map(String::from));
-    for case in CASES {
+    let filter =
+        std::env::args().skip(1).find(|arg| arg.starts_with(char::is_alphabetic)).unwrap_or_default();
+    for case in CASES.into_iter().filter(|case| case.name.contains(&filter)) {
         let sizes = [nodes / 10, nodes].map(|nodes| {
             let times = measure(case, nodes);
             row(

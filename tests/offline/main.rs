@@ -9,6 +9,7 @@ mod histories;
 #[cfg(feature = "connectors")]
 mod import;
 mod messages;
+mod placement_loop;
 mod pool_plans;
 mod pool_properties;
 mod pools;

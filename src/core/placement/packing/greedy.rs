@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::shortlist::Shortlist;
 use super::{Bin, Effort, Item, Kind, Score, Solution, affordable};
 use crate::core::placement::space::{self, Amounts};
 
@@ -70,6 +71,7 @@ pub struct Greedy<'a> {
     kinds: &'a [Kind],
     /// Runs of items with the same constraints. Each is in order of falling size.
     classes: Vec<Range<usize>>,
+    shortlist: Shortlist,
     tops_off: bool,
     steps: u64,
 }
@@ -79,7 +81,7 @@ impl<'a> Greedy<'a> {
         let runs =
             items.chunk_by(|a, b| (a.kinds, a.exclusions.is_empty()) == (b.kinds, b.exclusions.is_empty()));
         let classes = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end)).collect();
-        Self { items, kinds, classes, tops_off: false, steps: 0 }
+        Self { items, kinds, classes, shortlist: Shortlist::new(items, kinds), tops_off: false, steps: 0 }
     }
 
     pub fn solve(&mut self, pricing: Pricing, effort: Effort) -> Solution {
@@ -167,7 +169,8 @@ impl<'a> Greedy<'a> {
         let is_free = |kind: usize| pricing == Pricing::FreeFirst && used[kind] < kinds[kind].free;
         let any_free = (0..kinds.len()).filter(is_open).any(is_free);
         let mut best: Option<(f64, f64, Bin)> = None;
-        for kind in (0..kinds.len()).filter(is_open).filter(|kind| is_free(*kind) == any_free) {
+        let open = (0..kinds.len()).filter(is_open).filter(|kind| is_free(*kind) == any_free);
+        for kind in self.shortlist.among(open.collect(), &self.items[seed], kinds) {
             let bin = self.fill(kind, seed, stock);
             let value: f64 =
                 bin.items.iter().map(|(item, count)| self.items[*item].value * f64::from(*count)).sum();

@@ -7,6 +7,7 @@
 mod exact;
 mod greedy;
 mod local_search;
+mod shortlist;
 
 use std::cmp::Reverse;
 
