@@ -2,24 +2,24 @@
 
 pub(crate) use crate::core::quantity::MIB;
 use crate::core::quantity::Quantity;
+use crate::core::resources::is_bytes;
 
 /// A quantity in its base unit: cores, bytes or things. `None` unless finite and not negative.
 pub(crate) fn quantity(text: &str) -> Option<f64> {
     match text.parse().ok()? {
         // A policy may say `1KB`, and a Kubernetes object may not.
         Quantity::Bytes(_) if text.ends_with('B') => None,
-        Quantity::Plain(amount) | Quantity::Bytes(amount) => Some(amount),
+        Quantity::Plain(amount) | Quantity::Thousands(amount) | Quantity::Bytes(amount) => Some(amount),
         Quantity::Thousandths(amount) => Some(amount / 1000.0),
     }
 }
 
 /// An amount of a resource in evenkeel's units: thousandths of a core, and MiB.
 pub(crate) fn amount_of(resource: &str, text: &str) -> Option<f64> {
-    let is_bytes = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
     quantity(text).map(|amount| match resource {
         // Whole nanocores are the finest that Kubernetes states.
         "cpu" => (amount * 1e9).round() / 1e6,
-        _ if is_bytes => amount / MIB,
+        _ if is_bytes(resource) => amount / MIB,
         _ => amount,
     })
 }

@@ -15,7 +15,9 @@ pub(crate) enum Quantity {
     Plain(f64),
     /// Written with `m`, `u` or `n`.
     Thousandths(f64),
-    /// Written with a multiple such as `k` or `Gi`, which has been applied.
+    /// Written with `k`, which has been applied. People count things so, and seldom bytes.
+    Thousands(f64),
+    /// Written with another multiple, such as `M` or `Gi`, which has been applied.
     Bytes(f64),
 }
 
@@ -27,6 +29,7 @@ impl FromStr for Quantity {
         let Measure(number) = digits.parse().map_err(|_| unknown())?;
         let suffix = match &text.trim()[digits.len()..] {
             "" => return Ok(Self::Plain(number)),
+            "k" => return scalar::non_negative(number * 1e3).map(Self::Thousands),
             "m" => return Ok(Self::Thousandths(number)),
             "u" => return Ok(Self::Thousandths(number / 1e3)),
             "n" => return Ok(Self::Thousandths(number / 1e6)),

@@ -111,16 +111,24 @@ impl JsonSchema for Resources {
 /// Larger amounts would overflow when a pool's are added up.
 const LARGEST: f64 = 1e15;
 
+/// Whether Kubernetes measures a resource in bytes.
+pub(crate) fn is_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+}
+
 /// A quantity in the resource's unit, which a plain number is in already.
 fn amount_of(resource: &str, quantity: Quantity) -> Result<f64, String> {
     let amount = match (quantity, resource) {
         (Quantity::Plain(amount), _) | (Quantity::Thousandths(amount), "cpu") => amount,
-        (Quantity::Bytes(_), "cpu") => {
+        (Quantity::Thousands(_) | Quantity::Bytes(_), "cpu") => {
             return Err("cpu is in thousandths of a core, such as 500 or 500m".into());
         }
         (Quantity::Thousandths(_), "memory") => return Err("memory in `m` is thousandths: write Mi".into()),
         (Quantity::Thousandths(amount), _) => amount / 1000.0,
-        (Quantity::Bytes(bytes), _) => bytes / MIB,
+        (Quantity::Thousands(count), _) if !is_bytes(resource) => count,
+        // Kubernetes' extended resources, such as `example.com/slots`, are counted whatever the suffix.
+        (Quantity::Bytes(count), _) if resource.contains('/') => count,
+        (Quantity::Thousands(bytes) | Quantity::Bytes(bytes), _) => bytes / MIB,
     };
     if amount > LARGEST { Err(format!("{resource} is over the limit of 1e15")) } else { Ok(amount) }
 }
