@@ -118,6 +118,43 @@ tests:
             exp_annotations:
               summary: "api needs more than it can have: at_max."
 
+  - name: each way of not being steady has its alert
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_target_held{cluster="eu",target="stalled-web",reason="stalled"}', values: 1x30}
+      - {series: 'evenkeel_target_held{cluster="eu",target="missing-web",reason="missing"}', values: 1x30}
+      - {series: 'evenkeel_target_held{cluster="eu",target="blocked-web",reason="blocked"}', values: 1x30}
+      - {series: 'evenkeel_target_held{cluster="eu",target="disconnected-web",reason="disconnected"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: EvenkeelTargetStalled}
+      - eval_time: 20m
+        alertname: EvenkeelTargetStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu, target: stalled-web}
+            exp_annotations:
+              summary: "stalled-web lacks tasks or nodes that were ordered. `evenkeel explain` says which."
+      - {eval_time: 4m, alertname: EvenkeelWorkloadMissing}
+      - eval_time: 20m
+        alertname: EvenkeelWorkloadMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: eu, target: missing-web}
+            exp_annotations:
+              summary: "missing-web has a policy, and no workload. Create the one or remove the other."
+      - {eval_time: 4m, alertname: EvenkeelScalingBlocked}
+      - eval_time: 20m
+        alertname: EvenkeelScalingBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: eu, target: blocked-web}
+            exp_annotations:
+              summary: "blocked-web cannot be scaled. `evenkeel explain` says what the platform waits for."
+      - {eval_time: 4m, alertname: EvenkeelConnectorSilent}
+      - eval_time: 20m
+        alertname: EvenkeelConnectorSilent
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu, target: disconnected-web}
+            exp_annotations:
+              summary: "disconnected-web is no longer reported by its platform. Check its connector."
+
   - name: a pause that was forgotten
     interval: 1m
     input_series:

@@ -53,6 +53,35 @@ groups:
         annotations:
           summary: The platform keeps refusing to scale {{ $labels.target }}. `evenkeel explain` has its error.
 
+      - alert: EvenkeelTargetStalled
+        # A debounce or a cooldown takes the place of the hold for a moment.
+        expr: max by (cluster, target) (max_over_time(evenkeel_target_held{reason=~"stalled|unready"}[3m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} lacks tasks or nodes that were ordered. `evenkeel explain` says which."
+
+      - alert: EvenkeelWorkloadMissing
+        expr: max by (cluster, target) (evenkeel_target_held{reason="missing"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has a policy, and no workload. Create the one or remove the other."
+
+      - alert: EvenkeelScalingBlocked
+        expr: max by (cluster, target) (evenkeel_target_held{reason="blocked"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} cannot be scaled. `evenkeel explain` says what the platform waits for."
+
+      - alert: EvenkeelConnectorSilent
+        expr: max by (cluster, target) (evenkeel_target_held{reason="disconnected"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} is no longer reported by its platform. Check its connector."
+
       - alert: EvenkeelTargetBlind
         expr: max by (cluster, target, reason) (evenkeel_target_held{reason=~"no_data|no_count|no_inventory"})
         for: 10m

@@ -32,6 +32,8 @@ mod output;
 #[cfg(feature = "server")]
 mod overrides;
 #[cfg(feature = "server")]
+mod planned;
+#[cfg(feature = "server")]
 mod publish;
 #[cfg(feature = "server")]
 mod rebuild;
@@ -97,6 +99,8 @@ enum Command {
     Resume(overrides::Resume),
     #[cfg(feature = "server")]
     Override(overrides::Set),
+    #[cfg(feature = "server")]
+    Planned(planned::Args),
     Check(check::Args),
     Test(test::Args),
     Replay(replay::Args),
@@ -152,6 +156,8 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => overrides::resume(args),
         #[cfg(feature = "server")]
         Command::Override(args) => overrides::set(args),
+        #[cfg(feature = "server")]
+        Command::Planned(args) => planned::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),

@@ -14,7 +14,8 @@ use crate::core::name::Name;
 use crate::core::number::Count;
 use crate::core::record::Code;
 use crate::core::time::{Span, Timestamp};
-use crate::query::{DecisionFilter, Kind, View, describe};
+use crate::query::{DecisionFilter, Kind, PlannedRow, View, describe, planned};
+use crate::store::Store;
 
 /// Send no commands for a target, a pool or the whole cluster
 #[derive(Debug, clap::Args)]
@@ -22,7 +23,7 @@ use crate::query::{DecisionFilter, Kind, View, describe};
   evenkeel pause web --for 30m --reason 'database failover'
   evenkeel pause --all --reason 'region outage'
 
-A target has one pause or override at a time: each replaces the last.")]
+A target has one pause or override at a time: each replaces the last. Those planned with --from stand beside it.")]
 pub struct Pause {
     #[command(flatten)]
     whom: Whom,
@@ -34,10 +35,19 @@ pub struct Pause {
 
 /// Lift a pause or an override
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  evenkeel resume web\n  evenkeel resume --all")]
+#[command(after_help = "Examples:
+  evenkeel resume web
+  evenkeel resume --all
+  evenkeel resume web --from 2027-01-04T13:00:00Z")]
 pub struct Resume {
     #[command(flatten)]
     whom: Whom,
+    /// Cancel the one that is planned for this time, and lift nothing else
+    #[arg(long, value_name = "TIME")]
+    from: Option<Timestamp>,
+    /// Cancel every planned one, and lift nothing else
+    #[arg(long, conflicts_with = "from")]
+    planned: bool,
     #[command(flatten)]
     signature: Signature,
 }
@@ -47,8 +57,10 @@ pub struct Resume {
 #[command(after_help = "Examples:
   evenkeel override web --min 20 --for 2h --reason launch
   evenkeel override batch/small --count 0 --until 2027-01-04T06:00:00Z
+  evenkeel override web --min 80 --from 2027-01-04T13:00:00Z --for 2h
 
-It acts at once, with no debounce, cooldown or step. `evenkeel resume` lifts it.")]
+It acts with no debounce, cooldown or step. `evenkeel resume` lifts it. With --from, its tasks are
+ordered a start-up time ahead, and `evenkeel planned` lists it.")]
 #[command(group = clap::ArgGroup::new("counts").required(true).multiple(true))]
 pub struct Set {
     /// A service, or a pool's group
@@ -79,10 +91,12 @@ struct Whom {
 }
 
 #[derive(Debug, clap::Args)]
-#[group(multiple = false)]
 struct Expiry {
+    /// Plan it for this time, beside any others [default: now]
+    #[arg(long, value_name = "TIME")]
+    from: Option<Timestamp>,
     /// For this long, such as 30m [default: until it is lifted]
-    #[arg(long = "for", value_name = "DURATION")]
+    #[arg(long = "for", value_name = "DURATION", conflicts_with = "until")]
     lasts: Option<Span>,
     /// Until this time
     #[arg(long, value_name = "TIME")]
@@ -110,10 +124,15 @@ impl Whom {
 impl Expiry {
     fn asked(&self) -> Result<Override, BadInput> {
         let now = Timestamp::from(chrono::Utc::now());
-        if self.lasts.map(|lasts| now + lasts).or(self.until).is_some_and(|end| end <= now) {
+        if self
+            .lasts
+            .map(|lasts| self.from.unwrap_or(now) + lasts)
+            .or(self.until)
+            .is_some_and(|end| end <= now)
+        {
             return Err(BadInput(format!("it would be over already: it is {}", now.whole_seconds())));
         }
-        Ok(Override { lasts: self.lasts, until: self.until, ..Override::default() })
+        Ok(Override { from: self.from, lasts: self.lasts, until: self.until, ..Override::default() })
     }
 }
 
@@ -122,6 +141,10 @@ pub fn pause(args: Pause) -> Result<()> {
 }
 
 pub fn resume(args: Resume) -> Result<()> {
+    if args.planned || args.from.is_some() {
+        let cancel = Override { cancel: Some(true), from: args.from, ..Override::default() };
+        return send(args.whom.name(), cancel, args.signature);
+    }
     // `null` would lift it too, but could not say who did.
     send(args.whom.name(), Override { pause: Some(false), ..Override::default() }, args.signature)
 }
@@ -137,11 +160,15 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
     runtime::block_on(async {
         let (bus, store) = (sending.bus().await?, sending.store().await);
         let store = store.inspect_err(|error| warn(format!("the name is not checked: {error:#}"))).ok();
-        let (mut replaced, mut before) = (None, 0);
+        let (mut replaced, mut before, mut plans) = (None, 0, Vec::new());
+        let is_plan = asked.from.is_some() || asked.cancels();
         if let Some(store) = &store {
             let mut view = View::of(store).await?;
             refuse_slips(&mut view, &target, &asked).await?;
-            (replaced, before) = (view.order(&target).await?, view.health().await?.position);
+            (replaced, before) =
+                (view.order(&target).await?.filter(|_| !is_plan), view.health().await?.position);
+            plans = planned(store, Some(&target), view.now).await?;
+            refuse_unknown_plan(&plans, &target, &asked)?;
         }
         let logged = sending::send(&bus, store.as_ref(), &[event]).await?;
         if sending.json {
@@ -154,12 +181,14 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
         let mut lines = vec![format!("Published to {}", bus.cluster.subject(&format!("override.{target}")))];
         if let Some(store) = store.filter(|_| logged) {
             let mut view = View::of(&store).await?;
-            let order = view.order(&target).await?;
-            lines = vec![match (&order, &replaced) {
-                (Some(order), _) => format!("{whom}: {}", describe(order)),
-                (None, Some(_)) => format!("{whom}: resumed"),
-                (None, None) => format!("{whom} had no pause or override"),
-            }];
+            let order = view.order(&target).await?.filter(|_| !is_plan);
+            let plan_lines = plan_changes(&store, &target, &plans, view.now).await?;
+            lines = Vec::from_iter(match (&order, &replaced) {
+                (Some(order), _) => Some(format!("{whom}: {}", describe(order))),
+                (None, Some(_)) => Some(format!("{whom}: resumed")),
+                (None, None) => plan_lines.is_empty().then(|| format!("{whom} had no pause or override")),
+            });
+            lines.extend(plan_lines);
             lines.extend(consequence(&mut view, &target, order.is_some(), before).await?);
             lines
                 .extend(view.health().await?.warnings().into_iter().filter(|_| target.as_str() != Name::ALL));
@@ -167,6 +196,29 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
         lines.extend(replaced.map(|order| format!("No longer in force: {}", describe(&order))));
         Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
     })
+}
+
+/// What is planned now, after those of the plans `before` that no longer are.
+async fn plan_changes(
+    store: &Store,
+    target: &Name,
+    before: &[PlannedRow],
+    now: Timestamp,
+) -> Result<Vec<String>> {
+    let after = planned(store, Some(target), now).await?;
+    let cancelled = before.iter().filter(|old| after.iter().all(|plan| plan.from != old.from));
+    let cancelled = cancelled.map(|plan| format!("Cancelled: {}", super::planned::line(plan)));
+    Ok(cancelled.chain(after.iter().map(|plan| format!("Planned: {}", super::planned::line(plan)))).collect())
+}
+
+/// Cancelling at a mistyped time would look like success, and leave the plan standing.
+fn refuse_unknown_plan(plans: &[PlannedRow], target: &Name, asked: &Override) -> Result<(), BadInput> {
+    match asked.from.filter(|from| asked.cancels() && plans.iter().all(|plan| plan.from != *from)) {
+        Some(from) => {
+            Err(BadInput(format!("nothing is planned from {from}: see `evenkeel planned {target}`")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The command that it led to, or why nothing follows from it.
@@ -197,7 +249,7 @@ async fn refuse_slips(view: &mut View, target: &Name, asked: &Override) -> Resul
     if target.as_str() != Name::ALL {
         view.must_know(target).await?;
     }
-    match view.groups(target).await?.first().filter(|_| asked.pause.is_none()) {
+    match view.groups(target).await?.first().filter(|_| asked.pause.is_none() && !asked.cancels()) {
         Some(group) => Err(BadInput(format!("{target} is a pool: override a group, such as {group}")).into()),
         None => Ok(()),
     }

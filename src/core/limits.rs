@@ -48,6 +48,8 @@ pub const GROUPS_PER_POOL: usize = 1000;
 pub const DAEMONS_PER_POOL: usize = 1000;
 /// Nodes of one pool.
 pub const NODES_PER_POOL: usize = 500_000;
+/// Planned overrides of one target that are not over.
+pub const PLANNED_OVERRIDES: usize = 100;
 /// Event ids remembered. Beyond this the oldest are forgotten early.
 pub const IDS: usize = 2_000_000;
 /// Bytes of names in a command's `remove`, so that NATS always takes the command.

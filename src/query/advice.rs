@@ -57,6 +57,7 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         Code::Stalled => {
             "Look on the platform at what is not ready: a quota, an image, a probe, a node.".into()
         }
+        Code::Unready => "Look at why the tasks fail their probes: overload, a crash, a dependency.".into(),
         Code::Missing => {
             format!("Create the workload, or remove its policy: `evenkeel publish policy.{target} null`")
         }
@@ -66,7 +67,7 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         Code::Unplaceable => {
             "Add a group that can hold these tasks, or mend their resources or requires.".into()
         }
-        Code::Futile => "Look at what the workers wait for: a partition count, a lock, a rate limit.".into(),
+        Code::Futile => "Look at what limits the tasks: a partition count, a lock, a rate limit, or a target below their idle use.".into(),
         Code::UpOnly | Code::Shadow => "To let it act, set `mode: active` in the policy.".into(),
         _ => return None,
     })

@@ -177,6 +177,7 @@ fn order(payload: &Value, target: &Name) -> String {
     let words = |name: &&str| Some(format!("{name} {}", cut(&field(name)?, LONGEST_NOTE)));
     let bounds = ["count", "min", "max"].iter().filter_map(words).join(", ");
     let what = match (bounds.is_empty(), payload["pause"] == true) {
+        _ if payload["cancel"] == true => "planned overrides cancelled".into(),
         (true, true) => "paused".into(),
         (true, false) => "resumed".into(),
         (false, true) => format!("{bounds}, and paused"),

@@ -14,9 +14,10 @@ pub enum Level {
 
 impl Concern {
     /// The holds that call for a look.
-    pub(super) const HOLDS: [(Code, Self); 14] = [
+    pub(super) const HOLDS: [(Code, Self); 15] = [
         (Code::Backoff, Self::Failing),
         (Code::Stalled, Self::Failing),
+        (Code::Unready, Self::Failing),
         (Code::Missing, Self::Failing),
         (Code::Disconnected, Self::Blind),
         (Code::NoCount, Self::Blind),

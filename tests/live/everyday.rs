@@ -153,6 +153,35 @@ async fn pauses_and_overrides_act_at_once_and_record_who_why_and_until_when() {
 }
 
 #[tokio::test]
+async fn an_override_for_later_is_listed_and_can_be_cancelled() {
+    let stack = Stack::start().await;
+    let _server = stack.serve(&[]).await;
+    stack.publish("policy.web", json!({"max": 99})).await;
+    stack.publish("scaling.web", json!({"status": "observed", "count": 3})).await;
+    stack.until_sql("SELECT count(*) = 1 FROM evenkeel.allocations WHERE desired = 3").await;
+    let [sale, launch] = ["2099-01-04T13:00:00Z", "2099-02-01T08:00:00Z"];
+    for from in [launch, sale] {
+        let said = stack.run(&["override", "web", "--min", "80", "--from", from, "--for", "2h"]).ok();
+        assert!(said.contains(&format!("Planned: web, from {from}")), "{said}");
+    }
+    stack.run(&["resume", "web"]).ok();
+    let listed = stack.run(&["planned", "--json"]).json();
+    assert_eq!((&listed[0]["until"], &listed[1]["from"]), (&json!("2099-01-04T15:00:00Z"), &json!(launch)));
+
+    assert!(
+        stack
+            .run(&["resume", "web", "--from", "2099-01-04T14:00:00Z"])
+            .fails(2)
+            .contains("nothing is planned")
+    );
+    assert!(stack.run(&["resume", "web", "--from", sale]).ok().contains("Cancelled"));
+    assert_eq!(stack.run(&["planned", "web"]).ok().lines().count(), 1);
+    stack.run(&["resume", "web", "--planned"]).ok();
+    assert_eq!(stack.run(&["planned"]).ok(), "Nothing is planned.\n");
+    assert_eq!(stack.scalar::<i64>("SELECT count(*) FROM evenkeel.commands").await, 0);
+}
+
+#[tokio::test]
 async fn status_and_history_put_trouble_first_and_print_only_text() {
     let stack = Stack::start().await;
     let _server = stack.serve(&[]).await;

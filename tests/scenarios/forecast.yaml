@@ -43,13 +43,13 @@ steps:
   - {at: 1h1m, publish: metric.web.rps, data: 500, every: 30s, until: 90m}
   - {at: 90m, expect: {web: {lowest: {min: 50}}}}
 ---
-name: an absurd sample is obeyed and then forgotten
+name: an absurd sample orders ten times the count, and is then forgotten
 policies: [{service: web, max: 200, startup: 1m, checks: [{forecast: {metric: rps, per_task: 10}}]}]
 fleet: {web: {count: 11}}
 steps:
   - {at: 0s, publish: metric.web.rps, data: 100, every: 30s, until: 30m}
   - {at: 30m30s, publish: metric.web.rps, data: 1.0e+308}
-  - {at: 30m30s, expect: {web: {desired: 200}}}
+  - {at: 30m30s, expect: {web: {desired: 110}}}
   - {at: 31m, publish: metric.web.rps, data: 100, every: 30s, until: 1h}
   - {at: 1h, expect: {web: {desired: {min: 10, max: 14}}}}
 ---

@@ -40,11 +40,12 @@ pub enum Over {
 pub enum Combine {
     Sum,
     Max,
+    Min,
     Mean,
 }
 
 /// How a check reads a metric, with the defaults filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Aggregation {
     /// Zero when only the last sample counts.
     pub window: Span,
@@ -52,6 +53,34 @@ pub struct Aggregation {
     pub combine: Combine,
     pub stale_after: Span,
     pub forget_after: Span,
+    /// Stands for the `ceiling` of every sample.
+    pub ceiling: Option<f64>,
+}
+
+impl Aggregation {
+    pub fn without_window(self) -> Self {
+        Self { window: Span::ZERO, over: Over::Last, ..self }
+    }
+}
+
+/// A metric that a queue's source publishes beside its backlog. A `queue` check reads these unasked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Companion {
+    InFlight,
+    Arrivals,
+    MaxWorkers,
+}
+
+impl Companion {
+    pub const ALL: [Self; 3] = [Self::InFlight, Self::Arrivals, Self::MaxWorkers];
+
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::InFlight => "in_flight",
+            Self::Arrivals => "arrivals",
+            Self::MaxWorkers => "max_workers",
+        }
+    }
 }
 
 /// Adds the fields that all metric checks share. Serde's `flatten` would let unknown ones through.
@@ -74,6 +103,9 @@ macro_rules! metric_check {
             pub stale_after: Option<Span>,
             /// How long a quiet source blocks scale-in. Default: 15m.
             pub forget_after: Option<Span>,
+            /// The most that a source could report, such as 100 for CPU. Default: each sample's own `ceiling`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub ceiling: Option<Measure>,
             /// How far off its target it may be and still keep the count: `10%`, or `{up: 5%, down: 20%}`.
             #[serde(skip_serializing_if = "Option::is_none")]
             pub tolerance: Option<Box<EachWay>>,
@@ -115,6 +147,7 @@ macro_rules! metric_check {
                     combine: self.combine.unwrap_or(Combine::$combine),
                     stale_after,
                     forget_after: self.forget_after.unwrap_or(Span::minutes(15)).max(stale_after),
+                    ceiling: self.ceiling.map(|ceiling| ceiling.0),
                 }
             }
         }
@@ -164,6 +197,9 @@ metric_check! {
         pub arrivals: Option<Name>,
         /// A metric of items being worked on, which is added to the backlog.
         pub in_flight: Option<Name>,
+        /// How many items one worker has in flight at once. Default: 1.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub concurrency: Option<Measure>,
     }
 }
 
@@ -275,7 +311,21 @@ impl Rule {
 }
 
 impl Queue {
+    /// Whether `metric` has that role for this queue: it is so named in the check, or else it is
+    /// the role's own name after whatever comes before `backlog` in the check's metric.
+    pub fn has_companion(&self, role: Companion, metric: &Name) -> bool {
+        let stated = match role {
+            Companion::InFlight => self.in_flight.as_ref(),
+            Companion::Arrivals => self.arrivals.as_ref(),
+            Companion::MaxWorkers => None,
+        };
+        let prefix = self.metric.strip_suffix("backlog").unwrap_or_default();
+        let by_name = || *metric != self.metric && metric.strip_prefix(prefix) == Some(role.suffix());
+        stated.map_or_else(by_name, |stated| stated == metric)
+    }
+
     fn validate(&self) -> Result<(), Problem> {
+        positive(self.concurrency.map_or(1.0, |items| items.0), "concurrency")?;
         match (self.per_task, self.item_time, self.drain_within) {
             (Some(per_task), None, None) => {
                 Problem::unless(self.arrivals.is_none(), "arrivals", "needs `item_time` and `drain_within`")?;
@@ -313,6 +363,14 @@ impl Check {
             | Self::Steps(_)
             | Self::Schedule(_)
             | Self::Forecast(_) => false,
+        }
+    }
+
+    /// Whether it reads a load, which an outage of the tasks could make look low.
+    pub fn measures_load(&self) -> bool {
+        match self {
+            Self::Total(_) | Self::Average(_) | Self::Steps(_) | Self::Forecast(_) => true,
+            Self::Exact(_) | Self::Queue(_) | Self::Schedule(_) => false,
         }
     }
 
@@ -393,6 +451,7 @@ impl Check {
     pub(super) fn validate(&self) -> Result<(), Problem> {
         self.vote_rules().validate()?;
         if let Some((_, aggregation)) = self.signal() {
+            positive(aggregation.ceiling.unwrap_or(1.0), "ceiling")?;
             positive(aggregation.stale_after.secs_f64(), "stale_after")?;
             Problem::unless(
                 aggregation.over == Over::Last || aggregation.window > Span::ZERO,

@@ -36,7 +36,7 @@ pub struct ServicePolicy {
     pub mode: Mode,
     /// How long a new task takes to be running. Default: learned from task events.
     pub startup: Option<Span>,
-    /// How long a new task's own samples are set aside.
+    /// How long a new task's own samples are set aside. Default: 30s, for a task that was seen to start.
     pub warmup: Option<Span>,
     /// Headroom above the checks: `2` or `10%`.
     pub spare: Option<Amount>,
@@ -65,8 +65,16 @@ impl ServicePolicy {
     }
 
     pub fn min(&self) -> u32 {
-        let has_queue = || self.checks.iter().any(Check::is_backlog);
-        self.min.map_or_else(|| u32::from(!has_queue()).min(self.max.0), |min| min.0)
+        self.min.map_or_else(|| u32::from(!self.has_backlog()).min(self.max.0), |min| min.0)
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.checks.iter().any(Check::is_backlog)
+    }
+
+    /// Whether the debounce of scale-in is the default, which grows while the count flaps.
+    pub fn adapts_debounce(&self) -> bool {
+        self.down.debounce.is_none() && !self.checks.iter().any(Check::learns)
     }
 
     pub fn timeout(&self) -> Span {

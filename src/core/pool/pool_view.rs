@@ -98,7 +98,7 @@ impl GroupState {
         let mut capacity = space.overlay(gross.clone(), machine.lacks.iter());
         space::add(&mut capacity, &overhead, -1.0);
         let order = target.overrides.active(clock.now);
-        order.and_then(|order| order.until).into_iter().for_each(|until| clock.wake_at(until));
+        clock.wake_at(target.overrides.changes_at(clock.now));
         let (desired, bounds) =
             (target.desired(), Bounds { min: group.min.0, max: group.max.0 }.overridden(order));
         let backoff = target.scaling.backoff().filter(|backoff| backoff.direction == Direction::Up);

@@ -120,7 +120,8 @@ impl Plan {
             out.push(Decision::Held(Held { reason, until, inputs }.into()));
         }
         out.extend(self.rests_until.map(|until| Decision::Resting { until }));
-        self.deadline.min(self.pause(state).and_then(|pause| pause.until).unwrap_or(Timestamp::NEVER))
+        let pool = state.targets.named(&self.report.pool);
+        self.deadline.min(pool.map_or(Timestamp::NEVER, |pool| state.overrides_change_at(pool, self.now)))
     }
 
     /// The trouble that a pause on the pool hides.

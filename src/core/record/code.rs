@@ -52,6 +52,10 @@ codes! {
     Futile = "futile",
     /// For longer than `timeout`, ordered capacity has not come, or a task has found no place.
     Stalled = "stalled",
+    /// So many tasks are unready that a low load proves nothing.
+    Unready = "unready",
+    /// The task that woke a service from zero is not ready yet.
+    Waking = "waking",
     /// The platform says that the workload does not exist.
     Missing = "missing",
     /// The platform takes no command for now.

@@ -255,6 +255,8 @@ pub struct CheckReport {
     pub arithmetic: String,
     /// The tasks that an average was multiplied by to scale out.
     pub multiplier: Option<u32>,
+    /// That average, where more tasks should lower it.
+    pub average: Option<f64>,
     pub forecast: Option<ForecastReport>,
 }
 

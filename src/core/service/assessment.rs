@@ -3,12 +3,13 @@
 use smallvec::SmallVec;
 
 use super::checks::{CheckContext, Opinion};
+use super::health::Health;
 use super::idle::Activity;
 use super::{Context, vote};
 use crate::core::pacing::{Bounds, Gate};
 use crate::core::policy::{Check, ServicePolicy};
-use crate::core::record::{CheckReport, Code, Decision, Inputs, Wanted};
-use crate::core::state::{ActiveOverride, Pause, Target};
+use crate::core::record::{CheckReport, Code, Decision, Direction, Inputs, Wanted};
+use crate::core::state::{ActiveOverride, Flapping, Pause, Target};
 use crate::core::time::Timestamp;
 
 pub(super) struct Assessment<'a> {
@@ -29,7 +30,12 @@ pub(super) struct Assessment<'a> {
     /// Some data is missing, which blocks scale-in.
     pub lacks_data: bool,
     pub uses_fallback: bool,
-    /// A queue would grow, were its workers not idle.
+    pub health: Health,
+    /// It would have no task, but the one that woke it is not ready yet.
+    pub is_kept_awake: bool,
+    /// The workers that have a queue's items in hand.
+    pub in_hand: u32,
+    /// A check would ask for more, if more could help.
     pub is_futile: bool,
     /// The policy has `idle_after`, and no check is active.
     is_idle: bool,
@@ -79,29 +85,35 @@ impl<'a> Assessment<'a> {
         let by_checks = by_checks.max(u32::from(policy.idle_after.is_some() && !is_asleep));
         let fallback =
             policy.fallback.map(|floor| floor.0).filter(|floor| activity.is_blind && *floor > by_checks);
-        let asked = fallback.unwrap_or(by_checks);
-        let override_ends = order.and_then(|order| order.until).unwrap_or(Timestamp::NEVER);
+        let health = Health::of(target, policy, now);
+        let is_kept_awake =
+            health.is_waking && desired > 0 && fallback.unwrap_or(by_checks).max(bounds.min) == 0;
+        let asked = fallback.unwrap_or(by_checks).max(is_kept_awake.into());
+        let wanted = bounds.clamp(asked.min(target.service.budget.unwrap_or(u32::MAX)));
+        let mut gate = Gate { scaling: &target.scaling, pacing: policy.pacing(), desired, now };
+        let pace_changes_at = damp_flapping(&mut gate, target, policy, wanted);
+        let deadlines =
+            [all.valid_until, health.valid_until, pace_changes_at, context.overrides_change_at, sleeps_at];
         Some(Self {
             target,
             policy,
-            gate: Gate { scaling: &target.scaling, pacing: policy.pacing(), desired, now },
+            gate,
             count_is_known: known.is_some(),
             order,
             pause: context.pause,
             bounds,
             asked,
             leader: highest.filter(|_| fallback.is_none()).map(|(_, index)| index),
-            wanted: bounds.clamp(asked.min(target.service.budget.unwrap_or(u32::MAX))),
+            wanted,
             lacks_data: if is_asleep { activity.lacks_data } else { all.blind || all.partial },
             uses_fallback: fallback.is_some(),
             is_futile: all.futile,
             is_idle: policy.idle_after.is_some() && activity.is_idle(),
             is_asleep,
-            valid_until: all.valid_until.min(override_ends).min(if is_asleep {
-                Timestamp::NEVER
-            } else {
-                sleeps_at
-            }),
+            is_kept_awake,
+            in_hand: all.in_hand,
+            health,
+            valid_until: deadlines.into_iter().filter(|at| *at > now).min().unwrap_or(Timestamp::NEVER),
         })
     }
 
@@ -113,7 +125,8 @@ impl<'a> Assessment<'a> {
 
     /// What the debounce window must be told, if anything.
     pub fn news(&self) -> Option<Decision> {
-        self.gate.news(Wanted { count: self.wanted, blind: self.lacks_data }).filter(|_| self.count_is_known)
+        let blind = self.lacks_data || self.health.has_outage;
+        self.gate.news(Wanted { count: self.wanted, blind }).filter(|_| self.count_is_known)
     }
 
     /// The trouble that `code` outranks. A pause must not hide that a target is blind, or at its limit.
@@ -144,4 +157,14 @@ impl<'a> Assessment<'a> {
 fn falls_to_min(checks: &[Check]) -> bool {
     let falls = |check: &Check| matches!(check, Check::Schedule(schedule) if schedule.otherwise.is_none());
     !checks.is_empty() && checks.iter().all(falls)
+}
+
+/// Lengthens the default debounce of scale-in while the count flaps. Returns when that could change.
+fn damp_flapping(gate: &mut Gate<'_>, target: &Target, policy: &ServicePolicy, wanted: u32) -> Timestamp {
+    let flapping = target.service.outcomes.flapping.debounce(gate.now).filter(|_| policy.adapts_debounce());
+    let Some((debounce, shrinks_at)) = flapping else { return Timestamp::NEVER };
+    let cautious = target.scaling.debounce().more_cautious(Direction::Down, gate.now - debounce);
+    let to = cautious.map(|(count, _)| count).filter(|count| *count < gate.desired).unwrap_or(wanted);
+    gate.pacing.down.debounce = Flapping::wait_for(debounce, gate.desired, to);
+    cautious.map_or(shrinks_at, |(_, last_wanted)| shrinks_at.min(last_wanted + debounce))
 }

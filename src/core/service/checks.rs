@@ -4,10 +4,15 @@ use std::fmt::{self, Write};
 
 use crate::core::name::Name;
 use crate::core::number::{Figure, need_for, tasks_for};
-use crate::core::policy::{Aggregation, Check, Over, Phase, Rounding, Schedule, ServicePolicy, VoteRules};
+use crate::core::policy::{
+    Aggregation, Check, Combine, Over, Phase, Rounding, Schedule, ServicePolicy, VoteRules,
+};
 use crate::core::record::{CheckReport, SampleReport};
-use crate::core::state::{Reading, Series, Target};
+use crate::core::state::{Load, Reading, Series, Target};
 use crate::core::time::Timestamp;
+
+/// One wild sample orders at most this many times the count.
+const UNCONFIRMED_GROWTH: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Opinion {
@@ -18,8 +23,12 @@ pub(super) struct Opinion {
     pub blind: bool,
     /// A source has gone quiet, so the count may be too low.
     pub partial: bool,
-    /// A queue would grow, were its workers not idle.
+    /// It would ask for more, if more could help.
     pub futile: bool,
+    /// The workers that have a queue's items in hand.
+    pub in_hand: u32,
+    /// See [`Reading::jump`].
+    pub jump: Option<(f64, u32)>,
     pub valid_until: Timestamp,
 }
 
@@ -30,14 +39,22 @@ impl Opinion {
         blind: false,
         partial: false,
         futile: false,
+        in_hand: 0,
+        jump: None,
         valid_until: Timestamp::NEVER,
     };
+
+    pub fn note_jump(&mut self, reading: &Reading) {
+        let jumps = self.jump.into_iter().chain(reading.jump());
+        self.jump = jumps.reduce(|(share, count), (other, before)| (share.min(other), count.min(before)));
+    }
 
     /// Takes on all of `other` but its count and value.
     pub fn include(&mut self, other: &Self) {
         self.blind |= other.blind;
         self.partial |= other.partial;
         self.futile |= other.futile;
+        self.in_hand = self.in_hand.max(other.in_hand);
         self.valid_until = self.valid_until.min(other.valid_until);
     }
 }
@@ -86,7 +103,8 @@ impl CheckContext<'_, '_> {
             Check::Schedule(schedule) => self.schedule(schedule, until),
             Check::Forecast(forecast) => self.forecast(forecast),
         };
-        opinion.count = opinion.count.map(|count| self.limit(count));
+        opinion.count =
+            opinion.count.map(|count| self.cap_jump(count, opinion.jump)).map(|count| self.limit(count));
         (opinion.value, opinion.valid_until) = (self.value, opinion.valid_until.min(until));
         if opinion.partial {
             self.note_silence(check);
@@ -143,6 +161,10 @@ impl CheckContext<'_, '_> {
     ) -> Option<Reading> {
         let reading = self.target.service.reading(metric, aggregation, self.now);
         opinion.valid_until = opinion.valid_until.min(reading.valid_until);
+        if reading.is_blind() && self.is_about_absent_workers(metric) {
+            note!(self, "{metric} has no running worker to come from");
+            return None;
+        }
         if reading.is_blind() {
             opinion.blind = true;
             let (seen, stale_after) =
@@ -160,7 +182,19 @@ impl CheckContext<'_, '_> {
             return None;
         }
         opinion.partial |= reading.quiet > 0;
+        opinion.note_jump(&reading);
         Some(reading)
+    }
+
+    /// A worker's own metric cannot be missing while there is no worker, or an empty queue would
+    /// keep crashed ones for ever.
+    fn is_about_absent_workers(&self, metric: &Name) -> bool {
+        let is_backlog =
+            |check: &Check| check.is_backlog() && check.signal().is_some_and(|(own, _)| own == metric);
+        self.running() == 0
+            && self.policy.has_backlog()
+            && !self.policy.checks.iter().any(is_backlog)
+            && self.target.service.series(metric).is_some_and(|series| series.is_per_task)
     }
 
     /// Names a value in the arithmetic, and keeps it as an input.
@@ -224,18 +258,56 @@ impl CheckContext<'_, '_> {
     ) -> Opinion {
         let mut opinion = Opinion::NONE;
         let Some(reading) = &self.read(metric, &aggregation, &mut opinion) else { return opinion };
-        let (running, share) = (self.running(), per_task.unwrap_or(1.0));
-        let value = reading.value(aggregation.combine, running, 0.0);
-        self.show(metric, &aggregation, reading, value);
+        let (load, share) = (self.load(reading, aggregation.combine), per_task.unwrap_or(1.0));
+        self.show(metric, &aggregation, reading, load.measured);
+        self.note_uplift(&load);
         if per_task.is_some() {
             note!(self, " ÷ {} per task", Figure(share));
         }
         let need =
             |value: f64| if round == Some(Rounding::Down) { value.floor() } else { need_for(value, share) };
-        let count = self.settle_silent(need(value), reading.silent(running), || {
-            need(reading.value(aggregation.combine, running, share))
-        });
-        Opinion { count: Some(count), ..opinion }
+        Opinion { count: Some(self.settle_load(&load, need(load.least), need(load.most(share)))), ..opinion }
+    }
+
+    /// The one reading of a metric as a load, which every check shares.
+    pub fn load(&self, reading: &Reading, combine: Combine) -> Load {
+        // An empty queue scales in whatever its workers' state, so unready ones are not waited for.
+        let unready = self.target.service.tasks.unready();
+        let awaited = if unready > 0 && self.policy.has_backlog() { 0 } else { unready };
+        reading.load(combine, self.running() + awaited)
+    }
+
+    pub fn note_uplift(&mut self, load: &Load) {
+        if load.least > load.measured {
+            let share = Figure((load.saturated * 100.0).round());
+            note!(self, " (taken as {}, with {share}% of its sources at their ceiling)", Figure(load.least));
+        }
+    }
+
+    /// [`Self::settle`], for the needs that the two ends of `load` give.
+    pub fn settle_load(&mut self, load: &Load, least: f64, most: f64) -> u32 {
+        if load.is_saturated() {
+            self.settle(
+                least,
+                most.max(self.desired.into()),
+                format_args!("since the ceiling hides the load"),
+            )
+        } else if load.silent > 0 {
+            self.settle_silent(least, load.silent, || most)
+        } else {
+            self.settle(least, most, format_args!("with the load of tasks that are new or have just stopped"))
+        }
+    }
+
+    /// Caps a count that rests on a jump which no second sample has confirmed.
+    fn cap_jump(&mut self, count: u32, jump: Option<(f64, u32)>) -> u32 {
+        let Some((confirmed, before)) = jump else { return count };
+        let most = before.max(1).saturating_mul(UNCONFIRMED_GROWTH).max(self.desired);
+        let most = most.max((f64::from(count) * confirmed) as u32);
+        if count > most {
+            note!(self, "; at most {most} until a second sample confirms the jump");
+        }
+        count.min(most)
     }
 
     /// [`Self::settle`], where `silent` tasks carry nothing in `least` and a full share in `most`.

@@ -10,8 +10,8 @@ impl CheckContext<'_, '_> {
     pub(super) fn forecast(&mut self, check: &Forecast) -> Opinion {
         let (mut opinion, aggregation, per_task) = (Opinion::NONE, check.aggregation(), check.per_task.0);
         let Some(reading) = &self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
-        let running = self.running();
-        let load = reading.value(aggregation.combine, running, 0.0);
+        let present = self.load(reading, aggregation.combine);
+        let load = present.estimate;
         self.show(&check.metric, &aggregation, reading, load);
 
         let forecaster = self.target.service.forecasts.get(check);
@@ -27,9 +27,9 @@ impl CheckContext<'_, '_> {
         });
         self.show_outlook(&outlook, (lowest, highest), check);
 
-        let unseen = reading.value(aggregation.combine, running, per_task) - load;
+        let unseen = (present.most(per_task) - load).max(0.0);
         let (least, most) = (tasks_for(lowest, per_task), tasks_for(highest + unseen, per_task));
-        let silent = reading.silent(running);
+        let silent = present.silent;
         let count = if forecaster.is_none_or(|forecaster| forecaster.is_settling()) {
             self.settle(least, most.max(desired), format_args!("until a few more samples have come"))
         } else if silent > 0 {

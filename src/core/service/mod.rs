@@ -5,6 +5,7 @@ mod assessment;
 mod average;
 mod checks;
 mod forecast;
+mod health;
 mod idle;
 mod queue;
 mod rate;
@@ -26,13 +27,20 @@ use super::time::Timestamp;
 pub struct Context<'a> {
     pub now: Timestamp,
     pub pause: Option<Pause<'a>>,
+    /// When an override or a pause next begins or ends.
+    pub overrides_change_at: Timestamp,
     /// Nobody will read a hold's words or its checks' working.
     pub brief_holds: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(state: &'a State, target: &'a Target, now: Timestamp) -> Self {
-        Self { now, pause: state.pause_on(target, now), brief_holds: false }
+        Self {
+            now,
+            pause: state.pause_on(target, now),
+            overrides_change_at: state.overrides_change_at(target, now),
+            brief_holds: false,
+        }
     }
 }
 
@@ -84,21 +92,20 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
                 let until = assessment.gate.ends(Verdict::Hold(hold), assessment.wanted);
                 out.push(Decision::Held(Held { reason, until, inputs }.into()));
             }
-            let pause_ends = context.pause.and_then(|pause| pause.order.until).unwrap_or(Timestamp::NEVER);
-            Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at).min(pause_ends))
+            Some(assessment.valid_until.min(hold.until).min(next_cooldown).min(follows_at))
         }
     }
 }
 
 /// What a service asks of its pool's budget.
 pub fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
-    let Assessment { bounds, asked, pause, lacks_data, .. } = Assessment::of(target, context, None)?;
+    let Assessment { bounds, asked, pause, lacks_data, health, .. } = Assessment::of(target, context, None)?;
     let kept = bounds.clamp(target.desired()?);
     Claim::new(
         target,
         if pause.is_some() { kept } else { bounds.clamp(asked) },
         bounds,
-        pause.is_some() || lacks_data,
+        pause.is_some() || lacks_data || health.has_outage || health.is_disconnected,
     )
 }
 

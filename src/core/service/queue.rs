@@ -2,12 +2,13 @@
 
 use super::checks::{CheckContext, Opinion, note};
 use crate::core::name::Name;
-use crate::core::number::{Figure, need_for};
-use crate::core::policy::{Aggregation, Queue};
+use crate::core::number::{Figure, need_for, tasks_for};
+use crate::core::policy::{Aggregation, Companion, Queue};
+use crate::core::state::Reading;
 use crate::core::time::{Span, Timestamp};
 
 /// How long workers must have been idle beside a backlog before more are called futile.
-pub(super) const FUTILE_AFTER: Span = Span::minutes(1);
+const FUTILE_AFTER: Span = Span::minutes(1);
 
 /// The workers that the metrics read so far call for.
 #[derive(Default)]
@@ -19,7 +20,7 @@ struct Need {
     silent: u32,
 }
 
-impl CheckContext<'_, '_> {
+impl<'a> CheckContext<'a, '_> {
     pub(super) fn queue(&mut self, check: &Queue) -> Opinion {
         let (mut opinion, mut need, aggregation) = (Opinion::NONE, Need::default(), check.aggregation());
         let (item_time, drain_within) =
@@ -39,22 +40,102 @@ impl CheckContext<'_, '_> {
             Some(_) => note!(self, "{close} ÷ {} per task", Figure(per_task)),
             None => note!(self, "{close} × {item_time} each ÷ {drain_within} to drain"),
         }
-        if let Some(arrivals) = &check.arrivals {
+        let arrivals = self.companion(check, Companion::Arrivals, &mut opinion);
+        let unasked = arrivals.filter(|_| check.item_time.is_some()).map(|(metric, _)| metric);
+        if let Some(metric) = check.arrivals.as_ref().or(unasked) {
             note!(self, " + ");
-            if self.add_need(arrivals, &aggregation, 1.0 / item_time.secs_f64(), &mut need, &mut opinion) {
+            // A metric that the policy does not name is a help, and its gaps block nothing.
+            let mut own = opinion;
+            if self.add_need(metric, &aggregation, 1.0 / item_time.secs_f64(), &mut need, &mut own) {
                 note!(self, " a second × {item_time} each");
             }
+            opinion =
+                if check.arrivals.is_some() { own } else { Opinion { partial: opinion.partial, ..own } };
         }
+        let in_flight = self.companion(check, Companion::InFlight, &mut opinion).map(|(_, it)| it.sum());
+        opinion.in_hand = tasks_for(in_flight.unwrap_or(0.0), check.concurrency.map_or(1.0, |items| items.0));
 
         let Some(least) = need.least else { return opinion };
         let count = self.settle_silent(least, need.silent, || need.most);
+        let count = self.keep_for_arrivals(check, count, arrivals.map(|(_, it)| it.sum()), &mut opinion);
+        let count = self.keep_for_items_in_hand(count, opinion.in_hand);
+        let count = self.cap_at_max_workers(check, count, &mut opinion);
         let desired = self.desired;
         let futile_from = if count > desired { self.futile_from() } else { Timestamp::NEVER };
         if futile_from <= self.now {
-            note!(self, "; held at {desired} while half the workers are idle");
+            let (idle, running) = (self.target.service.tasks.idle(), self.running());
+            note!(
+                self,
+                "; held at {desired}, since {idle} of {running} are idle, half or more for over {FUTILE_AFTER}"
+            );
             return Opinion { count: Some(desired), futile: true, ..opinion };
         }
         Opinion { count: Some(count), valid_until: opinion.valid_until.min(futile_from), ..opinion }
+    }
+
+    /// The newest values of a metric that is published beside the backlog, if they are fresh.
+    fn companion(
+        &self,
+        check: &Queue,
+        role: Companion,
+        opinion: &mut Opinion,
+    ) -> Option<(&'a Name, Reading)> {
+        let service = &self.target.service;
+        let metric = service.companion(check, role)?;
+        let reading = service.reading(metric, &check.aggregation().without_window(), self.now);
+        opinion.valid_until = opinion.valid_until.min(reading.valid_until);
+        (!reading.is_blind()).then_some((metric, reading))
+    }
+
+    /// Workers that keep up leave no backlog, and giving them up for that would make the count
+    /// swing for ever. The speed is only learned, so it keeps workers and orders none.
+    fn keep_for_arrivals(
+        &mut self,
+        check: &Queue,
+        count: u32,
+        arrivals: Option<f64>,
+        opinion: &mut Opinion,
+    ) -> u32 {
+        let drain = self.target.service.drain(&check.metric).filter(|_| check.item_time.is_none());
+        let Some((arrivals, (item_time, lapses_at))) =
+            arrivals.zip(drain.and_then(|it| it.item_time(self.now)))
+        else {
+            return count;
+        };
+        opinion.valid_until = opinion.valid_until.min(lapses_at);
+        let kept = tasks_for(arrivals * item_time.secs_f64(), 1.0).min(self.desired);
+        if kept > count {
+            note!(
+                self,
+                "; {kept} stay for {} arrivals a second, seen to take {item_time} each",
+                Figure(arrivals)
+            );
+        }
+        count.max(kept)
+    }
+
+    /// Items in flight keep their workers. With no worker left they are stranded, and wake one.
+    fn keep_for_items_in_hand(&mut self, count: u32, in_hand: u32) -> u32 {
+        let kept = in_hand.min(self.desired.max(1));
+        if kept > count {
+            note!(self, "; {kept} for the items in flight");
+        }
+        count.max(kept)
+    }
+
+    /// A source such as Kafka says how many workers can have work at all.
+    fn cap_at_max_workers(&mut self, check: &Queue, count: u32, opinion: &mut Opinion) -> u32 {
+        let Some((metric, limit)) = self.companion(check, Companion::MaxWorkers, opinion) else {
+            return count;
+        };
+        let backlog = self.target.service.reading(&check.metric, &check.aggregation(), self.now);
+        let most = tasks_for(limit.sum(), 1.0).max(1);
+        if count <= most || limit.fresh_sources() < backlog.fresh_sources() {
+            return count;
+        }
+        note!(self, "; {metric} allows {most}");
+        opinion.futile = true;
+        most
     }
 
     /// Adds a metric of which one worker handles `per_task`. Says whether it had a sample.
@@ -67,11 +148,12 @@ impl CheckContext<'_, '_> {
         opinion: &mut Opinion,
     ) -> bool {
         let Some(reading) = &self.read(metric, aggregation, opinion) else { return false };
-        let value = reading.value(aggregation.combine, self.running(), 0.0);
-        self.show(metric, aggregation, reading, value);
-        need.least = Some(need.least.unwrap_or(0.0) + need_for(value, per_task));
-        need.most += reading.value(aggregation.combine, self.running(), per_task) / per_task;
-        need.silent = need.silent.max(reading.silent(self.running()));
+        let load = self.load(reading, aggregation.combine);
+        self.show(metric, aggregation, reading, load.measured);
+        self.note_uplift(&load);
+        need.least = Some(need.least.unwrap_or(0.0) + need_for(load.least, per_task));
+        need.most += load.most(per_task) / per_task;
+        need.silent = need.silent.max(load.silent);
         true
     }
 

@@ -10,6 +10,9 @@ impl Assessment<'_> {
     }
 
     fn command(&self) -> Result<(Move, Code), Hold> {
+        if self.target.scaling.platform.obstacle().is_some_and(|obstacle| obstacle.code == Code::Missing) {
+            return Err(Hold::open(Code::Missing));
+        }
         if !self.count_is_known {
             return Err(Hold::open(Code::NoCount));
         }
@@ -28,20 +31,23 @@ impl Assessment<'_> {
         if self.wanted == desired {
             return Err(Hold::open(self.why_content()));
         }
+        if self.health.has_outage || self.health.is_disconnected {
+            return Err(Hold::open(self.why_content()));
+        }
         if self.lacks_data {
             return Err(Hold::open(Code::NoData));
         }
         if tasks.in_rollout() {
             Hold::before(tasks.progressed_at() + self.policy.timeout(), self.gate.now, Code::Rollout)?;
         }
-        if tasks.busy() >= desired {
+        if self.busy() >= desired {
             return Err(Hold::open(Code::Busy));
         }
         if self.is_asleep {
             // It has waited for `idle_after`, which stands in for the pace.
-            return self.gate.force(self.wanted.max(tasks.busy()));
+            return self.gate.force(self.wanted.max(self.busy()));
         }
-        self.towards(Direction::Down, tasks.busy())
+        self.towards(Direction::Down, self.busy())
     }
 
     /// As far towards `wanted` as the pace and its limits allow, and no lower than `floor`.
@@ -56,13 +62,22 @@ impl Assessment<'_> {
         Ok(Move { stepped: next.stepped || next.to == self.wanted && has_step(), ..next })
     }
 
-    /// Why the wanted count is `desired`.
+    /// The tasks that have work in hand, by their own word or their queue's.
+    pub fn busy(&self) -> u32 {
+        self.target.service.tasks.busy().max(self.in_hand.min(self.gate.desired))
+    }
+
+    /// Why the count stays, where no pace holds it.
     fn why_content(&self) -> Code {
+        if let Some(trouble) = self.health.trouble() {
+            return trouble;
+        }
         match self.wanted {
             wanted if self.asked > wanted && wanted < self.bounds.max => Code::Budget,
             wanted if self.asked > wanted => Code::AtMax,
             _ if self.is_futile => Code::Futile,
             _ if self.lacks_data => Code::NoData,
+            _ if self.is_kept_awake => Code::Waking,
             wanted if self.asked < wanted => Code::AtMin,
             _ => Code::Steady,
         }

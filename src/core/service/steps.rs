@@ -9,10 +9,11 @@ impl CheckContext<'_, '_> {
     pub(super) fn steps(&mut self, check: &Steps) -> Opinion {
         let (mut opinion, aggregation, desired) = (Opinion::NONE, check.aggregation(), self.desired);
         let Some(reading) = &self.read(&check.metric, &aggregation, &mut opinion) else { return opinion };
-        let value = reading.value(aggregation.combine, self.running(), 0.0);
+        let load = self.load(reading, aggregation.combine);
+        let value = load.measured;
         self.show(&check.metric, &aggregation, reading, value);
         // There is no share to give a silent task here, so it blocks scale-in outright.
-        opinion.partial |= reading.silent(self.running()) > 0;
+        opinion.partial |= load.silent > 0;
 
         // Nested thresholds all match, and the farthest is meant. Adding outranks removing.
         let steps = check

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use super::assessment::Assessment;
-use super::queue::FUTILE_AFTER;
 use crate::core::pacing::{self, Hold, Move, Verdict};
 use crate::core::record::{CheckReport, Code, Direction, Reason};
 
@@ -49,7 +48,7 @@ impl Assessment<'_> {
         };
         match to {
             _ if to == wanted => basis + limit.as_str(),
-            _ if to < self.gate.desired && to == self.target.service.tasks.busy() => {
+            _ if to < self.gate.desired && to == self.busy() => {
                 format!("{basis}{limit}; {to} are busy")
             }
             _ if next.stepped => format!("{basis}{limit}; one step goes to {to}"),
@@ -105,14 +104,15 @@ impl Assessment<'_> {
                     ),
                 }
             }
-            Code::Busy if tasks.busy() == 1 => format!("wants {wanted}, but 1 task is busy"),
-            Code::Busy => format!("wants {wanted}, but {} tasks are busy", tasks.busy()),
-            Code::Futile => {
-                let (idle, running) = (tasks.idle(), tasks.counts().running);
-                format!(
-                    "more workers would not help: {idle} of {running} are idle, half or more for over {FUTILE_AFTER}"
-                )
+            Code::Busy if self.busy() == 1 => format!("wants {wanted}, but 1 task is busy"),
+            Code::Busy => format!("wants {wanted}, but {} tasks are busy", self.busy()),
+            Code::Futile => "more tasks would not help".into(),
+            Code::Stalled => self.describe_stall(),
+            Code::Unready => {
+                let (unready, running) = (tasks.unready(), tasks.counts().running);
+                format!("no scale-in while {unready} of {} tasks are unready", unready + running)
             }
+            Code::Waking => "the task that woke it stays until it is ready".into(),
             Code::Rollout => {
                 let (versions, until) =
                     (tasks.versions().map(|(version, _)| version).take(4).join(", "), hold.until);

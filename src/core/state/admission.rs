@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::pool::Node;
 use super::{State, Target};
-use crate::core::input::{Accepted, Input, NodeEvent, Sample, TaskEvent, TaskState};
+use crate::core::input::{Accepted, Input, NodeEvent, Override, Sample, TaskEvent, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
 use crate::core::policy::{Policy, PoolPolicy};
@@ -39,6 +39,15 @@ impl State {
             {
                 Err(format!("{0} is a pool, which can only be paused: override {0}/<group>", accepted.target))
             }
+            Input::Override(Some(asked))
+                if !asked.cancels() && self.planned_beside(accepted, asked) >= limits::PLANNED_OVERRIDES =>
+            {
+                within(
+                    limits::PLANNED_OVERRIDES + 1,
+                    limits::PLANNED_OVERRIDES,
+                    "planned overrides of a target",
+                )
+            }
             Input::Override(_) if accepted.target.as_str() == Name::ALL => Ok(()),
             _ if target.is_none() && self.targets.unmanaged() >= limits::UNMANAGED_TARGETS => {
                 self.room_for_targets(1)
@@ -52,6 +61,16 @@ impl State {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The planned overrides that `asked` would stand beside, if it is planned too.
+    fn planned_beside(&self, accepted: &Accepted, asked: &Override) -> usize {
+        let overrides = match accepted.target.as_str() {
+            Name::ALL => Some(&self.cluster_override),
+            name => self.targets.named(name).map(|target| &target.overrides),
+        };
+        let planned = overrides.into_iter().flat_map(|overrides| overrides.planned(accepted.time()));
+        planned.filter(|(from, _)| asked.from.is_some_and(|asked| asked != *from)).count()
     }
 
     fn room_for_targets(&self, new: usize) -> Result<(), String> {

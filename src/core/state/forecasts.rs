@@ -109,9 +109,9 @@ fn load(
     now: Timestamp,
 ) -> Option<(Timestamp, f64)> {
     let aggregation = check.aggregation();
-    let warmup = policy.warmup.unwrap_or_default();
+    let warmup = policy.warmup;
     series.warm_cache(aggregation, tasks, warmup, now);
     let reading = series.reading(&aggregation, tasks, warmup, now);
     (!reading.is_blind())
-        .then(|| (reading.newest, reading.value(aggregation.combine, tasks.counts().running, 0.0)))
+        .then(|| (reading.newest, reading.load(aggregation.combine, tasks.counts().running).estimate))
 }

@@ -4,122 +4,16 @@
 //! stale, costs the logarithm of the number of sources. A reading depends only on the state and
 //! the time: reading works out again whatever part of the tree is out of date.
 
-use crate::core::policy::{Aggregation, Combine};
+use super::reading::Reading;
+use crate::core::policy::Aggregation;
 use crate::core::time::{Span, Timestamp};
 
-/// Some sources' fresh values.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Values {
-    pub count: u32,
-    pub sum: f64,
-    pub max: f64,
-    /// When the maximum was measured.
-    max_at: Timestamp,
-}
-
-impl Values {
-    const NONE: Self = Self { count: 0, sum: 0.0, max: 0.0, max_at: Timestamp::EPOCH };
-
-    pub(super) fn of(value: f64, measured_at: Timestamp) -> Self {
-        Self { count: 1, sum: value, max: value, max_at: measured_at }
-    }
-
-    fn join(self, other: Self) -> Self {
-        let sum = (self.sum + other.sum).min(f64::MAX);
-        let larger = if (self.max, self.max_at) >= (other.max, other.max_at) { self } else { other };
-        Self { count: self.count + other.count, sum, ..larger }
-    }
-}
-
-/// What a metric's sources say at one time.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Reading {
-    /// From sources that are not tasks.
-    pub shared: Values,
-    /// From running tasks that have warmed up.
-    pub tasks: Values,
-    /// Running tasks whose fresh sample is set aside for warm-up.
-    pub warming: u32,
-    /// Sources other than tasks that have gone stale and are not yet forgotten.
-    pub quiet: u32,
-    /// The times of the oldest and newest samples that the values rest on.
-    pub oldest: Timestamp,
-    pub newest: Timestamp,
-    /// When this could change with no new input.
-    pub valid_until: Timestamp,
-}
-
-impl Reading {
-    pub const EMPTY: Self = Self {
-        shared: Values::NONE,
-        tasks: Values::NONE,
-        warming: 0,
-        quiet: 0,
-        oldest: Timestamp::NEVER,
-        newest: Timestamp::EPOCH,
-        valid_until: Timestamp::NEVER,
-    };
-    const OUTDATED: Self = Self { valid_until: Timestamp::EPOCH, ..Self::EMPTY };
-
-    pub fn fresh_sources(&self) -> u32 {
-        self.shared.count + self.tasks.count + self.warming
-    }
-
-    pub fn is_blind(&self) -> bool {
-        self.fresh_sources() == 0
-    }
-
-    pub fn is_from_tasks(&self) -> bool {
-        self.tasks.count + self.warming > 0
-    }
-
-    /// How many of the `running` tasks should have a value here and do not.
-    pub fn silent(&self, running: u32) -> u32 {
-        if self.is_from_tasks() { running.saturating_sub(self.tasks.count) } else { 0 }
-    }
-
-    /// The sources joined, with each silent task counted as carrying `share`.
-    pub fn value(&self, combine: Combine, running: u32, share: f64) -> f64 {
-        let count = self.silent(running);
-        let silent = Values {
-            count,
-            sum: f64::from(count) * share,
-            max: if count > 0 { share } else { 0.0 },
-            ..Values::NONE
-        };
-        let all = self.shared.join(self.tasks).join(silent);
-        match combine {
-            Combine::Sum => all.sum,
-            Combine::Max => all.max,
-            Combine::Mean => all.sum / f64::from(all.count.max(1)),
-        }
-    }
-
-    /// The time of the oldest sample that [`Self::value`] rests on.
-    pub fn measured_from(&self, combine: Combine) -> Timestamp {
-        match combine {
-            Combine::Max => self.shared.join(self.tasks).max_at,
-            Combine::Sum | Combine::Mean => self.oldest,
-        }
-    }
-
-    fn join(&self, other: &Self) -> Self {
-        Self {
-            shared: self.shared.join(other.shared),
-            tasks: self.tasks.join(other.tasks),
-            warming: self.warming + other.warming,
-            quiet: self.quiet + other.quiet,
-            oldest: self.oldest.min(other.oldest),
-            newest: self.newest.max(other.newest),
-            valid_until: self.valid_until.min(other.valid_until),
-        }
-    }
-}
+const OUTDATED: Reading = Reading { valid_until: Timestamp::EPOCH, ..Reading::EMPTY };
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gauge {
     pub aggregation: Aggregation,
-    pub warmup: Span,
+    pub warmup: Option<Span>,
     refreshed_at: Timestamp,
     /// A full binary tree in heap order, with a leaf for each source.
     tree: Vec<Reading>,
@@ -130,8 +24,8 @@ fn tree_size(sources: usize) -> usize {
 }
 
 impl Gauge {
-    pub fn new(aggregation: Aggregation, warmup: Span) -> Self {
-        Self { aggregation, warmup, refreshed_at: Timestamp::EPOCH, tree: vec![Reading::OUTDATED] }
+    pub fn new(aggregation: Aggregation, warmup: Option<Span>) -> Self {
+        Self { aggregation, warmup, refreshed_at: Timestamp::EPOCH, tree: vec![OUTDATED] }
     }
 
     /// The reading at `now`, with what `cache` still knows. `read` gives the part of one of the `sources`.
@@ -180,7 +74,7 @@ impl Gauge {
     /// Brings the reading to `now`. `read` gives the part of one of the `sources`.
     pub fn refresh(&mut self, sources: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
         if !self.fits(sources, now) {
-            self.tree = vec![Reading::OUTDATED; tree_size(sources)];
+            self.tree = vec![OUTDATED; tree_size(sources)];
         }
         self.refreshed_at = now;
         self.refresh_node(0, now, &|slot| if slot < sources { read(slot) } else { Reading::EMPTY });

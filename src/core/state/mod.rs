@@ -4,20 +4,26 @@
 mod admission;
 mod changes;
 pub(crate) mod debounce;
+mod drain;
 mod forecasts;
 mod gauge;
 pub(crate) mod inventories;
+mod learning;
+mod outcomes;
 mod overrides;
+mod plans;
 mod platform;
 pub mod pool;
 mod pools;
 pub(crate) mod precedence;
 mod prefetch;
+mod reading;
 mod recent;
 pub(crate) mod running;
 mod scaling;
-pub(crate) mod series;
+mod series;
 pub(crate) mod service;
+pub(crate) mod source;
 mod spans;
 mod standing;
 mod target;
@@ -29,11 +35,12 @@ pub(crate) mod window;
 use serde::{Deserialize, Serialize};
 
 pub use self::forecasts::Forecasts;
-pub use self::gauge::Reading;
+pub use self::outcomes::Flapping;
 pub use self::overrides::{ActiveOverride, Overrides, Pause};
 pub use self::platform::{Obstacle, Platform};
 use self::pool::Moved;
 pub use self::prefetch::LOOKAHEAD;
+pub use self::reading::{Load, Reading};
 pub(crate) use self::recent::{Recent, StoppedNames};
 pub use self::scaling::{Backoff, CommandStatus, ScalingState, Sent};
 pub use self::series::Series;
@@ -169,8 +176,9 @@ impl State {
         self.sweep(effects);
         match &accepted.input {
             Input::Metric(sample) => {
-                return self
-                    .edit_named(name, effects, |target| target.service.apply_sample(sample, time, now));
+                return self.edit_named(name, effects, |target| {
+                    target.service.apply_sample(sample, time, target.desired().unwrap_or(0), now)
+                });
             }
             Input::Task(event) => {
                 let id = self.targets.id_or_add(name);
@@ -200,7 +208,10 @@ impl State {
             }
             Input::Override(asked) => {
                 let id = self.targets.id_or_add(name);
-                self.edit_target(id, effects, |target| target.overrides.set(asked.as_deref(), time));
+                self.edit_target(id, effects, |target| {
+                    target.overrides.set(asked.as_deref(), time);
+                    target.update_lead();
+                });
                 self.notify_pool(id, Moved::Otherwise, effects);
             }
         }

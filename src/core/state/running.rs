@@ -61,6 +61,18 @@ impl RunningHistory {
         }
     }
 
+    /// Notes that `running` were running from `now` on.
+    pub(super) fn set(&mut self, now: Timestamp, running: u32) {
+        if self.steps.back().is_none_or(|last| last.running != running) {
+            self.steps.pop_back_if(|last| last.time >= now);
+            self.steps.push_back(Step { time: now, running, cap: None });
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
     pub(super) fn seal(&mut self, now: Timestamp) {
         self.sealed_at = Some(now);
     }

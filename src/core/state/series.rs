@@ -5,22 +5,19 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::gauge::{Gauge, Reading, Values};
+use super::gauge::Gauge;
+use super::reading::Reading;
+use super::source::Source;
 use super::tasks::Tasks;
-use super::window::Window;
+use crate::core::input::Sample;
 use crate::core::name::{Name, Text};
 use crate::core::policy::Aggregation;
 use crate::core::time::{Span, Timestamp};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Source {
-    pub(crate) name: Text,
-    pub(crate) time: Timestamp,
-    /// `None` once retired. The entry stays, so that a late sample does not bring it back.
-    pub(crate) value: Option<f64>,
-    pub(crate) window: Option<Box<Window>>,
-}
+/// The sources that report this soon after a metric's first sample have nothing to be compared with.
+const FIRST_ROUND: Span = Span::seconds(10);
+/// Tasks that stop this close together are noted as one departure.
+const DEPARTURE_GRAIN: Span = Span::seconds(1);
 
 /// The usual metric has one source, which is stored inline.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,12 +26,17 @@ pub struct Series {
     pub(crate) name: Name,
     /// The longest window of the checks that read this.
     pub(crate) keep: Span,
+    pub(crate) first_seen: Timestamp,
     pub(crate) last_seen: Option<Timestamp>,
     /// When a source's value last differed from its previous one.
     pub(crate) changed_at: Timestamp,
     pub(crate) sources: SmallVec<[Source; 1]>,
     /// Where each source but the first is.
     pub(crate) slots: BTreeMap<Text, usize>,
+    /// Whether the newest sample came from one of the service's tasks.
+    pub(crate) is_per_task: bool,
+    /// The last values of tasks that stopped after the newest sample was measured, by when they did.
+    pub(crate) departed: Vec<(Timestamp, f64)>,
     #[serde(skip)]
     pub(crate) gauges: Vec<Gauge>,
 }
@@ -66,12 +68,18 @@ impl Series {
     }
 
     /// The sources as they stand at `now`, read through `aggregation`.
-    pub fn reading(&self, aggregation: &Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) -> Reading {
+    pub fn reading(
+        &self,
+        aggregation: &Aggregation,
+        tasks: &Tasks,
+        warmup: Option<Span>,
+        now: Timestamp,
+    ) -> Reading {
         let cache =
             self.gauges.iter().find(|gauge| (gauge.aggregation, gauge.warmup) == (*aggregation, warmup));
-        Gauge::read(cache, self.sources.len(), now, &|slot| {
-            self.sources[slot].read(aggregation, tasks, warmup, now)
-        })
+        let read = |slot: usize| self.sources[slot].read(aggregation, tasks, warmup, now);
+        let departed = self.departed.iter().map(|(_, load)| load).sum();
+        Reading { departed, ..Gauge::read(cache, self.sources.len(), now, &read) }
     }
 
     pub(super) fn slot(&self, source: &Text) -> Option<usize> {
@@ -79,26 +87,29 @@ impl Series {
     }
 
     /// Takes in a sample, or with no `value` retires its source. Tells whether it was news.
-    pub(super) fn record(
-        &mut self,
-        name: &Text,
-        time: Timestamp,
-        value: Option<f64>,
-        now: Timestamp,
-    ) -> bool {
-        let slot = self.slot(name).unwrap_or_else(|| {
-            self.sources.push(Source { name: name.clone(), time, value: None, window: None });
+    pub(super) fn record(&mut self, sample: &Sample, time: Timestamp, desired: u32, now: Timestamp) -> bool {
+        let value = sample.value;
+        let slot = self.slot(&sample.source).unwrap_or_else(|| {
+            self.sources.push(Source { name: sample.source.clone(), time, ..Source::default() });
             self.index(self.sources.len() - 1)
         });
         let source = &mut self.sources[slot];
         let is_newest = time >= source.time;
         let is_news = is_newest && (time, value) != (source.time, source.value);
+        if self.last_seen.is_none() {
+            self.first_seen = time;
+        }
+        let is_first_round = source.value.is_none() && time < self.first_seen + FIRST_ROUND;
+        if let Some(value) = value.filter(|_| is_news && !is_first_round) {
+            source.note_jump(time, value, self.keep, desired);
+        }
         if is_newest {
             if source.value != value {
                 self.changed_at = now;
             }
-            (source.time, source.value) = (time, value);
+            (source.time, source.value, source.ceiling) = (time, value, sample.ceiling);
             self.last_seen = self.last_seen.max(value.and(Some(time)));
+            self.departed.retain(|(at, _)| Some(*at) >= self.last_seen);
         }
         match (source.value, value) {
             (None, _) => source.window = None,
@@ -125,6 +136,16 @@ impl Series {
         }
     }
 
+    /// The task in `slot` was stopped on purpose at `time`. Its load goes to the others, whose
+    /// samples do not show that yet.
+    pub(super) fn note_departure(&mut self, slot: usize, time: Timestamp) {
+        let Some(value) = self.sources[slot].value.filter(|_| Some(time) >= self.last_seen) else { return };
+        match self.departed.last_mut().filter(|(at, _)| time < *at + DEPARTURE_GRAIN) {
+            Some((_, load)) => *load = (*load + value).min(f64::MAX),
+            None => self.departed.push((time, value)),
+        }
+    }
+
     pub(super) fn outdate(&mut self, slot: usize) {
         self.gauges.iter_mut().for_each(|gauge| gauge.outdate(slot));
     }
@@ -140,6 +161,7 @@ impl Series {
     }
 
     pub(super) fn forget_before(&mut self, time: Timestamp) {
+        self.departed.retain(|(at, _)| *at >= time);
         for slot in (0..self.sources.len()).rev() {
             if self.sources[slot].time < time {
                 self.remove(slot);
@@ -162,7 +184,7 @@ impl Series {
         &mut self,
         aggregation: Aggregation,
         tasks: &Tasks,
-        warmup: Span,
+        warmup: Option<Span>,
         now: Timestamp,
     ) {
         if self.sources.len() <= 1 {
@@ -179,43 +201,5 @@ impl Series {
         let sources = &self.sources;
         self.gauges[at]
             .refresh(sources.len(), now, &|slot| sources[slot].read(&aggregation, tasks, warmup, now));
-    }
-}
-
-impl Source {
-    fn read(&self, aggregation: &Aggregation, tasks: &Tasks, warmup: Span, now: Timestamp) -> Reading {
-        let task = if self.name.is_empty() { None } else { tasks.get(&self.name) };
-        let Some(last) = self.value.filter(|_| task.is_none_or(|task| task.is_running())) else {
-            return Reading::EMPTY;
-        };
-        let (stale_at, forgotten_at) =
-            (self.time + aggregation.stale_after, self.time + aggregation.forget_after);
-        if now >= stale_at {
-            let is_quiet = task.is_none() && now < forgotten_at;
-            return if is_quiet {
-                Reading { quiet: 1, valid_until: forgotten_at, ..Reading::EMPTY }
-            } else {
-                Reading::EMPTY
-            };
-        }
-        let mut reading =
-            Reading { oldest: self.time, newest: self.time, valid_until: stale_at, ..Reading::EMPTY };
-        // It is the sample's time that matters: a start-up spike is no truer once warm-up is over.
-        let warm_at =
-            task.filter(|_| warmup > Span::ZERO).map_or(Timestamp::EPOCH, |task| task.since + warmup);
-        if self.time < warm_at {
-            return Reading { warming: 1, ..reading };
-        }
-        let from = (now - aggregation.window).max(warm_at - Span::from_micros(1));
-        let mut value = last;
-        if let Some((oldest, over)) =
-            self.window.as_ref().and_then(|window| window.over(aggregation.over, from))
-        {
-            (value, reading.oldest, reading.valid_until) =
-                (over, oldest, stale_at.min(oldest + aggregation.window));
-        }
-        *(if task.is_some() { &mut reading.tasks } else { &mut reading.shared }) =
-            Values::of(value, reading.oldest);
-        reading
     }
 }

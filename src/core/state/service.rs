@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::changes::RecentChanges;
+use super::drain::Drain;
 use super::forecasts::Forecasts;
-use super::gauge::Reading;
+use super::outcomes::Outcomes;
+use super::reading::Reading;
 use super::running::RunningHistory;
 use super::series::Series;
 use super::task::Task;
@@ -15,12 +17,15 @@ use super::tasks::{TaskChange, Tasks};
 use crate::core::input::{Sample, TaskState};
 use crate::core::limits;
 use crate::core::name::Name;
-use crate::core::policy::{Aggregation, Check, Phase, ServicePolicy};
+use crate::core::policy::{Aggregation, Check, Companion, Phase, Queue, ServicePolicy};
 use crate::core::record::{Commanded, Direction};
 use crate::core::time::{Span, Timestamp};
 
 /// The history of running tasks that is kept in any case, for a policy that is yet to come.
 const LEAST_HISTORY: Span = Span::minutes(10);
+
+/// The start-up time that is assumed where none is stated or learned.
+pub(super) const USUAL_STARTUP: Span = Span::minutes(2);
 
 /// An average as it was at the last scale-out, with the tasks that it was multiplied by.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,7 +55,12 @@ pub struct Service {
     pub(crate) names_pools: bool,
     pub change: Option<Change>,
     pub(crate) series: SmallVec<[Series; 1]>,
+    /// The tasks that were running, with the settled ones that were unready.
     pub running: RunningHistory,
+    /// `desired` over time, while the platform reports no tasks.
+    pub(crate) ordered: RunningHistory,
+    pub outcomes: Outcomes,
+    pub(crate) drains: Vec<Drain>,
     pub pinned: Vec<Pinned>,
     pub forecasts: Forecasts,
     pub changes: RecentChanges,
@@ -81,6 +91,25 @@ impl Service {
         self.names_pools || self.default_pool().is_some()
     }
 
+    /// How long a new task takes to be running, as stated or learned.
+    pub fn startup(&self) -> Option<Span> {
+        self.policy.as_ref()?.startup.or_else(|| self.tasks.learned_startup())
+    }
+
+    /// The fewest and the most tasks that shared the load between two times. Where the platform
+    /// reports only a count, a new task is taken to serve a start-up time after it was ordered.
+    pub fn serving(&self, from: Timestamp, to: Timestamp) -> Option<(u32, u32)> {
+        match self.ordered.is_empty() {
+            true => self.running.range(from, to),
+            false => self.ordered.range(from - self.startup().unwrap_or(USUAL_STARTUP), to),
+        }
+    }
+
+    /// The metric that is published beside a queue's backlog for `role`, if there is one.
+    pub fn companion(&self, queue: &Queue, role: Companion) -> Option<&Name> {
+        self.series.iter().map(Series::name).find(|name| queue.has_companion(role, name))
+    }
+
     pub fn all_series(&self) -> &[Series] {
         &self.series
     }
@@ -91,7 +120,7 @@ impl Service {
 
     /// A metric as it stands at `now`.
     pub fn reading(&self, metric: &Name, aggregation: &Aggregation, now: Timestamp) -> Reading {
-        let warmup = self.policy.as_ref().and_then(|policy| policy.warmup).unwrap_or_default();
+        let warmup = self.policy.as_ref().and_then(|policy| policy.warmup);
         self.series(metric)
             .map_or(Reading::EMPTY, |series| series.reading(aggregation, &self.tasks, warmup, now))
     }
@@ -105,13 +134,20 @@ impl Service {
     /// Makes [`Self::reading`] and [`Self::phase`] cheap at `now`. It changes neither's result.
     pub(crate) fn warm_caches(&mut self, now: Timestamp) {
         let Some(policy) = &self.policy else { return };
-        let warmup = policy.warmup.unwrap_or_default();
+        let warmup = policy.warmup;
         for (index, check) in policy.checks.iter().enumerate() {
             check.each_signal(|metric, aggregation| {
                 if let Some(series) = self.series.iter_mut().find(|series| series.name() == metric) {
                     series.warm_cache(aggregation, &self.tasks, warmup, now);
                 }
             });
+            if let Check::Queue(queue) = check {
+                for series in &mut self.series {
+                    if Companion::ALL.iter().any(|role| queue.has_companion(*role, series.name())) {
+                        series.warm_cache(queue.aggregation().without_window(), &self.tasks, warmup, now);
+                    }
+                }
+            }
             if let Some(phase) = self.phase(index, check, now) {
                 self.phases.resize(policy.checks.len(), Phase::default());
                 self.phases[index] = phase;
@@ -154,7 +190,7 @@ impl Service {
         self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
     }
 
-    pub(super) fn apply_sample(&mut self, sample: &Sample, time: Timestamp, now: Timestamp) {
+    pub(super) fn apply_sample(&mut self, sample: &Sample, time: Timestamp, desired: u32, now: Timestamp) {
         if !sample.source.is_empty() && self.tasks.has_stopped(&sample.source, now) {
             return;
         }
@@ -164,31 +200,47 @@ impl Service {
             self.series.push(Series::new(sample.metric.clone(), keep));
             self.series.len() - 1
         });
-        if self.series[at].record(&sample.source, time, sample.value, now)
-            && !self.forecasts.is_empty()
-            && let Some(policy) = &self.policy
-        {
+        if !self.series[at].record(sample, time, desired, now) {
+            return;
+        }
+        self.series[at].is_per_task = !sample.source.is_empty() && self.tasks.get(&sample.source).is_some();
+        if let Some(policy) = self.policy.as_ref().filter(|_| !self.forecasts.is_empty()) {
             self.forecasts.hear(policy, &mut self.series[at], &self.tasks, (sample, time), now);
         }
+        self.learn(&sample.metric, now);
     }
 
     /// Updates the metrics and the history of running tasks for a change that was true at `time`.
     pub(super) fn note_task_change(&mut self, change: &TaskChange, time: Timestamp, desired: Option<u32>) {
-        let (before, after) = (change.state_before(), &change.after);
-        if change.before.is_none() || before != after.state {
+        let (before, after) = (change.before.as_deref(), &*change.after);
+        let kind = |task: &Task| (task.state, task.ready_since, task.has_settled);
+        if before.map(kind) != Some(kind(after)) {
+            let is_surplus = desired.is_some_and(|desired| self.tasks.counts().live() >= desired);
+            let has_departed = is_surplus && before.is_some_and(Task::is_running) && !after.is_live();
             for series in &mut self.series {
-                match series.slot(&change.name) {
-                    Some(slot) if after.state == Some(TaskState::Stopped) => series.remove(slot),
-                    Some(slot) => series.outdate(slot),
-                    None => {}
+                let Some(slot) = series.slot(&change.name) else { continue };
+                if has_departed {
+                    series.note_departure(slot, time);
+                }
+                if after.state == Some(TaskState::Stopped) {
+                    series.remove(slot)
+                } else {
+                    series.outdate(slot)
                 }
             }
         }
-        let started = i32::from(after.is_running()) - i32::from(before == Some(TaskState::Running));
-        self.running.record(time, started, self.surge_cap(desired), before.is_none());
+        let started = i32::from(after.is_serving()) - i32::from(before.is_some_and(Task::is_serving));
+        self.running.record(
+            time,
+            started,
+            self.surge_cap(desired),
+            before.is_none_or(|task| task.state.is_none()),
+        );
     }
 
-    pub(super) fn note_command(&mut self, Commanded { command, inputs, .. }: &Commanded, time: Timestamp) {
+    pub(super) fn note_command(&mut self, commanded: &Commanded, time: Timestamp) {
+        let Commanded { command, inputs, .. } = commanded;
+        self.outcomes.note_command(commanded);
         self.running.seal(time);
         self.changes
             .record(command, self.policy.as_ref().map_or(Span::ZERO, |policy| policy.longest_period()));
@@ -208,6 +260,12 @@ impl Service {
 
     /// Notes whether the running tasks reached `desired` at `time`, if they are `counted`.
     pub(super) fn note_counts(&mut self, desired: u32, counted: bool, time: Timestamp, now: Timestamp) {
+        if counted || self.tasks.known() > 0 {
+            self.ordered = RunningHistory::default();
+        } else {
+            self.ordered.set(now, desired);
+        }
+        self.outcomes.note_counts(self.tasks.counts().running, desired, now);
         self.running.record(now, 0, self.surge_cap(Some(desired)), false);
         if let Some(change) = self.change.as_mut().filter(|_| counted)
             && Direction::between(self.tasks.counts().running, desired) != Some(change.direction)
@@ -233,5 +291,7 @@ impl Service {
         }
         let history = self.checks().map(Check::running_history).fold(LEAST_HISTORY, Span::max);
         self.running.forget_before(now - history);
+        self.ordered.forget_before(now - history - self.startup().unwrap_or(USUAL_STARTUP));
+        self.drains.retain(|drain| self.series.iter().any(|series| *series.name() == drain.metric));
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::core::time::Span;
 
@@ -29,8 +30,22 @@ impl RecentSpans {
     pub(crate) fn push(&mut self, span: Span) {
         self.newest_first.truncate(Self::KEPT - 1);
         self.newest_first.push_front(span);
-        let mut sorted = Vec::from(self.newest_first.clone());
+        let sorted = self.sorted();
+        let mut quartile = sorted[sorted.len() * 3 / 4];
+        // Among up to four, the quartile is the longest, which may be an outlier.
+        if let [.., second, _] = sorted[..] {
+            quartile = quartile.min(second + second);
+        }
+        self.upper_quartile = Some(quartile);
+    }
+
+    pub(crate) fn median(&self) -> Option<Span> {
+        self.sorted().get(self.len() / 2).copied()
+    }
+
+    fn sorted(&self) -> SmallVec<[Span; Self::KEPT]> {
+        let mut sorted: SmallVec<_> = self.newest_first.iter().copied().collect();
         sorted.sort_unstable();
-        self.upper_quartile = Some(sorted[sorted.len() * 3 / 4]);
+        sorted
     }
 }

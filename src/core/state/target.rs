@@ -9,10 +9,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::inventories::Inventories;
+use super::outcomes::Flapping;
 use super::overrides::Overrides;
 use super::pool::{Entry, Node, NodeGroup, Pool, TaskKey};
 use super::scaling::{CommandStatus, ScalingState, Sent};
-use super::service::Service;
+use super::service::{Service, USUAL_STARTUP};
 use super::tasks::{Counts, TaskChange};
 use crate::core::input::{NodeState, PlatformReport, ReportStatus, TaskEvent};
 use crate::core::limits;
@@ -23,6 +24,8 @@ use crate::core::time::{Span, Timestamp};
 
 /// How often a target drops what it no longer needs. That scans it, so it is not done each event.
 const TIDY_EVERY: Span = Span::minutes(5);
+/// Added to the start-up time for a planned override, for the command to reach the platform.
+const LEAD_MARGIN: Span = Span::seconds(15);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -111,6 +114,18 @@ impl Target {
         let before = self.pacing();
         set(self);
         self.scaling.change_pacing(before, self.pacing(), now);
+        self.update_lead();
+    }
+
+    /// Has planned overrides ordered a start-up time ahead, as that is now stated or learned.
+    pub(super) fn update_lead(&mut self) {
+        if self.overrides.plans.is_some() {
+            let startup = self.counted_group().map_or(self.service.startup(), |group| {
+                let stated = group.policy.as_ref().and_then(|policy| policy.group(&group.name)?.startup);
+                stated.or_else(|| group.learned_startup())
+            });
+            self.overrides.set_lead(startup.unwrap_or(USUAL_STARTUP) + LEAD_MARGIN);
+        }
     }
 
     /// `listed_at` is the time of the newest inventory of a pool that would have listed the task.
@@ -180,7 +195,7 @@ impl Target {
 
     pub(super) fn apply_decision(&mut self, decision: &Decision, time: Timestamp) {
         let desired = self.desired();
-        let pacing = if matches!(decision, Decision::Wanted(_)) { self.pacing() } else { None };
+        let pacing = if matches!(decision, Decision::Wanted(_)) { self.window_pacing() } else { None };
         self.scaling.apply(decision, time, || pacing.unwrap_or_default());
         match decision {
             Decision::Commanded(commanded) if !commanded.shadow => {
@@ -208,6 +223,15 @@ impl Target {
         }
     }
 
+    /// The pacing with the longest debounce that could apply, so that the window keeps enough.
+    fn window_pacing(&self) -> Option<Pacing> {
+        let mut pacing = self.pacing()?;
+        if self.service.policy.as_ref().is_some_and(|policy| policy.adapts_debounce()) {
+            pacing.down.debounce = Flapping::REACH;
+        }
+        Some(pacing)
+    }
+
     pub(super) fn lose_input(&mut self) {
         self.scaling.lose_input();
         self.inventories = Inventories::default();
@@ -230,6 +254,7 @@ impl Target {
 
     /// Compares `desired` with the tasks or nodes, after a change in either that was true at `time`.
     fn note_counts(&mut self, time: Timestamp, now: Timestamp) {
+        self.update_lead();
         let Some(desired) = self.desired() else { return };
         self.scaling.note_excess(self.counts().live() > desired && !self.service.tasks.in_rollout(), now);
         self.service.note_counts(desired, self.scaling.counted, time, now);
@@ -252,5 +277,6 @@ impl Target {
             && (self.desired().is_none() || now >= self.heard_at + limits::COUNT_MEMORY)
             && self.scaling.cooldowns().is_empty()
             && self.overrides.active(now).is_none()
+            && self.overrides.planned(now).next().is_none()
     }
 }

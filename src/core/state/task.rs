@@ -26,6 +26,8 @@ pub struct Task {
     pub heard: Timestamp,
     /// When it was first running. `None` while it is new.
     pub ready_since: Option<Timestamp>,
+    /// It has run for [`Self::SETTLING`] without a break and then left `running`, or was not seen to start.
+    pub has_settled: bool,
     pub version: Option<Text>,
     pub busy: Option<bool>,
     /// When `busy` took its value.
@@ -49,6 +51,9 @@ impl Task {
         self.standing.as_deref().unwrap_or(Standing::none())
     }
 
+    /// A task that has run for this long is past its start-up, and is not in a crash loop.
+    pub const SETTLING: Span = Span::minutes(2);
+
     pub fn is_live(&self) -> bool {
         self.state.is_some_and(TaskState::is_live)
     }
@@ -60,6 +65,11 @@ impl Task {
     /// It has been running, and is `starting` again.
     pub fn is_unready(&self) -> bool {
         self.state == Some(TaskState::Starting) && self.ready_since.is_some()
+    }
+
+    /// Whether it takes a share of the load, or would if it were well.
+    pub(super) fn is_serving(&self) -> bool {
+        self.is_running() || self.is_unready() && self.has_settled
     }
 
     pub fn is_busy(&self) -> bool {
@@ -74,6 +84,7 @@ impl Task {
     /// Takes in an event that was true at `time`. An inventory at `omitted_at` would have listed the
     /// task if it existed, so an older event does not bring it back.
     pub(super) fn apply(&mut self, event: &TaskEvent, time: Timestamp, omitted_at: Timestamp) {
+        let was_unknown = self.state.is_none() && self.ready_since.is_none();
         self.heard = self.heard.max(time);
         if event.busy.is_some() && time >= self.busy_time {
             self.busy_time = time;
@@ -99,6 +110,9 @@ impl Task {
         };
         let stated = event.ready_since.map(|since| since.min(time));
         self.ready_since = self.ready_since.into_iter().chain(stated.or(has_run)).min();
+        if was_unknown && has_run.is_some() {
+            self.has_settled = stated.is_none_or(|since| since + Self::SETTLING <= time);
+        }
         merge(&mut self.version, &event.version, is_newest);
         merge(&mut self.pool, &event.pool, is_newest);
         merge(&mut self.node, &event.node, is_newest);
@@ -118,6 +132,7 @@ impl Task {
 
     pub(super) fn enter(&mut self, state: Option<TaskState>, time: Timestamp) {
         if state != self.state {
+            self.has_settled |= self.is_running() && self.since + Self::SETTLING <= time;
             self.since = self.since.max(time);
             if self.state.is_none() {
                 self.appeared = self.since;

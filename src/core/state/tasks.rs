@@ -134,7 +134,10 @@ impl Tasks {
 
     /// How long new tasks have lately taken to be running: the slower side of usual.
     pub fn learned_startup(&self) -> Option<Span> {
-        self.startups.upper_quartile()
+        /// A single start that took longer may have waited out an outage.
+        const LONGEST_UNCONFIRMED: Span = Span::minutes(15);
+        let longest = if self.startups.len() == 1 { LONGEST_UNCONFIRMED } else { Span::LONGEST };
+        self.startups.upper_quartile().map(|startup| startup.min(longest))
     }
 
     pub(super) fn known(&self) -> usize {

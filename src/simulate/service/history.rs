@@ -227,12 +227,13 @@ impl History {
         }
         // The run applies the check's window again, to what the changed policy would have seen.
         let aggregation = Aggregation { window: Span::ZERO, over: Over::Last, ..aggregation };
-        let reading = series.reading(&aggregation, &state.service.tasks, Span::ZERO, newest);
+        let reading = series.reading(&aggregation, &state.service.tasks, Some(Span::ZERO), newest);
         if !reading.is_blind() {
             let adds_up = self.feeds[index].sums_tasks || aggregation.combine == Combine::Sum;
             let is_load = matches!(self.feeds[index].shape, Shape::Total | Shape::Average);
             let summed = is_load && adds_up && reading.is_from_tasks();
-            let value = if summed { reading.tasks.sum } else { reading.value(aggregation.combine, 0, 0.0) };
+            let value =
+                if summed { reading.of_tasks().sum() } else { reading.load(aggregation.combine, 0).measured };
             // Samples that came before their tasks' own events were not yet known to be theirs.
             if summed && !recorded.summed {
                 recorded.samples.clear();

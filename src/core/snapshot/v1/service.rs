@@ -11,7 +11,7 @@ use crate::core::name::{Labels, Name, Text};
 use crate::core::record::Direction;
 use crate::core::resources::Resources;
 use crate::core::state::precedence::Precedence;
-use crate::core::state::{self as live, running, series, service, window};
+use crate::core::state::{self as live, running, service, source, window};
 use crate::core::time::{Span, Timestamp};
 
 #[derive(Deserialize)]
@@ -73,6 +73,7 @@ impl From<Task> for live::Task {
             precedence: Precedence { time: old.time, revision: old.revision },
             heard: old.heard,
             ready_since: (old.state == Some(TaskState::Running)).then_some(old.since),
+            has_settled: old.state == Some(TaskState::Running),
             version: old.version,
             busy: old.busy,
             busy_since: old.busy_since,
@@ -121,7 +122,7 @@ struct Source {
     window: Option<Window>,
 }
 
-impl From<Source> for series::Source {
+impl From<Source> for source::Source {
     fn from(old: Source) -> Self {
         Self {
             name: old.name,
