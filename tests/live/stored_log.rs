@@ -1,10 +1,15 @@
 //! Logs that earlier versions wrote must open in this one. Each `logs/*.zst` is a `pg_dump` of a
 //! run with every kind of event, whole or with its samples dropped. Never change one: when the format
 //! changes, add a pair with `EVENKEEL_DUMP_TO=tests/live/logs/NAME cargo test --test live a_run_with_every_kind`.
+//! `1-pools-archived` adds what that run lacks: a forecast with a history, and a pool with surveys and nodes in every state.
 
 use std::fs;
 use std::process::Command;
 
+use evenkeel::core::Engine;
+use evenkeel::core::policy::Check;
+use evenkeel::core::state::State;
+use evenkeel::core::time::Span;
 use evenkeel::dev::postgres_bin;
 use serde_json::{Value, json};
 
@@ -142,14 +147,32 @@ fn dump_if_asked(stack: &Stack, kind: &str) {
     fs::write(format!("{name}-{kind}.sql.zst"), zstd::encode_all(sql.as_bytes(), 19).unwrap()).unwrap();
 }
 
+/// Every log ends on a load of 60. One `has_bursts` of 200, in six hours of samples that were dropped.
+fn assert_forecast_is_kept(state: &State, has_bursts: bool) {
+    let web = &state.targets.named("web").unwrap().service;
+    let mut checks = web.policy.iter().flat_map(|policy| &policy.checks);
+    let check = checks.find_map(|check| if let Check::Forecast(check) = check { Some(check) } else { None });
+    let mut forecaster = web.forecasts.get(check.unwrap()).unwrap().clone();
+    assert_eq!(forecaster.latest(), Some(60.0));
+    if has_bursts {
+        assert!(!forecaster.is_settling());
+        let ordered = (1..=15).map(|minute| {
+            forecaster.observe(state.clock() + Span::minutes(minute), 60.0);
+            forecaster.outlook().unwrap().order
+        });
+        assert!(ordered.fold(0.0, f64::max) > 100.0, "the bursts are forgotten");
+    }
+}
+
 #[tokio::test]
 async fn every_stored_log_still_opens() {
     let logs: Vec<_> =
         fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/live/logs")).unwrap().collect();
     assert!(!logs.is_empty());
     for log in logs {
+        let log = log.unwrap().path();
         let stack = Stack::start().await;
-        let sql = zstd::decode_all(fs::File::open(log.unwrap().path()).unwrap()).unwrap();
+        let sql = zstd::decode_all(fs::File::open(&log).unwrap()).unwrap();
         stack.execute(&(String::from_utf8(sql).unwrap() + "RESET ALL")).await;
         let settings = evenkeel::store::Settings::new(stack.postgres.url());
         settings.connect_and_migrate(&"default".parse().unwrap()).await.unwrap();
@@ -157,18 +180,32 @@ async fn every_stored_log_still_opens() {
         // A later version may decide otherwise, but it must read each input and fold each decision alike.
         let counts = "SELECT jsonb_build_array(
             (SELECT jsonb_agg(jsonb_build_array(target, desired, running) ORDER BY target) FROM evenkeel.allocations),
-            (SELECT jsonb_agg(jsonb_build_array(id, to_count, status) ORDER BY id) FROM evenkeel.commands))";
+            (SELECT jsonb_agg(jsonb_build_array(id, to_count, status) ORDER BY id) FROM evenkeel.commands),
+            (SELECT jsonb_agg(jsonb_build_array(node, state, since, leaving, fullness, labels, tasks, pinned) ORDER BY node) FROM evenkeel.nodes),
+            (SELECT jsonb_agg(jsonb_build_array(pool, class, tasks, waiting) ORDER BY pool, class) FROM evenkeel.demand))";
         let stored: Value = stack.scalar(counts).await;
         let mut reader = settings.connect(&"default".parse().unwrap()).await.unwrap().reader().await.unwrap();
-        let mut rejections = 0;
+        let (mut rejections, mut folded) = (0, Engine::new());
         let count = |entry: evenkeel::store::Entry| {
             rejections += i64::from(entry.record.kind() == "rejected");
+            folded.apply(&entry.record);
             Ok(())
         };
         reader.scan(&Default::default(), count).await.unwrap();
         assert_eq!(rejections, stack.scalar::<i64>("SELECT count(*) FROM evenkeel.rejections").await);
+        // A snapshot that is passed over leaves no other sign, where the log has all its samples.
+        let snapshot = reader.snapshot_by(reader.head.position).await.unwrap();
+        assert_eq!(
+            snapshot.position,
+            stack.scalar::<i64>("SELECT max(position) FROM evenkeel.snapshots").await
+        );
         let from_snapshot = reader.state().await.unwrap().state;
         assert_eq!(from_snapshot.targets.named("web").unwrap().desired(), Some(20));
+        assert_forecast_is_kept(&from_snapshot, log.to_string_lossy().ends_with("pools-archived.sql.zst"));
+        let now = folded.state().clock();
+        let explained = Engine::from_state(from_snapshot).explain("batch", now);
+        assert!(explained.is_some());
+        assert_eq!(explained, folded.explain("batch", now));
         reader.close().await.unwrap();
         stack.run(&["rebuild"]).ok();
         assert_eq!(stack.scalar::<Value>(counts).await, stored);
