@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 
 use crate::rigs::kubernetes::{DEPLOYMENTS, HPAS, Kubernetes, PODS, workload};
 use crate::rigs::prometheus::Prometheus;
@@ -110,9 +113,13 @@ async fn an_imported_hpa_is_shadowed_and_never_fought() {
         api.get(&format!("{DEPLOYMENTS}/web")).await["status"]["readyReplicas"] == 2
     })
     .await;
-    for pod in api.pods().await {
-        api.measure(&pod, 900).await;
-    }
+    let (metrics_server, pods) = (api.clone(), api.pods().await);
+    let _measuring = JoinSet::from_iter([async move {
+        loop {
+            join_all(pods.iter().map(|pod| metrics_server.measure(pod, 900))).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }]);
     let account = cluster.admit_connector(&["watch", "scale"]).await;
     let _connector =
         stack.spawn(stack.evenkeel().args(["connect", "kubernetes", "--settings", &settings]).envs(account));

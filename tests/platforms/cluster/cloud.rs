@@ -1,6 +1,6 @@
 //! Stand-ins for the cloud and the kubelets of each case's pool. They record harm and judge nothing else.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -191,7 +191,7 @@ impl Pool {
     }
 
     /// Moves machines and pods on by a stage.
-    async fn tick(&self) {
+    async fn tick(&self, done: &mut HashSet<(String, Value)>) {
         let mut booted = Vec::new();
         for (name, machine) in
             self.record().machines.iter_mut().filter(|(_, machine)| machine.next_stage_at <= Instant::now())
@@ -215,8 +215,10 @@ impl Pool {
         }
         let requests = self.kubelet_requests();
         for (method, path, body) in requests {
-            // A failure means that the object has changed or gone, and the next tick sees which.
-            drop(self.api.call(method, &path, body).await);
+            // Each is made once. If it fails, the object has changed or gone, and the watch will show it.
+            if done.insert((path.clone(), json!([body["metadata"], body["preconditions"]]))) {
+                drop(self.api.call(method, &path, body).await);
+            }
         }
     }
 
@@ -272,16 +274,19 @@ pub type Pools = Arc<BTreeMap<String, Arc<Pool>>>;
 pub async fn start(api: &Api, pools: &Pools) -> (Value, [JoinSet<()>; 3]) {
     let (for_nodes, for_pods, mut tasks) = (pools.clone(), pools.clone(), JoinSet::new());
     let nodes = api.watch("/api/v1/nodes", move |node, is_deleted| {
-        for_nodes[text(&node["metadata"]["labels"]["pool"])].see_node(node.clone(), is_deleted);
+        let pool = &for_nodes[text(&node["metadata"]["labels"]["pool"])];
+        pool.see_node(node, is_deleted);
     });
     let pods = api.watch("/api/v1/pods", move |pod, is_deleted| {
-        for_pods[text(&pod["metadata"]["namespace"])].see_pod(pod.clone(), is_deleted);
+        let pool = &for_pods[text(&pod["metadata"]["namespace"])];
+        pool.see_pod(pod, is_deleted);
     });
     for pool in pools.values().cloned() {
         tasks.spawn(async move {
+            let mut done = HashSet::new();
             loop {
-                pool.tick().await;
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                pool.tick(&mut done).await;
+                tokio::time::sleep(Duration::from_millis(400)).await;
             }
         });
     }

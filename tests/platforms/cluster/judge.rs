@@ -13,10 +13,10 @@ use crate::rigs::kubernetes::condition;
 use crate::support::until;
 
 /// Time is counted in looks, so that a stall of the machine does not count.
-const LOOKS_A_SECOND: u64 = 4;
+const LOOKS_A_SECOND: u64 = 2;
 /// A right state must last this long, so that a wrong scale-in has had its chance.
 const QUIET: u64 = (2 * DEBOUNCE + 1) * LOOKS_A_SECOND;
-const LONGEST_STEP: u64 = 150 * LOOKS_A_SECOND;
+const LONGEST_STEP: u64 = 120 * LOOKS_A_SECOND;
 /// Calls of the cloud that change nothing, and scale-ins that are given up.
 const IDLE_CALLS: usize = 2;
 const UNCORDONS: usize = 3;

@@ -220,15 +220,25 @@ impl Api {
 
     /// Hands each change of a collection to `see`, with whether it is a deletion, until it is dropped.
     pub fn watch(&self, path: &str, mut see: impl FnMut(Value, bool) + Send + 'static) -> JoinSet<()> {
-        let request = self.request(Method::GET, &format!("{path}?watch=true"));
+        let (api, path) = (self.clone(), path.to_owned());
         JoinSet::from_iter([async move {
-            let (mut reply, mut unread) = (request.send().await.unwrap(), Vec::new());
-            while let Ok(Some(chunk)) = reply.chunk().await {
-                unread.extend_from_slice(&chunk);
-                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
-                    let mut event: Value =
-                        serde_json::from_slice(&Vec::from_iter(unread.drain(..=end))).unwrap();
-                    see(event["object"].take(), event["type"] == "DELETED");
+            // The server ends a watch that falls behind, as on a busy machine.
+            let mut version = String::from("0");
+            loop {
+                let request =
+                    api.request(Method::GET, &format!("{path}?watch=true&resourceVersion={version}"));
+                let (mut reply, mut unread) = (request.send().await.unwrap(), Vec::new());
+                while let Ok(Some(chunk)) = reply.chunk().await {
+                    unread.extend_from_slice(&chunk);
+                    while let Some(end) = memchr::memchr(b'\n', &unread) {
+                        let mut event: Value = serde_json::from_slice(&unread[..end]).unwrap();
+                        unread.drain(..=end);
+                        assert!(event["type"] != "ERROR", "{event}");
+                        let mut object = event["object"].take();
+                        object["metadata"]["managedFields"] = Value::Null;
+                        version = object["metadata"]["resourceVersion"].as_str().unwrap().into();
+                        see(object, event["type"] == "DELETED");
+                    }
                 }
             }
         }])
