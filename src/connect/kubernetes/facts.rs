@@ -203,13 +203,12 @@ impl Facts {
         pod: &Pod,
         is_read: Option<&dyn Fn(&Text) -> bool>,
     ) -> TaskEvent {
-        let mut constraints = Constraints::clone(&pod.constraints);
+        let mut constraints = self.rules(pod);
         if let Some(is_read) = is_read {
             let read = pod.labels.iter().filter(|(key, _)| is_read(key));
             constraints.labels = read.map(|(key, value)| (key.clone(), value.clone())).collect();
             constraints.namespace = legal_text(namespace);
         }
-        pod.open_terms.iter().for_each(|open| self.close_term(open, &mut constraints));
         if let Some(Fact::DaemonSet(terms)) = pod.owner.as_ref().and_then(|owner| self.objects.get(owner)) {
             constraints.node_affinity.clone_from(terms);
         }
@@ -234,6 +233,13 @@ impl Facts {
             waits_for: pod.event.waits_for.clone().or(waits_for),
             ..pod.event.clone()
         }
+    }
+
+    /// A pod's own constraints, with its namespace selectors resolved.
+    pub(super) fn rules(&self, pod: &Pod) -> Constraints {
+        let mut constraints = Constraints::clone(&pod.constraints);
+        pod.open_terms.iter().for_each(|open| self.close_term(open, &mut constraints));
+        constraints
     }
 
     fn close_term(&self, open: &OpenTerm, constraints: &mut Constraints) {

@@ -167,7 +167,7 @@ fn a_node_says_who_closed_it_and_whether_it_may_go() {
 fn a_pod_counts_for_its_own_deployment_or_else_for_its_pool() {
     let world = &mut world();
     assert_eq!(add(world, "Deployment", deployment("web", "web")), ["inventory.web"]);
-    assert_eq!(add(world, "Node", json!({"metadata": {"name": "n"}})), ["inventory.all"]);
+    assert_eq!(add(world, "Node", json!({"metadata": {"name": "n"}})), ["node.all"]);
     assert_eq!(add(world, "Pod", pod("ReplicaSet", "web-abc", None)), ["task.web"]);
     assert_eq!(add(world, "Pod", pod("ReplicaSet", "web-canary-abc", Some("n"))), ["task.all:shop"]);
     assert_eq!(apply(world, "Pod", pod("DaemonSet", "logs", Some("n")))[0].1["daemon"], true);
@@ -189,6 +189,28 @@ fn a_pod_carries_a_label_once_another_pods_rule_reads_it() {
         events[0].1["tasks"][0]["constraints"],
         json!({"namespace": "shop", "labels": {"app": "web"}})
     );
+}
+
+#[test]
+fn a_rule_about_a_pod_outside_the_pool_becomes_one_about_zones() {
+    let in_zone = |operator| json!([[{"key": "zone", "operator": operator, "values": ["b"]}]]);
+    for (kind, operator) in [("podAffinity", "In"), ("podAntiAffinity", "NotIn")] {
+        let pools = pools(json!({"main": {"nodes": {"role": "main"}, "default": true}}));
+        let world = &mut World::new(Targets::new(BTreeMap::new(), None), Facts::default(), pools.into());
+        apply(world, "Node", json!({"metadata": {"name": "in", "labels": {"role": "main", "zone": "a"}}}));
+        apply(world, "Node", json!({"metadata": {"name": "out", "labels": {"zone": "b"}}}));
+        apply(
+            world,
+            "Pod",
+            replica(json!({"name": "db", "labels": {"app": "db"}}), json!({"nodeName": "out"})),
+        );
+        let term = json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "db"}}});
+        let affinity = json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let events = apply(world, "Pod", replica(json!({}), json!({"affinity": affinity})));
+        let constraints = &events[0].1["tasks"][0]["constraints"];
+        assert_eq!(constraints["node_affinity"], in_zone(operator));
+        assert!(constraints["affinity"].is_null() && constraints["unknown"].is_array(), "{constraints}");
+    }
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! The cluster as its watches show it, and the events that its changes make. There is no I/O here.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::facts::{Fact, Facts};
+use itertools::Itertools;
+
+use super::facts::{Claim, Fact, Facts};
+use super::labels_read::LabelsRead;
 use super::node::Node;
 use super::objects::{Id, Object, Workload};
+use super::outsiders::{Located, Outsiders};
 use super::pod::Pod;
 use super::targets::Targets;
 use crate::connect::event::Event;
@@ -31,47 +35,15 @@ pub(super) struct World {
     pub(super) is_stale: bool,
     pub(super) targets: Targets,
     pub(super) ledger: Ledger,
-}
-
-/// The labels that any pod's rules have read. Events carry only these of a pod's, so that like
-/// pods make like tasks.
-#[derive(Default)]
-struct LabelsRead {
-    /// `None` until some pod selects others.
-    of_pods: Option<HashSet<Text>>,
-    of_nodes: HashSet<Text>,
-    by_namespace_selector: bool,
-}
-
-impl LabelsRead {
-    /// Whether other pods' events must now say more.
-    fn learn(&mut self, pod: &Pod) -> bool {
-        let known = self.of_pods.as_ref().map(HashSet::len);
-        let (rules, open) = (&pod.constraints, pod.open_terms.iter().map(|open| &open.term));
-        let terms = rules.affinity.iter().chain(&rules.anti_affinity).chain(open);
-        let terms = terms.map(|term| (&term.topology_key, &term.selector, [].as_slice()));
-        let spreads = rules
-            .topology_spread
-            .iter()
-            .map(|rule| (&rule.topology_key, &rule.selector, &*rule.match_label_keys));
-        for (topology_key, selector, own_keys) in terms.chain(spreads) {
-            self.of_pods
-                .get_or_insert_default()
-                .extend(selector.iter().map(|rule| &rule.key).chain(own_keys).cloned());
-            self.of_nodes.insert(topology_key.clone());
-        }
-        self.of_nodes.extend(rules.node_affinity.iter().flatten().map(|rule| rule.key.clone()));
-        self.of_nodes.extend(pod.event.requires.iter().flat_map(|labels| labels.keys().cloned()));
-        self.by_namespace_selector |= !pod.open_terms.is_empty();
-        known != self.of_pods.as_ref().map(HashSet::len)
-    }
+    /// `None` while all nodes are in one pool, or in none.
+    outsiders: Option<Outsiders>,
 }
 
 /// What one change leads to.
 #[derive(Debug, Default)]
 pub(super) struct Effects {
     pub(super) events: Vec<Event>,
-    /// A target whose count has changed, or a group with a mark to clear.
+    /// A target whose count has changed, or a group with a new node or a mark to clear.
     pub(super) recount: Option<Name>,
 }
 
@@ -89,6 +61,7 @@ impl World {
             is_stale: true,
             targets,
             ledger: Ledger::default(),
+            outsiders: None,
         }
     }
 
@@ -161,7 +134,8 @@ impl World {
         } else if self.is_stale {
             // Until the rebuild, a pod's target and pool may be wrong.
         } else if id.kind == "Pod" {
-            effects.events = self.restate_pod(&id, now);
+            self.is_stale = self.track_outsider(&id);
+            effects.events = if self.is_stale { Vec::new() } else { self.restate_pod(&id, now) };
         } else if id.kind == "Node" {
             effects = self.node_changed(&id, now);
         } else if fact_before.as_ref() != self.facts.objects.get(&id) {
@@ -176,15 +150,28 @@ impl World {
     }
 
     fn node_changed(&mut self, id: &Id, now: Timestamp) -> Effects {
-        let node = self.nodes.get(id);
+        let (node, known) = (self.nodes.get(id), self.ledger.group_of(&id.name));
         let group = node.and_then(|node| self.pools.group_of(&node.labels));
-        self.is_stale |= group != self.ledger.group_of(&id.name);
-        let recount = group.filter(|_| node.is_some_and(|node| node.has_stale_mark));
-        let stayed = node.and_then(|node| self.place(node)).filter(|_| !self.is_stale);
-        Effects {
-            events: Vec::from_iter(stayed.and_then(|(pool, event)| self.ledger.set_node(&pool, event, now))),
-            recount,
+        let is_new = known.is_none();
+        // One that leaves is omitted from an inventory, since `gone` is final and its name may come back.
+        self.is_stale = !is_new && group != known || is_new && self.outsiders.is_none() && self.is_split();
+        let Some((pool, event)) = node.and_then(|node| self.place(node)).filter(|_| !self.is_stale) else {
+            return Effects::default();
+        };
+        let recount = group.filter(|_| is_new || node.is_some_and(|node| node.has_stale_mark));
+        let mut events = Vec::from_iter(self.ledger.set_node(&pool, event, now));
+        if is_new {
+            let is_there = |pod: &Pod| {
+                [&pod.event.node, &pod.event.nominated].iter().any(|node| node.as_deref() == Some(&id.name))
+            };
+            for pod in
+                self.pods.iter().filter(|(_, pod)| is_there(pod)).map(|(id, _)| id.clone()).collect_vec()
+            {
+                self.is_stale |= self.track_outsider(&pod);
+                events.extend(self.restate_pod(&pod, now));
+            }
         }
+        Effects { events, recount }
     }
 
     /// Gives its target, if the count has changed.
@@ -210,7 +197,11 @@ impl World {
         let affected: Vec<_> =
             neighbours.filter(|(_, pod)| bears_on(pod)).map(|(id, _)| id.clone()).collect();
         self.is_stale |= match fact {
-            Fact::Volume(_) | Fact::StorageClass(_) => true,
+            // A volume usually comes before its claim is bound, and goes after it.
+            Fact::Volume(_) => {
+                self.facts.objects.values().contains(&Fact::Claim(Claim::Bound { volume: id.name.clone() }))
+            }
+            Fact::StorageClass(_) => true,
             Fact::Namespace(_) => self.read.by_namespace_selector,
             Fact::Claim(_) | Fact::DaemonSet(_) | Fact::Budget(_) => false,
         };
@@ -266,6 +257,12 @@ impl World {
                 self.ledger.insert_node(&pool, event);
             }
         }
+        self.outsiders = self.is_split().then(Outsiders::default);
+        let tracked = self.outsiders.iter().flat_map(|_| self.pods.keys()).cloned().collect_vec();
+        // Twice, since a pod may come before the rule that selects it.
+        for id in tracked.iter().chain(&tracked) {
+            self.track_outsider(id);
+        }
         for (id, pod) in &self.pods {
             if let Some(task) = self.task(id, pod) {
                 self.ledger.insert_tasks(&id.to_string(), vec![task]);
@@ -274,6 +271,31 @@ impl World {
         self.ledger.keep_revisions_of(&before);
         self.is_stale = false;
         before
+    }
+
+    fn is_split(&self) -> bool {
+        !self.nodes.values().map(|node| self.pools.place(&node.labels).map(|(pool, _)| pool)).all_equal()
+    }
+
+    fn locate<'a>(&'a self, id: &'a Id, pod: &'a Pod) -> Located<'a> {
+        let node = pod.event.node.as_ref().and_then(|name| {
+            self.nodes.get(&Id { kind: "Node".into(), name: name.to_string(), ..Id::default() })
+        });
+        let node = node
+            .map(|node| (self.ledger.node(&node.member.node).map(|(pool, _)| pool.clone()), &node.labels));
+        Located { namespace: &id.namespace, labels: &pod.labels, node }
+    }
+
+    /// Whether the pod changes what a rule between pods means beyond a pool.
+    fn track_outsider(&mut self, id: &Id) -> bool {
+        let Some(mut outsiders) = self.outsiders.take() else { return false };
+        let is_new =
+            self.pods.get(id).filter(|pod| pod.event.state != Some(TaskState::Stopped)).is_some_and(|pod| {
+                let located = self.locate(id, pod);
+                outsiders.add_rules(&located, &self.facts.rules(pod)) | outsiders.add_pod(&located)
+            });
+        self.outsiders = Some(outsiders);
+        is_new
     }
 
     fn place(&self, node: &Node) -> Option<(Name, NodeEvent)> {
@@ -287,8 +309,13 @@ impl World {
             return None;
         }
         let is_read = self.read.of_pods.as_ref().map(|keys| |key: &Text| keys.contains(key));
-        let event = self.facts.task(&id.namespace, pod, is_read.as_ref().map(|is_read| is_read as _));
+        let mut event = self.facts.task(&id.namespace, pod, is_read.as_ref().map(|is_read| is_read as _));
         let pool = self.pools.of_task(&event, &self.ledger);
+        if let (Some(outsiders), Some(pool), Some(constraints)) =
+            (&self.outsiders, &pool, &mut event.constraints)
+        {
+            outsiders.settle(&self.locate(id, pod), pool, Arc::make_mut(constraints));
+        }
         match target {
             Some(target) => Some((target.clone(), in_pool(event, pool))),
             // Jobs come and go, so the pods of a namespace share one target.
