@@ -25,6 +25,22 @@ need_platforms() {
     touch "$tools/platforms/complete"
   fi
   export EVENKEEL_PLATFORMS=$tools/platforms/bin
+  need_sources
+}
+
+# What the sources of metrics are tested on: Valkey, librdkafka's mock cluster, moto for SQS,
+# OpenTelemetry's SDK and Celery.
+need_sources() {
+  if [ ! -e "$tools/sources/complete" ]; then
+    have micromamba || fail "install micromamba, which fetches Valkey and librdkafka from conda-forge"
+    micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/sources" \
+      --override-channels --channel conda-forge valkey-server=9.1.0 librdkafka=2.14.1 python=3.12 pip
+    "$tools/sources/bin/python" -m pip install --quiet --root-user-action ignore \
+      'moto[sqs,iam]==5.2.7' flask flask-cors 'celery[redis]' \
+      opentelemetry-sdk==1.46.2 opentelemetry-exporter-otlp-proto-http==1.46.2
+    touch "$tools/sources/complete"
+  fi
+  export EVENKEEL_SOURCES=$tools/sources
 }
 
 # Runs a command with loopback as its only network. Whatever it leaves running ends with it.

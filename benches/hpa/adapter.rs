@@ -1,4 +1,4 @@
-//! An external-metrics adapter that serves each new value at once, so the HPA has no pipeline to wait for.
+//! An external-metrics adapter. It serves each new value at once, or asks Prometheus as KEDA does.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -16,8 +16,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use crate::fleet::Measure;
 use crate::rigs::kubernetes::Api;
-use crate::support::until;
+use crate::support::{client, until};
 
 const GROUP: &str = "external.metrics.k8s.io";
 
@@ -27,15 +28,19 @@ pub struct Adapter(Arc<Mutex<HashMap<String, (u32, usize)>>>);
 
 impl Adapter {
     /// `folder` has the API server's certificate, which serves for this too.
-    pub async fn start(api: &Api, folder: &Path) -> Self {
+    pub async fn start(api: &Api, folder: &Path, prometheus: Option<String>) -> Self {
         let (adapter, root) = (Self::default(), format!("/apis/{GROUP}/v1beta1"));
         let (values, version) = (adapter.clone(), format!("{GROUP}/v1beta1"));
         let resources = json!([{"name": "*", "singularName": "", "namespaced": true, "kind": "ExternalMetricValueList", "verbs": ["get"]}]);
         let index = json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": version, "resources": resources});
         let read = async move |axum::extract::Path(name): axum::extract::Path<String>| {
+            let asked = match &prometheus {
+                Some(url) => Some(ask(url, &Measure::query(&name)).await),
+                None => None,
+            };
             let mut all = values.0.lock();
             let (value, reads) = all.entry(name.clone()).or_default();
-            *reads += 1;
+            (*value, *reads) = (asked.unwrap_or(*value), *reads + 1);
             let item = json!({"metricName": name, "metricLabels": {}, "timestamp": chrono::Utc::now(), "value": value.to_string()});
             Json(
                 json!({"kind": "ExternalMetricValueList", "apiVersion": version, "metadata": {}, "items": [item]}),
@@ -78,6 +83,13 @@ impl Adapter {
     pub fn reads(&self, name: &str) -> usize {
         self.0.lock().get(name).map_or(0, |(_, reads)| *reads)
     }
+}
+
+/// An empty result is zero, as for KEDA.
+async fn ask(prometheus: &str, query: &str) -> u32 {
+    let request = client().get(format!("{prometheus}/api/v1/query")).query(&[("query", query)]);
+    let reply: serde_json::Value = request.send().await.unwrap().json().await.unwrap();
+    reply["data"]["result"][0]["value"][1].as_str().map_or(0, |value| value.parse::<f64>().unwrap() as u32)
 }
 
 struct Tls(TcpListener, TlsAcceptor);

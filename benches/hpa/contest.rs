@@ -15,6 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use crate::adapter::Adapter;
+use crate::fleet::Fleet;
 use crate::rigs::connect;
 use crate::rigs::kubernetes::{DEPLOYMENTS, HPAS, Kubernetes, workload};
 use crate::support::{Stack, until};
@@ -24,6 +25,10 @@ pub const START: u32 = 10;
 /// How often the HPA looks, and so how often evenkeel is sent a sample.
 const PERIOD: Duration = Duration::from_secs(15);
 const PER_REPLICA: u32 = 100;
+/// Pods show this much less than their count can bear, so that the noise of a rate adds no replica.
+const SLACK: u32 = PER_REPLICA / 2;
+/// Until a rate's range of a minute is full.
+const WARM_UP: Duration = Duration::from_secs(75);
 const RAISED: [&str; 3] =
     ["--kube-api-qps=2000", "--kube-api-burst=4000", "--concurrent-horizontal-pod-autoscaler-syncs=100"];
 
@@ -31,6 +36,17 @@ const RAISED: [&str; 3] =
 pub enum Side {
     Hpa,
     Evenkeel,
+}
+
+/// How much of a cluster there is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    /// No controller runs but the HPA's, and that with its limits raised.
+    NoPods,
+    /// Each side is handed its load directly.
+    Pods,
+    /// The pods show their load, and each side has its whole pipeline.
+    ScrapedPods,
 }
 
 enum Scaler {
@@ -47,14 +63,15 @@ pub struct Contest {
     history: History,
     _watch: JoinSet<()>,
     scaler: Scaler,
+    fleet: Option<Fleet>,
+    _prometheus: Option<Server>,
     cluster: Kubernetes,
     stack: Stack,
 }
 
 impl Contest {
-    /// Without pods no controller runs but the HPA's, and that with its limits raised.
-    pub async fn start(side: Side, deployments: usize, has_pods: bool) -> Self {
-        let mut stack = Stack::start().await;
+    pub async fn start(side: Side, deployments: usize, setup: Setup) -> Self {
+        let (mut stack, has_pods) = (Stack::start().await, setup != Setup::NoPods);
         // The tests' Postgres does not sync, and this one must.
         let durable = stack.folder().join("durable");
         fs::create_dir(&durable).unwrap();
@@ -81,20 +98,34 @@ impl Contest {
         let watch = format!("{DEPLOYMENTS}?watch=1&resourceVersion=0");
         let reply = api.request(Method::GET, &watch).send().await.unwrap();
         let _watch = JoinSet::from_iter([record(reply, history.clone())]);
+        let fleet = match setup {
+            Setup::ScrapedPods => Some(Fleet::start(api, START * PER_REPLICA - SLACK).await),
+            Setup::NoPods | Setup::Pods => None,
+        };
+        let _prometheus =
+            fleet.as_ref().filter(|_| side == Side::Hpa).map(|fleet| fleet.prometheus(stack.folder()));
         let scaler = match side {
-            Side::Hpa => Scaler::Hpa(Adapter::start(api, stack.folder()).await),
+            Side::Hpa => {
+                let url = _prometheus.as_ref().map(|server| server.url().to_owned());
+                if url.is_some() {
+                    tokio::time::sleep(WARM_UP).await;
+                }
+                Scaler::Hpa(Adapter::start(api, stack.folder(), url).await)
+            }
             Side::Evenkeel => {
                 let (serve, account) =
                     (stack.serve(&[]).await, cluster.admit_connector(&["watch", "scale"]).await);
                 let targets: HashMap<_, _> =
                     names.iter().map(|name| (name, json!({"metrics": []}))).collect();
-                Scaler::Evenkeel(vec![
-                    serve,
-                    connect(&stack, "kubernetes", json!({"targets": targets}), &account).await,
-                ])
+                let mut own =
+                    vec![serve, connect(&stack, "kubernetes", json!({"targets": targets}), &account).await];
+                if let Some(fleet) = &fleet {
+                    own.push(connect(&stack, "pods", fleet.scrapes(), &account).await);
+                }
+                Scaler::Evenkeel(own)
             }
         };
-        let contest = Self { names, history, _watch, scaler, cluster, stack };
+        let contest = Self { names, history, _watch, scaler, fleet, _prometheus, cluster, stack };
         contest.take_charge().await;
         contest
     }
@@ -144,6 +175,9 @@ impl Contest {
     /// Makes the load that of this many replicas.
     pub async fn set_load(&self, name: &str, replicas: u32) {
         let load = replicas * PER_REPLICA;
+        if let Some(fleet) = &self.fleet {
+            return fleet.set(name, load - SLACK);
+        }
         match &self.scaler {
             Scaler::Hpa(adapter) => adapter.set(name, load),
             Scaler::Evenkeel(_) => {
@@ -160,10 +194,10 @@ impl Contest {
         self.history.lock().get(name).map(|history| history[1..].to_vec()).unwrap_or_default()
     }
 
-    /// When the Deployment got to this count, once it has.
+    /// When the Deployment got to at least this count, once it has.
     pub async fn reached(&self, name: &str, replicas: u32) -> Instant {
         let look = async || {
-            self.changes(name).into_iter().find(|(_, count)| *count == replicas).map(|(time, _)| time)
+            self.changes(name).into_iter().find(|(_, count)| *count >= replicas).map(|(time, _)| time)
         };
         crate::support::eventually(&format!("{replicas} replicas of {name}"), look).await
     }
@@ -196,7 +230,7 @@ async fn record(watch: reqwest::Response, history: History) {
 }
 
 /// Of a server and its children, living or ended.
-fn cpu_seconds(server: &Server) -> f64 {
+pub fn cpu_seconds(server: &Server) -> f64 {
     const TICKS_A_SECOND: f64 = 100.0;
     let pid = server.pid().unwrap().to_string();
     let stats = fs::read_dir("/proc")

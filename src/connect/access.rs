@@ -90,7 +90,7 @@ pub struct Access {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
-    /// Kafka's mechanism for `username` and `password`.
+    /// Kafka's mechanism.
     pub sasl: Option<Secret>,
     /// The login of Redis's sentinels, which is not that of its data.
     pub sentinel_username: Option<Secret>,
@@ -98,6 +98,18 @@ pub struct Access {
     /// NATS's JWT and seed.
     pub creds_file: Option<PathBuf>,
     pub aws: AwsAccess,
+    pub oauth: OauthAccess,
+}
+
+/// For Kafka's OAUTHBEARER, with `username` and `password` as the client's id and secret.
+#[derive(Clone, Debug, Default, Hash, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct OauthAccess {
+    pub token_url: Option<Secret>,
+    /// Separated by commas.
+    pub scopes: Option<Secret>,
+    /// Such as `logicalCluster=a,identityPoolId=b`.
+    pub extensions: Option<Secret>,
 }
 
 /// `true` or `false`. KEDA's users keep it in a Secret, as `enable` or `disable`.

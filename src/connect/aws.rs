@@ -30,9 +30,7 @@ pub struct Service {
 impl Service {
     /// `name` is as in the service's host, such as `sqs`. `url` replaces its usual address.
     pub fn new(name: &str, url: Option<String>, access: &Access) -> Result<Self> {
-        let region =
-            reveal(&access.aws.region)?.or(variable("AWS_REGION")).or(variable("AWS_DEFAULT_REGION"));
-        let region = region.context("there is no region: give `access.aws.region`, or set AWS_REGION")?;
+        let region = region(&access.aws)?;
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
         let url = url.or(own_endpoint(name)).unwrap_or_else(|| format!("https://{name}.{region}.{domain}"));
         let signer = signer(&access.aws, &region)?.with_request_signer(RequestSigner::new(name, &region));
@@ -50,6 +48,11 @@ impl Service {
     }
 }
 
+pub(crate) fn region(access: &AwsAccess) -> Result<String> {
+    let region = reveal(&access.region)?.or(variable("AWS_REGION")).or(variable("AWS_DEFAULT_REGION"));
+    region.context("there is no region: give `access.aws.region`, or set AWS_REGION")
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -60,7 +63,7 @@ fn own_endpoint(service: &str) -> Option<String> {
 }
 
 /// It signs for STS, and keeps the credentials until they are about to expire.
-fn signer(access: &AwsAccess, region: &str) -> Result<Signer<Credential>> {
+pub(crate) fn signer(access: &AwsAccess, region: &str) -> Result<Signer<Credential>> {
     let context = Context::new()
         .with_env(OsEnv)
         .with_crypto(RustCryptoProvider::new())

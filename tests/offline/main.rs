@@ -8,6 +8,8 @@ mod forecast;
 mod histories;
 #[cfg(feature = "connectors")]
 mod import;
+#[cfg(feature = "connectors")]
+mod import_sources;
 mod messages;
 mod placement_loop;
 mod pool_plans;

@@ -13,6 +13,7 @@ mod pools;
 mod prometheus;
 mod rabbitmq;
 mod rigs;
+mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod twins;

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::rigs::connect;
 use crate::rigs::prometheus::Prometheus;
+use crate::rigs::sources::Samples;
 use crate::support::{Stack, get, until};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -50,4 +51,41 @@ async fn samples_have_their_true_time_and_a_bad_result_is_named_and_not_publishe
     prometheus.server.start().unwrap();
     stack.until_sql("SELECT count(*) > 0 FROM evenkeel.samples WHERE value = 5").await;
     until("/readyz to recover", async || status().await == Some(200)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_series_that_has_left_is_retired_even_across_a_restart() {
+    let stack = Stack::start().await;
+    let (samples, prometheus) = (Samples::start(&stack).await, Prometheus::start(&stack).await);
+    let show = |pods: &[&str]| {
+        let each = 400 / pods.len();
+        prometheus
+            .show(&pods.iter().map(|pod| format!("load{{pod=\"{pod}\"}} {each}\n")).collect::<String>());
+    };
+    let until_heard = async |pod: &str| {
+        let which = format!("source LIKE '%pod={pod}' AND value IS NOT NULL");
+        stack.until_sql(&format!("SELECT count(*) > 0 FROM evenkeel.samples WHERE {which}")).await;
+        samples.until("web.load", 400).await;
+    };
+    show(&["a"]);
+    let queries = json!([{"target": "web", "metric": "load", "query": "load"}]);
+    let settings = json!({"url": prometheus.server.url(), "every": "200ms", "queries": queries});
+    let mut connector = connect(&stack, "prometheus", settings, &[]).await;
+    samples.until("web.load", 400).await;
+    for pods in [&["a", "b"][..], &["c", "d", "e", "f"], &["g", "h", "i", "j"]] {
+        show(pods);
+        until_heard(pods[pods.len() - 1]).await;
+    }
+
+    let ask = async |query: &str| {
+        get(&format!("{}/api/v1/query?query={query}", prometheus.server.url())).await.unwrap().1
+    };
+    // A start looks back in steps, and sees a series that lasted as long as one.
+    until("the series to have lasted", async || ask("load offset 6s").await.contains("\"j\"")).await;
+    connector.kill().unwrap();
+    show(&["k", "l"]);
+    until("the new series", async || ask("load").await.contains("\"l\"")).await;
+    connector.start().unwrap();
+    until_heard("l").await;
+    assert!(samples.sums("web.load").iter().all(|sum| *sum <= Some(400.0)), "{:?}", samples.sums("web.load"));
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::rigs::kubernetes::{DEPLOYMENTS, Kubernetes, workload};
 use crate::rigs::rabbitmq::{PASSWORD, RabbitMq};
+use crate::rigs::sources::{Samples, until_said};
 use crate::rigs::{connect, until_counts};
 use crate::support::{Stack, until};
 
@@ -56,4 +57,34 @@ async fn workers_follow_a_queue_though_some_can_never_be_placed() {
     })
     .await;
     assert!(!connector.log().contains(PASSWORD));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_statistics_off_there_is_a_backlog_and_no_rate_and_a_stream_has_neither() {
+    let stack = Stack::start().await;
+    let samples = Samples::start(&stack).await;
+    let rabbit = RabbitMq::with(
+        &stack,
+        "management.disable_stats = true\nmanagement_agent.disable_metrics_collector = true",
+    );
+    for (queue, kind) in [("jobs-1", "classic"), ("jobs-2", "classic"), ("events", "stream")] {
+        let path = format!("queues/%2F/{queue}");
+        rabbit.call(Method::PUT, &path, json!({"durable": true, "arguments": {"x-queue-type": kind}})).await;
+        let message =
+            json!({"routing_key": queue, "payload": "work", "payload_encoding": "string", "properties": {}});
+        rabbit.call(Method::POST, "exchanges/%2F/amq.default/publish", message).await;
+    }
+    let queues = json!([
+        {"target": "one", "queue": "jobs-1", "url": format!("{}/%2F", rabbit.server.url()), "vhost_in_url": true,
+         "access": {"username": "tester", "password": PASSWORD}},
+        {"target": "all", "queue": "^jobs-", "regex": true},
+        {"target": "stream", "queue": "events"},
+    ]);
+    let access = json!({"username": "tester", "password": PASSWORD});
+    let settings = json!({"url": rabbit.server.url(), "access": access, "every": "200ms", "queues": queues});
+    let connector = connect(&stack, "rabbitmq", settings, &[]).await;
+    samples.until("one.backlog", 1).await;
+    samples.until("all.backlog", 2).await;
+    until_said(&connector, "a stream keeps the messages that were read").await;
+    assert_eq!(["one.arrivals", "stream.backlog"].map(|name| samples.count(name)), [0, 0]);
 }

@@ -168,7 +168,9 @@ impl Scraper {
                         let is_wanted = |metric: &Name| self.selectors.iter().any(|own| own.metric == *metric);
                         outlet.retain(|metric, source| pods.contains_key(source) && is_wanted(metric)).await;
                     }
-                    outlet.note(self.trouble(&pods, failure.as_deref()));
+                    if listed.is_none() || failure.is_some() {
+                        outlet.note(self.trouble(&pods, failure.as_deref()));
+                    }
                 }
             }
         }
@@ -181,6 +183,7 @@ impl Scraper {
         match (watch_failure, troubles.first_key_value()) {
             (Some(cause), _) => bail!("cannot watch them: {cause}"),
             (None, Some((name, cause))) => bail!("{}: {cause}", name.split('/').next().unwrap_or_default()),
+            (None, None) if pods.is_empty() => bail!("no running pod matches the selector"),
             (None, None) => Ok(()),
         }
     }

@@ -11,6 +11,7 @@ use super::plan::Draft;
 use super::queue::{self, Depth, Names};
 use super::reader::{Client, Common, Reader, Server};
 use super::section;
+use crate::connect::access::{Secret, reveal};
 use crate::connect::http::{self, Endpoint};
 use crate::connect::link::Link;
 use crate::connect::{legal_text, now};
@@ -22,7 +23,7 @@ const PAGE_SIZE: &str = "500";
 
 section!(QueueReader, queues: Queue {
     queue: String,
-    vhost: Option<String>,
+    vhost: Option<Secret>,
     /// `queue` is a regular expression, and each queue that matches is a source.
     #[serde(default)]
     regex: bool,
@@ -89,7 +90,7 @@ impl Reader for QueueReader {
     }
 
     fn new(entry: &Queue, _: &mut Common, plan: &mut Draft<'_>) -> Result<Self> {
-        let source = format!("rabbitmq:{}:{}", entry.vhost.as_deref().unwrap_or("/"), entry.queue);
+        let source = format!("rabbitmq:{}:{}", reveal(&entry.vhost)?.as_deref().unwrap_or("/"), entry.queue);
         Ok(Self { entry: entry.clone(), names: Names::new(plan, &entry.target, &entry.prefix, source)? })
     }
 
@@ -98,7 +99,7 @@ impl Reader for QueueReader {
         let mut api = broker.api.clone();
         let in_url = (broker.is_amqp || *vhost_in_url).then(|| api.pop_segment());
         let in_url = in_url.map(|last| percent_decode_str(&last).decode_utf8_lossy().into_owned());
-        let vhost = vhost.clone().or(in_url.filter(|vhost| !vhost.is_empty())).unwrap_or_else(|| "/".into());
+        let vhost = reveal(vhost)?.or(in_url.filter(|vhost| !vhost.is_empty())).unwrap_or_else(|| "/".into());
         // With management statistics off, the counts come only if they are asked for.
         let ask = |path: &[&str]| api.request(Method::GET, path).query(&[("enable_queue_totals", "true")]);
         if !regex {

@@ -200,7 +200,10 @@ impl Parameters<'_, '_> {
 
     /// A variable of the connector's, for a value that is not in the files or must not be copied.
     pub fn placeholder(&mut self, what: &str) -> Parameter {
-        let name = self.own_name(what);
+        // Each trigger after the first has its number in the name.
+        let index =
+            self.metadata.path_of("").replace(|c: char| !c.is_ascii_digit(), "").parse().unwrap_or(0_u32);
+        let name = self.own_name(&if index == 0 { what.into() } else { format!("{what}_{}", index + 1) });
         self.draft.note(format!("set the connector's variable {name} to the trigger's {what}"));
         Parameter::Variable(name)
     }

@@ -49,8 +49,7 @@ impl Parameters<'_, '_> {
             access["username"] = json!(percent_decode_str(url.username()).decode_utf8_lossy());
         }
         if url.password().is_some() && access["password"].is_null() {
-            access["password"] =
-                self.placeholder(&format!("{} password", url.host_str().unwrap_or_default())).json();
+            access["password"] = self.placeholder("password").json();
         }
         // These fail only for a URL with no host.
         let _ = (url.set_username(""), url.set_password(None));
@@ -109,16 +108,7 @@ impl Parameters<'_, '_> {
         if !host.iter().chain(&protocol).any(is_http) {
             self.draft.note("RabbitMQ is read through its management API, on port 15672 or 15671 of an AMQP host: its user needs the `monitoring` tag");
         }
-        let vhost = match self.get(&["vhostName"])? {
-            Some(Parameter::Text(vhost)) => Some(vhost),
-            Some(Parameter::Variable(_) | Parameter::File(_)) => {
-                self.draft.note(
-                    "not carried over: vhostName, which is in a Secret. Write it as the queue's `vhost`",
-                );
-                None
-            }
-            None => None,
-        };
+        let vhost = self.plain(&["vhostName"])?;
         if host.is_none() {
             self.draft.note("RabbitMQ's address is not in these files: set RABBITMQ_URL");
         }
@@ -175,7 +165,7 @@ impl Parameters<'_, '_> {
         })
     }
 
-    pub fn sqs(&mut self) -> Entry {
+    fn aws(&mut self) -> Entry {
         let identity = self.authentication.pod_identity;
         let owner = self.metadata.text("identityOwner")?;
         let mut aws = json!({
@@ -191,6 +181,11 @@ impl Parameters<'_, '_> {
             let role = identity.get("roleArn").or(has_identity.then_some(&aws["role_arn"]));
             aws = json!({"region": aws["region"], "role_arn": role, "external_id": identity["externalID"]});
         }
+        Ok(aws)
+    }
+
+    pub fn sqs(&mut self) -> Entry {
+        let aws = self.aws()?;
         if aws["access_key_id"].is_null() {
             self.draft.note("SQS is read with the connector's own AWS identity: let it call sqs:GetQueueAttributes, or assume the trigger's role");
         }
@@ -202,18 +197,23 @@ impl Parameters<'_, '_> {
 
     pub fn kafka(&mut self) -> Entry {
         self.metadata.skip(&["version", "fullMetadata"]);
-        let (mut access, sasl) = (self.access()?, self.get(&["sasl"])?);
-        if let Some(Parameter::Text(mechanism)) = &sasl
-            && matches!(mechanism.as_str(), "oauthbearer" | "gssapi")
-        {
-            self.draft.note(format!(
-                "Kafka cannot be reached with {mechanism}: give the connector a user for SCRAM"
-            ));
+        let (mut access, mut sasl) = (self.access()?, self.plain(&["sasl"])?);
+        if matches!(self.get(&["saslTokenProvider"])?, Some(Parameter::Text(name)) if name == "aws_msk_iam") {
+            sasl = json!("aws_msk_iam");
+        } else if sasl.is_null() && !access["username"].is_null() {
+            // KEDA does not log in then, whatever else it is given.
+            sasl = json!("none");
+        } else if sasl == "gssapi" {
+            self.draft.note("Kafka cannot be reached with Kerberos: give the connector a user for SCRAM");
         }
-        // With none, KEDA does not log in, whatever else it is given.
-        let sasl =
-            sasl.map(|sasl| sasl.json()).or_else(|| (!access["username"].is_null()).then(|| json!("none")));
-        merge(&mut access, json!({"sasl": sasl, "tls": self.plain(&["tls"])?}));
+        let oauth = json!({
+            "token_url": self.plain(&["oauthTokenEndpointUri"])?, "scopes": self.plain(&["scopes"])?,
+            "extensions": self.plain(&["oauthExtensions"])?,
+        });
+        merge(
+            &mut access,
+            json!({"sasl": sasl, "tls": self.plain(&["tls"])?, "oauth": oauth, "aws": self.aws()?}),
+        );
         let reset = self.metadata.text("offsetResetPolicy")?.filter(|policy| policy == "earliest");
         let uncommitted = self.only_if("scaleToZeroOnInvalidOffset")?.map(|_| "ignore".into()).or(reset);
         let max_workers =

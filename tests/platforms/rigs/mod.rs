@@ -5,8 +5,10 @@
 
 pub mod kubernetes;
 pub mod nomad;
+pub mod pods;
 pub mod prometheus;
 pub mod rabbitmq;
+pub mod sources;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +21,7 @@ use serde_json::Value;
 use crate::support::{Stack, until_ok};
 
 /// A platform's program. It is given only where there is no network to reach but loopback.
-fn program(name: &str) -> Command {
+pub fn program(name: &str) -> Command {
     const HOW: &str = "run this through scripts/test-platforms or scripts/bench-hpa";
     let interfaces = fs::read_to_string("/proc/net/dev").expect(HOW);
     let routes = fs::read_to_string("/proc/net/route").expect(HOW);
@@ -30,7 +32,7 @@ fn program(name: &str) -> Command {
     command
 }
 
-fn launch(
+pub fn launch(
     folder: &Path,
     name: &str,
     command: Command,
@@ -43,7 +45,7 @@ fn launch(
     Server::launch(Launch { command, log, ready, stop, port, url }).unwrap()
 }
 
-fn write(folder: &Path, name: &str, text: impl ToString) -> String {
+pub fn write(folder: &Path, name: &str, text: impl ToString) -> String {
     fs::write(folder.join(name), text.to_string()).unwrap();
     folder.join(name).display().to_string()
 }

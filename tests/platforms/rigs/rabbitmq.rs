@@ -17,6 +17,11 @@ pub struct RabbitMq {
 
 impl RabbitMq {
     pub fn start(stack: &Stack) -> Self {
+        Self::with(stack, "")
+    }
+
+    /// `more` is added to its configuration.
+    pub fn with(stack: &Stack, more: &str) -> Self {
         let (folder, [mapper, nodes, management]) =
             (stack.folder(), [(); 3].map(|()| free_port().unwrap().to_string()));
         let mut command = program("epmd");
@@ -25,7 +30,7 @@ impl RabbitMq {
 
         let config = format!(
             "listeners.tcp = none\ndistribution.listener.interface = 127.0.0.1\nmanagement.tcp.ip = 127.0.0.1\n\
-             management.tcp.port = {management}\ncollect_statistics_interval = 500\ndefault_user = tester\ndefault_pass = {PASSWORD}\n"
+             management.tcp.port = {management}\ncollect_statistics_interval = 500\ndefault_user = tester\ndefault_pass = {PASSWORD}\n{more}\n"
         );
         let mut command = program("rabbitmq-server");
         command.envs([

@@ -25,7 +25,7 @@ use crate::core::name::{Name, Text};
 use crate::core::time::{Span, Timestamp};
 
 const LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 4318));
-/// How often the SDKs export by default. It is assumed until a sender's own interval is seen.
+/// How often the SDKs export by default. It is assumed until any sender's interval is seen.
 const USUAL_INTERVAL: Span = Span::minutes(1);
 /// A sender has gone once others were heard after it had missed this many exports.
 const MISSED_EXPORTS: f64 = 3.0;
@@ -74,8 +74,16 @@ impl Settings {
 
 struct Sender {
     heard_at: Timestamp,
-    interval: Span,
+    /// The times between its last three exports.
+    gaps: [Option<Span>; 2],
     counters: Counters,
+}
+
+impl Sender {
+    /// The longer of two, so that one flush is not taken for its pace.
+    fn interval(&self) -> Option<Span> {
+        Some(self.gaps[0]?.max(self.gaps[1]?))
+    }
 }
 
 struct Senders {
@@ -147,8 +155,10 @@ impl Senders {
                     Err(error) => _ = outlet.note::<()>(Err(error)),
                 },
                 _ = sweeps.tick() => {
-                    let (gone, is_complete) = (self.sweep(), now() > inherited_until && !self.all.is_empty());
-                    outlet.retain(|_, source| if is_complete { self.all.contains_key(source) } else { !gone.contains_key(source) }).await;
+                    let gone = self.sweep();
+                    let knows_all = now() > inherited_until && !self.all.is_empty();
+                    let is_there = |source: &Text| self.all.contains_key(source) || !knows_all;
+                    outlet.retain(|_, source| is_there(source) && !gone.contains_key(source)).await;
                 }
             }
         }
@@ -157,10 +167,13 @@ impl Senders {
     /// Takes out the senders that have gone. While all are silent none has: the fault may be here.
     fn sweep(&mut self) -> HashMap<Text, Sender> {
         let latest = self.all.values().map(|sender| sender.heard_at).max().unwrap_or_default();
-        let silence = |sender: &Sender| Span::from_secs_f64(sender.interval.secs_f64() * MISSED_EXPORTS);
-        self.all
-            .extract_if(|_, sender| latest > sender.heard_at + silence(sender).max(SHORTEST_SILENCE))
-            .collect()
+        // One that is too new to tell is taken to be like the others.
+        let usual = self.all.values().filter_map(Sender::interval).max().unwrap_or(USUAL_INTERVAL);
+        let has_gone = |_: &Text, sender: &mut Sender| {
+            let silence = Span::from_secs_f64(sender.interval().unwrap_or(usual).secs_f64() * MISSED_EXPORTS);
+            latest > sender.heard_at + silence.max(SHORTEST_SILENCE)
+        };
+        self.all.extract_if(has_gone).collect()
     }
 
     /// `None` if no point is wanted, or for a counter's first export.
@@ -193,12 +206,10 @@ impl Senders {
         let source = source(&resource);
         let is_known = self.all.contains_key(&source);
         ensure!(is_known || self.all.len() < limits::SOURCES_PER_METRIC, "it has too many senders");
-        let new = || Sender { heard_at: now, interval: USUAL_INTERVAL, counters: Counters::default() };
+        let new = || Sender { heard_at: now, gaps: [None; 2], counters: Counters::default() };
         let sender = self.all.entry(source.clone()).or_insert_with(new);
         if is_known {
-            // It shrinks by halves, so that one flush is not taken for the sender's pace.
-            let halved = Span::from_micros(sender.interval.micros() / 2);
-            (sender.interval, sender.heard_at) = (halved.max(now - sender.heard_at), now);
+            (sender.gaps, sender.heard_at) = ([Some(now - sender.heard_at), sender.gaps[0]], now);
         }
         let series = Vec::from_iter(series.into_iter().map(|(key, (_, value))| (key, value)));
         let value = match kind {
@@ -260,11 +271,11 @@ mod tests {
     #[test]
     fn a_silent_sender_has_gone_only_once_another_is_heard() {
         let (mut senders, gauge) = (senders(), json!({"gauge": {"dataPoints": [{"asDouble": 2.5}]}}));
-        for (sender, second) in [("a", 0), ("b", 0), ("a", 5), ("b", 5), ("b", 95)] {
+        for (sender, second) in [("a", 0), ("b", 0), ("a", 5), ("b", 5), ("b", 10), ("b", 15), ("b", 20)] {
             assert_eq!(hear(&mut senders, sender, second, &gauge), Some(Value::Number(2.5)));
             assert!(senders.sweep().is_empty());
         }
-        hear(&mut senders, "b", 100, &gauge);
+        hear(&mut senders, "b", 25, &gauge);
         assert_eq!(Vec::from_iter(senders.sweep().keys().map(Text::to_string)), ["a"]);
     }
 }

@@ -1,26 +1,25 @@
 //! The lag of a Kafka consumer group. It never joins the group, and commits nothing.
 
+mod client;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use krafka::admin::{
     AdminClient, ListConsumerGroupOffsetsOptions, ListOffsetsOptions, OffsetSpec, TopicPartition,
 };
-use krafka::auth::{AuthConfig, TlsConfig};
-use krafka::{Kafka, KrafkaError};
 use serde::Deserialize;
 
 use super::outlet::Reading;
 use super::plan::Draft;
 use super::queue::{self, Depth, Names};
 use super::rate::Rate;
-use super::reader::{Client, Common, Reader, Server};
+use super::reader::{Common, Reader};
 use super::section;
-use crate::connect::access::{Access, Identity, Secret, reveal};
-use crate::connect::link::Link;
+use crate::connect::access::{Secret, reveal};
 use crate::connect::now;
 use crate::core::name::Name;
 use crate::core::time::{Span, Timestamp};
@@ -66,58 +65,6 @@ pub enum MaxWorkers {
     Partitions,
     PartitionsWithLag,
     Unlimited,
-}
-
-fn security(access: &Access) -> Result<AuthConfig> {
-    let login = reveal(&access.username)?.zip(access.password()?);
-    let mechanism = reveal(&access.sasl)?.map(|name| name.trim().to_lowercase().replace(['-', '_'], ""));
-    let security = match (mechanism.as_deref(), login) {
-        (Some("none"), _) | (None, None) => AuthConfig::plaintext(),
-        (Some("plain" | "plaintext") | None, Some((user, password))) => {
-            AuthConfig::sasl_plain(user, password)
-        }
-        (Some("scramsha256"), Some((user, password))) => AuthConfig::sasl_scram_sha256(user, password),
-        (Some("scramsha512"), Some((user, password))) => AuthConfig::sasl_scram_sha512(user, password),
-        (Some(_), _) => {
-            bail!("`sasl` must be plain, scram_sha256 or scram_sha512, with `username` and `password`")
-        }
-    };
-    if !access.wants_tls()? {
-        return Ok(security);
-    }
-    let mut tls = match access.authorities()? {
-        _ if access.insecure => TlsConfig::insecure(),
-        Some(authorities) => TlsConfig::new().with_ca_cert_pem(authorities),
-        None => TlsConfig::new().with_native_roots(),
-    };
-    if let Some(Identity { cert, key }) = access.identity()? {
-        tls = tls.with_client_cert_pem(cert, key);
-    }
-    Ok(security.with_tls(tls))
-}
-
-/// The bootstrap servers, each as `host:port`. Kafka's own settings may give them a scheme.
-fn brokers(server: &Server) -> Result<String> {
-    let url = server.url()?;
-    ensure!(!url.contains('@'), "the address is a list of host:port, and a login goes in `access`");
-    Ok(url.split(',').filter_map(|broker| broker.trim().rsplit("://").next()).join(","))
-}
-
-impl Client for Arc<AdminClient> {
-    fn check(server: &Server) -> Result<()> {
-        brokers(server).and(security(&server.access)).map(drop)
-    }
-
-    async fn connect(server: &Server, _: &Link) -> Result<Self> {
-        let builder = Kafka::builder(brokers(server)?).client_id("evenkeel").allow_auto_create_topics(false);
-        let kafka =
-            builder.security(security(&server.access)?).connect().await.context("cannot reach Kafka")?;
-        Ok(Arc::new(kafka.admin()))
-    }
-
-    fn is_outage(error: &anyhow::Error) -> bool {
-        matches!(error.downcast_ref(), Some(KrafkaError::Network(_) | KrafkaError::Auth { .. }))
-    }
 }
 
 /// Of one partition.
