@@ -64,8 +64,9 @@ pub struct Contest {
     _watch: JoinSet<()>,
     scaler: Scaler,
     fleet: Option<Fleet>,
-    _prometheus: Option<Server>,
     cluster: Kubernetes,
+    /// After the cluster, whose HPA asks it until the last.
+    _prometheus: Option<Server>,
     stack: Stack,
 }
 
