@@ -41,7 +41,7 @@ impl Follower {
         Self { selector, counters: Counters::default() }
     }
 
-    /// `None` for a counter that has been read only once.
+    /// `None` for a counter that has not been read for long enough.
     pub fn read(&mut self, page: &str, time: Timestamp) -> Result<Option<f64>> {
         let Selector { metric, name, labels, rate } = &*self.selector;
         let name = name.as_deref().unwrap_or(metric);

@@ -39,9 +39,11 @@ pub(super) struct Counters {
     /// All that was counted, through restarts.
     total: f64,
     rate: Rate,
+    first_read: Option<Timestamp>,
 }
 
 impl Counters {
+    /// A second. `None` until they have been read for a whole window.
     pub fn rate(&mut self, series: &[(u64, f64)], time: Timestamp) -> Option<f64> {
         let has_restarted =
             series.iter().any(|(key, value)| self.last.get(key).is_some_and(|last| value < last));
@@ -52,7 +54,9 @@ impl Counters {
             series.iter().map(|(key, value)| value - self.last.get(key).unwrap_or(&0.0)).sum::<f64>();
         self.last.clear();
         self.last.extend(series.iter().copied());
-        self.rate.of(self.total, time)
+        // Over less than the window, a scrape that is a little late would read as more load.
+        let has_window = time >= *self.first_read.get_or_insert(time) + WINDOW;
+        self.rate.of(self.total, time).filter(|_| has_window)
     }
 }
 
@@ -70,6 +74,14 @@ mod tests {
         let rates =
             [(100.0, 0), (150.0, 5), (20.0, 10), (20.0, 15)].map(|(total, time)| rate.of(total, at(time)));
         assert_eq!(rates, [None, Some(10.0), Some(10.0), Some(0.0)]);
+    }
+
+    #[test]
+    fn counters_have_no_rate_before_a_whole_window() {
+        let mut counters = Counters::default();
+        let rates =
+            [(0.0, 0), (14.0, 1), (100.0, 10)].map(|(total, time)| counters.rate(&[(1, total)], at(time)));
+        assert_eq!(rates, [None, None, Some(10.0)]);
     }
 
     #[test]

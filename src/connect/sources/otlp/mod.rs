@@ -176,7 +176,7 @@ impl Senders {
         self.all.extract_if(has_gone).collect()
     }
 
-    /// `None` if no point is wanted, or for a counter's first export.
+    /// `None` if no point is wanted, or for a counter that is too new to have a rate.
     fn read(&mut self, export: &Export, now: Timestamp) -> Result<Option<Reading>> {
         let (resource, wanted) = (attributes(&export.resource), &self.instrument.attributes);
         let (mut kind, mut series) = (Kind::Level, HashMap::<u64, (u64, f64)>::new());
