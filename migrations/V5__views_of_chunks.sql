@@ -324,6 +324,12 @@ BEGIN
           AND chunk_position > low - evenkeel.chunk_span() AND chunk_position <= low AND last_position > low));
 END $$;
 
+-- No later than position_before, and much quicker, but on the same side of the horizon.
+CREATE FUNCTION evenkeel.position_by(name text, moment timestamptz) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN landmark < horizon THEN evenkeel.position_before(name, moment) ELSE landmark END
+    FROM evenkeel.clusters, evenkeel.landmark_before(name, moment) landmark WHERE cluster = name
+$$;
+
 CREATE FUNCTION evenkeel.log_bytes(name text, tables text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT coalesce(sum(pg_total_relation_size(t.oid)), 0)::bigint FROM pg_class t, evenkeel.clusters c
     WHERE c.cluster = name AND relkind = 'r' AND relnamespace = 'evenkeel_segments'::regnamespace

@@ -1,18 +1,25 @@
 //! The state of some targets at some time, from as little of the log as gives the right answer.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::View;
 use super::targets::texts;
 use crate::core::Engine;
+use crate::core::input::{Accepted, Input, TaskEvent};
 use crate::core::name::Name;
-use crate::core::policy::{Check, ServicePolicy};
+use crate::core::policy::{Check, Policy, ServicePolicy};
+use crate::core::record::Record;
 use crate::core::time::{Span, Timestamp};
-use crate::store::{Entry, Selection, Store};
+use crate::store::{Entry, Selection, Snapshot, Store};
 
 /// With more records than this to fold, loading the whole cluster's snapshot is likely quicker.
 const FEW_RECORDS: i64 = 20_000;
+
+/// A plot of a stretch of time takes at most one sample of a source in this long, where they are packed.
+const PLOTTED_SAMPLES_EVERY: Span = Span::millis(250);
 
 /// Which samples bear on an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +89,7 @@ pub(super) async fn fold(
         || scope.targets.is_empty()
         || bearings.records > FEW_RECORDS
     {
-        let snapshot = reader.snapshot_by(bearings.from).await?;
+        let snapshot = reader.snapshot_about(&scope.targets, bearings.from).await?;
         (engine, after) = (Engine::from_state(snapshot.state), snapshot.position);
     }
     let selection = Selection {
@@ -92,6 +99,7 @@ pub(super) async fn fold(
         samples_since,
         without_samples: scope.samples == Samples::None,
         until: Some(scope.to),
+        thin_samples: (scope.from < scope.to).then_some(PLOTTED_SAMPLES_EVERY),
         ..Selection::default()
     };
     reader
@@ -105,13 +113,80 @@ pub(super) async fn fold(
     Ok(Folded { engine, lacks_samples: reaches_horizon && after < bearings.horizon })
 }
 
+/// A pool at a time. No sample bears on it, but any target may have tasks in it. So it folds those
+/// that had at the last snapshot, and all of them only if another has joined since.
+pub(super) async fn fold_pool(
+    store: &Store,
+    view: &mut View,
+    pool: &Name,
+    time: Timestamp,
+) -> Result<Folded> {
+    let scope = Scope { targets: Vec::new(), samples: Samples::None, from: time, to: time };
+    let (bearings, mut reader) = (view.bearings(&scope, None).await?, store.reader().await?);
+    // A group's name starts with that of its pool, which may itself hold a slash.
+    let names = pool.match_indices('/').filter_map(|(end, _)| pool[..end].parse().ok());
+    let names: Vec<Name> = names.chain([pool.clone()]).collect();
+    let Snapshot { position, state } = reader.snapshot_about(&names, bearings.from).await?;
+    let members: HashSet<Name> = state.targets.iter().map(|(_, target)| target.name.clone()).collect();
+    let is_member = |name: &Name| {
+        let is_group =
+            |pool: &Name| name.strip_prefix(pool.as_str()).is_some_and(|rest| rest.starts_with('/'));
+        members.contains(name) || name.as_str() == Name::ALL || names.iter().any(is_group)
+    };
+    let (mut engine, mut has_newcomer) = (Engine::from_state(state), !members.contains(pool));
+    if !has_newcomer {
+        let (through, until) = (bearings.through, Some(time));
+        let selection = Selection { through, until, without_samples: true, ..Selection::after(position) };
+        let scan = reader.scan(&selection, |Entry { record, .. }| {
+            match &record {
+                Record::Input(Accepted { target, input, .. }) => {
+                    has_newcomer |= joins(&names, target, input, is_member);
+                    if is_member(target) {
+                        engine.apply(&record);
+                    }
+                }
+                Record::Decision { target, .. } if !is_member(target) => {}
+                Record::Decision { .. } | Record::Cluster { .. } | Record::Rejected(_) => {
+                    engine.apply(&record)
+                }
+            }
+            Ok(())
+        });
+        scan.await?;
+    }
+    reader.close().await?;
+    match has_newcomer {
+        true => fold(store, view, &scope, |_, _| {}).await,
+        false => Ok(Folded { engine, lacks_samples: false }),
+    }
+}
+
+/// Whether an input may bring a target that is no member into one of the pools.
+fn joins(pools: &[Name], target: &Name, input: &Input, is_member: impl Fn(&Name) -> bool) -> bool {
+    let is_ours = |pool: &Name| pools.contains(pool);
+    let brings = |task: &TaskEvent| {
+        (is_ours(target) || task.pool.as_ref().is_some_and(is_ours))
+            && !is_member(task.target.as_ref().unwrap_or(target))
+    };
+    match input {
+        Input::Task(task) => brings(task),
+        Input::Inventory(inventory) => inventory.tasks.iter().flatten().any(brings),
+        Input::Policy(Some(Policy::Service(policy))) => {
+            policy.pool.as_ref().is_some_and(is_ours) && !is_member(target)
+        }
+        Input::Policy(_) | Input::Node(_) | Input::Metric(_) | Input::Scaling(_) | Input::Override(_) => {
+            false
+        }
+    }
+}
+
 impl View {
     async fn bearings(&mut self, scope: &Scope, samples_since: Option<Timestamp>) -> Result<Bearings> {
         let sql = format!(
             "SELECT horizon,
-                    CASE WHEN $2 >= now() THEN position ELSE greatest(evenkeel.landmark_before($1, $2), (
+                    CASE WHEN $2 >= now() THEN position ELSE greatest(evenkeel.position_by($1, $2), (
                         SELECT max(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at <= $2)) END AS from,
-                    CASE WHEN horizon > 0 AND $3 IS NOT NULL THEN evenkeel.landmark_before($1, $3) ELSE 0 END AS samples_from,
+                    CASE WHEN horizon > 0 AND $3 IS NOT NULL THEN evenkeel.position_by($1, $3) ELSE 0 END AS samples_from,
                     CASE WHEN $4 < now() THEN (
                         SELECT landmark FROM evenkeel.landmark_from($1, (
                             SELECT evenkeel.landmark_before($1, $4 + interval '1 minute') + 1))) END AS through,

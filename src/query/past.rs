@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::fold::{Folded, Samples, Scope, fold};
+use super::fold::{Folded, Samples, Scope, fold, fold_pool};
 use super::{Context, DecisionFilter, DecisionRow, Unknown, View};
 use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
@@ -56,11 +56,7 @@ pub async fn explain(
     let last = view.decisions(&filter).await?.pop();
     let Folded { engine, lacks_samples } = match last.as_ref().is_some_and(|last| last.inputs.pool.is_some())
     {
-        // Any target's tasks may run in a pool, and no sample bears on it.
-        true => {
-            let scope = Scope { targets: Vec::new(), samples: Samples::None, from: time, to: time };
-            fold(store, view, &scope, |_, _| {}).await?
-        }
+        true => fold_pool(store, view, name, time).await?,
         false => fold_service(store, view, name, time).await?,
     };
     let Some(explanation) = engine.explain(name, time) else {

@@ -21,7 +21,8 @@ const OVERRIDDEN: &str = ", overridden ";
 
 /// Every target, with what tells it apart. `concerns` has a bit for each [`Concern`]. It reads the
 /// last decision only where the hold can mask some trouble, so that it is quick for them all.
-pub(super) fn standing() -> String {
+/// `names` is SQL for an array. Unless it is empty, only those and their groups need be read.
+pub(super) fn standing(names: &str) -> String {
     let bits =
         Concern::HOLDS.map(|(hold, concern)| format!("WHEN '{hold}' THEN {}", concern.bit())).join(" ");
     let (unanswered, manual) = (Concern::Unanswered.bit(), Concern::Manual.bit());
@@ -32,7 +33,7 @@ pub(super) fn standing() -> String {
                CASE WHEN hold NOT IN ('steady', 'at_min', 'no_data') THEN (
                    SELECT inputs ->> 'masked' FROM evenkeel.recent_decisions d
                    WHERE d.cluster = $1 AND d.target = a.target ORDER BY position DESC LIMIT 1) END AS masked
-        FROM evenkeel.allocations a WHERE cluster = $1
+        FROM evenkeel.allocations a WHERE cluster = $1 AND (cardinality({names}) = 0 OR target ^@ ANY ({names}))
     ), groups AS (
         SELECT target || '/' || (jsonb_array_elements(policy -> 'groups') ->> 'name') AS target, target AS pool
         FROM evenkeel.settings WHERE cluster = $1 AND policy ? 'groups'

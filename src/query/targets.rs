@@ -131,7 +131,7 @@ impl View {
             unanswered: u64,
             oldest: Option<Timestamp>,
         }
-        let standing = standing();
+        let standing = standing("'{}'::text[]");
         let sql = format!(
             "SELECT concerns, hold, count(*) AS targets, count(awaited_since) AS unanswered, min(awaited_since) AS oldest
              FROM ({standing}) t GROUP BY 1, 2"
@@ -173,7 +173,7 @@ impl View {
             concerns: i32,
             row: Option<TargetRow>,
         }
-        let (standing, unanswered) = (standing(), Concern::Unanswered.bit());
+        let (standing, unanswered) = (standing("$3"), Concern::Unanswered.bit());
         // The first row is there to carry the count, even where the page lies past the end.
         let sql = format!(
             "WITH matches AS (

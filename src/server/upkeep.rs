@@ -19,7 +19,9 @@ const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 const TEND_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_BETWEEN_DROPS: Duration = Duration::from_secs(3600);
 /// For whether compaction is due.
-const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(30);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(5);
+/// With this many messages waiting, compaction is not brought forward.
+const LARGE_BACKLOG: i64 = 10_000;
 const CHECK_ROOM_EVERY: Duration = Duration::from_secs(1);
 /// A snapshot is due when the log since the last has this many rows, and as many more for each
 /// target, task and source. Folding them then takes about as long as loading the snapshot.
@@ -133,7 +135,8 @@ pub async fn tend_log(server: Server) -> Infallible {
                     server.store.prepare_upkeep(budget).await?;
                     prepared_in = term;
                 }
-                server.store.compact_if_due(compact_every).await
+                let has_time = server.vitals.figures.backlog.get() < LARGE_BACKLOG;
+                server.store.compact_if_due(compact_every, has_time).await
             };
             match compacted.await.map_err(plainly) {
                 Ok(0) => {}

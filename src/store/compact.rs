@@ -20,6 +20,9 @@ use crate::core::time::Span;
 const STRETCH_TEXT_BYTES: usize = 64 << 20;
 /// Other events are fewer than samples, so they wait this many times as long to fill their chunks.
 const RECORDS_WAIT: i64 = 4;
+/// This many events are packed before they are due, provided that their chunks would not be tiny.
+const MANY_EVENTS: i64 = 1_000_000;
+const EVENTS_A_TARGET: i64 = 50;
 /// Rewriting the segment that is being written makes the writer wait, so it must be this small.
 const MOST_ROWS_TO_REWRITE: f32 = 100_000.0;
 /// For a lock that another compaction, a reader or the writer holds.
@@ -70,15 +73,20 @@ impl Store {
         Ok(Compacted { events, bytes_before, bytes: self.log_bytes().await?, is_reclaimed })
     }
 
-    /// The writer's compaction: packs a table once its oldest row is due. Returns how many events.
-    pub(crate) async fn compact_if_due(&self, every: Span) -> Result<u64> {
+    /// The writer's compaction: packs a table once its oldest row is due, or sooner if the log has
+    /// grown much and the writer `has_time`. Returns how many events.
+    pub(crate) async fn compact_if_due(&self, every: Span, has_time: bool) -> Result<u64> {
         let mut events = 0;
         for (table, wait) in [(SAMPLES, every.micros()), (RECORDS, every.micros() * RECORDS_WAIT)] {
-            let Table { name, packed, .. } = table;
+            let Table { name, packed, of_samples, .. } = table;
+            let most = if of_samples { MANY_EVENTS } else { MANY_EVENTS * RECORDS_WAIT };
             let is_due = format!(
-                "SELECT coalesce((SELECT coalesce(received, time) < now() - {wait} * interval '1 microsecond'
-                 FROM evenkeel.{name} WHERE cluster = {0}
-                 AND position > (SELECT {packed} FROM evenkeel.upkeep WHERE cluster = {0}) ORDER BY position LIMIT 1), false)",
+                "SELECT coalesce((
+                     SELECT coalesce(received, time) < now() - {wait} * interval '1 microsecond'
+                         OR {has_time} AND c.position - r.position > {most} AND c.position - r.position >
+                            {EVENTS_A_TARGET} * (SELECT count(*) FROM evenkeel.allocations WHERE cluster = {0})
+                     FROM evenkeel.{name} r WHERE cluster = {0} AND position > {packed} ORDER BY position LIMIT 1), false)
+                 FROM evenkeel.clusters c JOIN evenkeel.upkeep USING (cluster) WHERE cluster = {0}",
                 self.name()
             );
             if self.ask(is_due).await?.try_get(0)? {

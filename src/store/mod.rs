@@ -9,6 +9,7 @@ mod binary;
 mod chunk;
 mod commit;
 mod compact;
+mod excerpt;
 mod lease;
 mod migrate;
 pub mod projections;

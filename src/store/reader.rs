@@ -8,12 +8,12 @@ use itertools::Itertools;
 use sqlx::{Connection, PgConnection};
 
 use super::binary::Decoder;
-use super::chunk::{CHUNK_FIELDS, Unpackers};
+use super::chunk::{CHUNK_FIELDS, Sieve, Unpackers};
 use super::stored_row::{CHUNK_COLUMNS, RECORD_COLUMNS, SAMPLE_COLUMNS, StoredRow};
 use super::{Entry, Head, Position, Store, lease, literal};
 use crate::core::name::Name;
 use crate::core::record::Record;
-use crate::core::time::Timestamp;
+use crate::core::time::{Span, Timestamp};
 
 /// How long Postgres may take over the next row before it counts as lost.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -32,6 +32,8 @@ pub struct Selection {
     pub samples_since: Option<Timestamp>,
     /// Leaves out every sample.
     pub without_samples: bool,
+    /// Of a source that fills whole chunks, only one sample in this long. It is for plots.
+    pub thin_samples: Option<Span>,
     /// Only what had arrived, or had been decided, by this time.
     pub until: Option<Timestamp>,
     /// Only these kinds of event.
@@ -96,12 +98,15 @@ impl Selection {
     }
 
     /// What [`Self::query`] cannot ask of the events inside a chunk.
-    fn takes(&self, row: &StoredRow, head: &Head) -> bool {
-        let is_old_sample = !row.metric.is_empty()
-            && (row.position <= head.horizon || self.samples_since.is_some_and(|since| row.time < since));
-        (self.after + 1..=self.through.unwrap_or(Position::MAX)).contains(&row.position)
-            && self.until.is_none_or(|until| row.time.max(row.received.unwrap_or_default()) <= until)
-            && !is_old_sample
+    fn sieve(&self, head: &Head) -> Sieve {
+        Sieve {
+            after: self.after,
+            through: self.through.unwrap_or(Position::MAX),
+            until: self.until.unwrap_or(Timestamp::NEVER),
+            horizon: head.horizon,
+            samples_since: self.samples_since.unwrap_or(Timestamp::EPOCH),
+            thin_samples: self.thin_samples,
+        }
     }
 }
 
@@ -157,14 +162,11 @@ impl Reader {
         let plan = if in_index_order { "SET LOCAL enable_sort = off" } else { "SET LOCAL enable_sort = on" };
         sqlx::raw_sql(plan).execute(&mut self.connection).await?;
 
-        let (head, mut chunks) = (&self.head, Unpackers::default());
+        let (head, mut chunks) = (&self.head, Unpackers::new(selection.sieve(&self.head)));
         let mut pass_on = |row: StoredRow| {
             // A row that had arrived in time may have ended a batch that was decided too late.
             let is_late = |entry: &Entry| matches!((&entry.record, selection.until), (Record::Cluster { time, .. }, Some(until)) if *time > until);
-            match selection.takes(&row, head) {
-                true => row.entries()?.filter(|entry| !is_late(entry)).try_for_each(&mut each),
-                false => Ok(()),
-            }
+            row.entries()?.filter(|entry| !is_late(entry)).try_for_each(&mut each)
         };
         let query = selection.query(&self.store.name(), head);
         let read = copy_out(&mut self.connection, &query, |fields| {
@@ -176,7 +178,7 @@ impl Reader {
             }
         });
         read.await?;
-        chunks.drain_before(selection.through.unwrap_or(Position::MAX).saturating_add(1), pass_on)
+        chunks.drain_before(Position::MAX, pass_on)
     }
 }
 

@@ -6,11 +6,17 @@ use std::io::{BufReader, BufWriter, Write};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
+use super::excerpt::excerpt;
 use super::{Position, Reader, Selection, Store};
+use crate::core::name::Name;
 use crate::core::snapshot::{self, FORMAT, READABLE};
 use crate::core::state::{Effects, State};
 
 const ZSTD_LEVEL: i32 = 1;
+/// An excerpt searches the snapshot once for each name, so for more than this the whole is quicker.
+const MOST_NAMES: usize = 16;
+/// Within the last hour, a snapshot is also kept for each stretch of this many events.
+const KEPT_EVERY: Position = 500_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -42,7 +48,11 @@ impl Snapshot {
         Ok(compressor.finish()?)
     }
 
-    fn decode(position: Position, format: i32, bytes: &[u8]) -> anyhow::Result<Self> {
+    fn decode(position: Position, format: i32, bytes: &[u8], about: &[Name]) -> anyhow::Result<Self> {
+        if format == FORMAT && (1..=MOST_NAMES).contains(&about.len()) {
+            let part = excerpt(&zstd::decode_all(bytes)?, about)?;
+            return Ok(Self { position, state: snapshot::read(format, &*part)? });
+        }
         let mut source = BufReader::with_capacity(1 << 17, zstd::Decoder::with_buffer(bytes)?);
         let state = snapshot::read(format, &mut source)?;
         // The checksum is at the end.
@@ -55,7 +65,16 @@ impl Reader {
     /// The newest readable snapshot no later than `position`, or the empty state. Scaling must go on
     /// even without the snapshot at the horizon, so that loss is only logged here.
     pub async fn snapshot_by(&mut self, position: Position) -> anyhow::Result<Snapshot> {
-        let (snapshot, horizon) = (self.newest_readable(0, position).await?, self.head.horizon);
+        self.snapshot_about(&[], position).await
+    }
+
+    /// [`Self::snapshot_by`], which may leave out the targets that have nothing to do with `names`.
+    pub(crate) async fn snapshot_about(
+        &mut self,
+        names: &[Name],
+        position: Position,
+    ) -> anyhow::Result<Snapshot> {
+        let (snapshot, horizon) = (self.newest_readable(0, position, names).await?, self.head.horizon);
         let snapshot = snapshot.unwrap_or_default();
         if (snapshot.position + 1..=position).contains(&horizon) {
             tracing::error!("{}", LostSnapshot { horizon });
@@ -67,7 +86,9 @@ impl Reader {
     pub async fn horizon_snapshot(&mut self) -> anyhow::Result<Snapshot> {
         match self.head.horizon {
             0 => Ok(Snapshot::default()),
-            horizon => Ok(self.newest_readable(horizon, horizon).await?.ok_or(LostSnapshot { horizon })?),
+            horizon => {
+                Ok(self.newest_readable(horizon, horizon, &[]).await?.ok_or(LostSnapshot { horizon })?)
+            }
         }
     }
 
@@ -84,10 +105,15 @@ impl Reader {
         let last = sqlx::query_scalar(last).bind(self.store.cluster.as_str()).bind(after).bind(through);
         let last: Option<Position> = last.fetch_one(&mut self.connection).await?;
         let Some(position) = last else { return Ok(None) };
-        self.newest_readable(position, position).await
+        self.newest_readable(position, position, &[]).await
     }
 
-    async fn newest_readable(&mut self, from: Position, to: Position) -> anyhow::Result<Option<Snapshot>> {
+    async fn newest_readable(
+        &mut self,
+        from: Position,
+        to: Position,
+        about: &[Name],
+    ) -> anyhow::Result<Option<Snapshot>> {
         let newest = "SELECT position, format, state FROM evenkeel.snapshots
             WHERE cluster = $1 AND position >= $2 AND (position, format) < ($3, $4) AND format BETWEEN $5 AND $6
             ORDER BY position DESC, format DESC LIMIT 1";
@@ -98,7 +124,7 @@ impl Reader {
             let found: Option<(Position, i32, Vec<u8>)> = query.fetch_optional(&mut self.connection).await?;
             let Some(found) = found else { return Ok(None) };
             (position, format) = (found.0, found.1);
-            match Snapshot::decode(position, format, &found.2) {
+            match Snapshot::decode(position, format, &found.2, about) {
                 Ok(snapshot) => return Ok(Some(snapshot)),
                 Err(error) => tracing::warn!("passing over the snapshot at position {position}: {error}"),
             }
@@ -153,8 +179,14 @@ impl Store {
                 AND position NOT IN (
                     SELECT min(position) FROM evenkeel.snapshots WHERE cluster = $1 AND taken_at > now() - interval '14 days'
                     GROUP BY date_trunc(CASE WHEN taken_at > now() - interval '1 hour' THEN 'minute'
-                                             WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at))";
-            sqlx::query(prune).bind(self.cluster.as_str()).bind(position).execute(&mut *transaction).await?;
+                                             WHEN taken_at > now() - interval '1 day' THEN 'hour' ELSE 'day' END, taken_at),
+                             CASE WHEN taken_at > now() - interval '1 hour' THEN position / $3 END)";
+            sqlx::query(prune)
+                .bind(self.cluster.as_str())
+                .bind(position)
+                .bind(KEPT_EVERY)
+                .execute(&mut *transaction)
+                .await?;
         }
         Ok(transaction.commit().await?)
     }

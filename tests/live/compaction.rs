@@ -268,3 +268,30 @@ async fn no_unknown_field_of_a_report_reaches_the_shadow_comparison() {
     stack.until_sql(actual).await;
     stack.run(&["history", "web"]).ok();
 }
+
+#[tokio::test]
+async fn a_pool_is_explained_alike_from_a_part_of_a_snapshot_and_from_the_whole_log() {
+    let stack = Stack::start().await;
+    let mut serve = stack.serve(&[]).await;
+    crate::scene::set(&stack).await;
+    serve.restart().unwrap();
+    let explain = |at: &str| {
+        ["batch", "batch/small", "web"].map(|name| stack.run(&["explain", name, "--at", at, "--json"]).ok())
+    };
+    let mut seen = Vec::new();
+    // The first is a member's task, and with the second a target joins the pool.
+    for target in ["jobs", "web"] {
+        let task = json!({"task": "late", "state": "pending", "pool": "batch", "resources": {"cpu": 3500}});
+        stack.publish(&format!("task.{target}"), task).await;
+        let logged = format!("FROM evenkeel.events WHERE kind = 'task' AND target = '{target}'");
+        stack.until_sql(&format!("SELECT count(*) = 1 {logged}")).await;
+        let at: String = stack.scalar(&format!("SELECT to_json(received) #>> '{{}}' {logged}")).await;
+        seen.push((explain(&at), at));
+    }
+    serve.kill().unwrap();
+    stack.execute("DELETE FROM evenkeel.snapshots").await;
+    let inputs = |json: &String| serde_json::from_str::<Value>(json).unwrap()["inputs"].take();
+    for (from_snapshot, at) in seen {
+        assert_eq!(from_snapshot.each_ref().map(inputs), explain(&at).each_ref().map(inputs));
+    }
+}

@@ -8,4 +8,7 @@ mod unpack;
 mod value;
 
 pub(super) use self::pack::{Packed, Packer};
-pub(super) use self::unpack::{CHUNK_FIELDS, Unpackers};
+pub(super) use self::unpack::{CHUNK_FIELDS, Sieve, Unpackers};
+
+/// A query that wants one event unpacks its whole chunk, so chunks stay modest.
+const CHUNK_EVENTS: usize = 4096;

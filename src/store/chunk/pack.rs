@@ -11,15 +11,16 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::template::{self, Varying};
-use super::{column, value};
+use super::{CHUNK_EVENTS, column, value};
 use crate::core::time::Timestamp;
 use crate::store::Position;
 use crate::store::binary::Encoder;
 use crate::store::stored_row::StoredRow;
 
-/// A query that wants one event unpacks its whole chunk, so chunks stay modest.
-const CHUNK_EVENTS: usize = 4096;
 const CHUNK_TEXT_BYTES: usize = 1 << 20;
+/// Postgres's compression looks 4 KiB back, so it finds what a shorter one shares with the one
+/// before it, whether or not a task has changed. A longer one is stored once for as long as none does.
+const SHORT_INVENTORY_BYTES: usize = 4 << 10;
 /// These stay rows: they are few, and people look them up by position. A rejection may not be text.
 const NEVER_PACKED: [&str; 5] = ["scaling.commanded", "override", "rejected", "started", "gap"];
 
@@ -139,11 +140,9 @@ impl Packer {
         if text.is_empty() {
             draft.lines.push_str("0\n");
         } else {
-            let varying = if matches!(&*key[0], "inventory" | "policy") {
-                Varying::Stamps
-            } else {
-                Varying::WithDigits
-            };
+            let is_long_repeat =
+                key[0] == "policy" || key[0] == "inventory" && text.len() > SHORT_INVENTORY_BYTES;
+            let varying = if is_long_repeat { Varying::Stamps } else { Varying::WithDigits };
             let mut words = String::new();
             let template = template::split(str::from_utf8(text)?, varying, &mut words);
             self.text_bytes +=

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 
 use super::column::Column;
-use super::{template, value};
-use crate::core::time::Timestamp;
+use super::{CHUNK_EVENTS, template, value};
+use crate::core::time::{Span, Timestamp};
 use crate::store::Position;
 use crate::store::binary::Decoder;
 use crate::store::stored_row::StoredRow;
@@ -20,19 +20,38 @@ pub const CHUNK_FIELDS: &str =
                   FROM unnest(templates) template))::text,
     lines))";
 
-/// A k-way merge of the chunks that have been opened, by the position of each one's next event.
-#[derive(Default)]
-pub struct Unpackers(BTreeMap<Position, Box<Unpacker>>);
+/// Which of a chunk's events to read. The rest are passed over before their text is put together.
+#[derive(Clone, Copy, Debug)]
+pub struct Sieve {
+    pub after: Position,
+    pub through: Position,
+    pub until: Timestamp,
+    /// The samples up to here count as dropped.
+    pub horizon: Position,
+    pub samples_since: Timestamp,
+    pub thin_samples: Option<Span>,
+}
+
+/// A k-way merge of the chunks that have been opened.
+pub struct Unpackers {
+    sieve: Sieve,
+    /// Each with its next event, by that one's position.
+    open: BTreeMap<Position, Box<(StoredRow, Unpacker)>>,
+}
 
 impl Unpackers {
+    pub fn new(sieve: Sieve) -> Self {
+        Self { sieve, open: BTreeMap::new() }
+    }
+
     /// `head` has the chunk's first position and arrival, its earliest time, and its names.
     pub fn open(&mut self, head: StoredRow, fields: Bytes) -> Result<()> {
         let position = head.position;
         let unpacker = Unpacker::new(head, Decoder::of_record(fields)?);
-        self.0.insert(
-            position,
-            unpacker.with_context(|| format!("cannot read the chunk at position {position}"))?.into(),
-        );
+        let mut unpacker =
+            unpacker.with_context(|| format!("cannot read the chunk at position {position}"))?;
+        let first = unpacker.next(&self.sieve)?;
+        self.open.extend(first.map(|first| (first.position, (first, unpacker).into())));
         Ok(())
     }
 
@@ -42,14 +61,16 @@ impl Unpackers {
         limit: Position,
         mut each: impl FnMut(StoredRow) -> Result<()>,
     ) -> Result<()> {
-        while let Some(first) = self.0.first_entry().filter(|first| *first.key() < limit) {
-            let (position, mut unpacker) = first.remove_entry();
-            let read = unpacker
-                .read(position)
-                .with_context(|| format!("cannot read the log at position {position}"));
-            let (row, next) = read?;
-            each(row)?;
-            self.0.extend(next.map(|next| (next, unpacker)));
+        while let Some(first) = self.open.first_entry().filter(|first| *first.key() < limit) {
+            let mut chunk = first.remove();
+            let (waiting, unpacker) = &mut *chunk;
+            match unpacker.next(&self.sieve)? {
+                Some(next) => {
+                    each(std::mem::replace(waiting, next))?;
+                    self.open.insert(waiting.position, chunk);
+                }
+                None => each(chunk.0)?,
+            }
         }
         Ok(())
     }
@@ -58,6 +79,8 @@ impl Unpackers {
 struct Unpacker {
     head: StoredRow,
     left: i32,
+    /// For each source, when a thinned read next takes a sample. Empty unless the chunk is full.
+    due: Vec<Timestamp>,
     positions: Column,
     times: Option<Column>,
     arrivals: Option<Column>,
@@ -78,8 +101,7 @@ impl Unpacker {
         }
         let left = fields.fixed()?.map_or(0, i32::from_be_bytes);
         let mut column = || fields.bytes()?.map(Column::new).transpose();
-        let mut positions = column()?.context("it has no positions")?;
-        positions.read()?;
+        let positions = column()?.context("it has no positions")?;
         let (times, arrivals, batch_ends) = (column()?, column()?, column()?);
         let (sources, digits, scales) = (column()?, column()?, column()?);
         let series = fields.bytes()?.map(|json| serde_json::from_slice(&json)).transpose()?;
@@ -87,13 +109,16 @@ impl Unpacker {
         let series = names.into_iter().zip(ceilings);
         let series =
             series.map(|(name, ceiling)| Ok((name.into(), ceiling.map(|text| text.parse()).transpose()?)));
-        let series = series.collect::<Result<_>>()?;
+        let series: Vec<_> = series.collect::<Result<_>>()?;
+        let due =
+            if left as usize == CHUNK_EVENTS { vec![Timestamp::EPOCH; series.len()] } else { Vec::new() };
         let templates =
             serde_json::from_slice(&fields.bytes()?.unwrap_or_default()).context("a template is missing")?;
         let lines = fields.bytes()?.unwrap_or_default();
         Ok(Self {
             head,
             left,
+            due,
             positions,
             times,
             arrivals,
@@ -107,27 +132,57 @@ impl Unpacker {
         })
     }
 
-    /// The event at `position`, and the position of the next.
-    fn read(&mut self, position: Position) -> Result<(StoredRow, Option<Position>)> {
+    fn next(&mut self, sieve: &Sieve) -> Result<Option<StoredRow>> {
+        while self.left > 0 {
+            self.left -= 1;
+            let read = self.read(sieve);
+            if let Some(row) =
+                read.with_context(|| format!("cannot read the chunk at position {}", self.head.position))?
+            {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads one event, and gives it if it passes the sieve.
+    fn read(&mut self, sieve: &Sieve) -> Result<Option<StoredRow>> {
         let read = |column: &mut Option<Column>| column.as_mut().map(Column::read).transpose();
         let after =
             |(start, micros): (Timestamp, i64)| Timestamp::from_micros(start.micros().saturating_add(micros));
+        let position = self.head.position.saturating_add(self.positions.read()?);
         let received = self.head.received.zip(read(&mut self.arrivals)?).map(after);
         let time = read(&mut self.times)?.map(|micros| after((self.head.time, micros)));
         let time = time.or(received).context("it has no time")?;
-        let batch_end = read(&mut self.batch_ends)?.filter(|end| *end > 0);
-        let decided = batch_end.map(|end| after((received.unwrap_or(time), end - 1)));
+        let (batch_end, place) =
+            (read(&mut self.batch_ends)?, read(&mut self.sources)?.map(|place| place as usize));
         let value = read(&mut self.digits)?.zip(read(&mut self.scales)?);
         let value = value.and_then(|(digits, scale)| value::join(digits, scale));
-        let series = read(&mut self.sources)?
-            .map(|place| self.series.get(place as usize).context("its source is missing"));
-        let (source, ceiling) = series.transpose()?.cloned().unwrap_or_default();
-        let text = self.next_text()?;
-        let (payload, data) = if received.is_some() { (text, Bytes::new()) } else { (Bytes::new(), text) };
+        let line_end = memchr::memchr(b'\n', &self.lines).map_or(self.lines.len(), |end| end + 1);
+        let line = self.lines.split_to(line_end);
 
-        self.left -= 1;
-        let next = (self.left > 0).then(|| self.positions.read()).transpose()?;
-        let row = StoredRow {
+        let arrival = received.unwrap_or(time);
+        let is_old_sample = place.is_some() && (position <= sieve.horizon || time < sieve.samples_since);
+        if position <= sieve.after
+            || position > sieve.through
+            || time.max(arrival) > sieve.until
+            || is_old_sample
+        {
+            return Ok(None);
+        }
+        if let Some((every, due)) = sieve.thin_samples.zip(place.and_then(|place| self.due.get_mut(place))) {
+            if arrival < *due && value.is_some() {
+                return Ok(None);
+            }
+            *due = arrival + every;
+        }
+
+        let decided = batch_end.filter(|end| *end > 0).map(|end| after((arrival, end - 1)));
+        let series = place.map(|place| self.series.get(place).context("its source is missing"));
+        let (source, ceiling) = series.transpose()?.cloned().unwrap_or_default();
+        let text = self.text_of(&line)?;
+        let (payload, data) = if received.is_some() { (text, Bytes::new()) } else { (Bytes::new(), text) };
+        Ok(Some(StoredRow {
             position,
             time,
             received,
@@ -138,17 +193,14 @@ impl Unpacker {
             payload,
             data,
             ..self.head.clone()
-        };
-        Ok((row, next.map(|offset| self.head.position.saturating_add(offset))))
+        }))
     }
 
-    fn next_text(&mut self) -> Result<Bytes> {
-        if self.lines.is_empty() {
+    fn text_of(&self, line: &[u8]) -> Result<Bytes> {
+        if line.is_empty() {
             return Ok(Bytes::new());
         }
-        let line =
-            self.lines.split_to(memchr::memchr(b'\n', &self.lines).map_or(self.lines.len(), |end| end + 1));
-        let mut words = str::from_utf8(&line)?.trim_end_matches('\n').split(' ');
+        let mut words = str::from_utf8(line)?.trim_end_matches('\n').split(' ');
         let Some(place) = words.next().unwrap_or_default().parse::<usize>()?.checked_sub(1) else {
             return Ok(Bytes::new());
         };
