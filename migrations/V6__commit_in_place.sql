@@ -21,7 +21,7 @@ DROP FUNCTION evenkeel.project;
 CREATE FUNCTION evenkeel.project(name text, changes jsonb, places jsonb DEFAULT '{}') RETURNS jsonb LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-    most_places CONSTANT integer := 32;
+    most_places CONSTANT integer := 16;
     recent tid[];
 BEGIN
     IF changes ? 'allocations' THEN
@@ -132,10 +132,9 @@ DROP FUNCTION evenkeel.commit_batch;
 -- large one has copied them in already. The position is part of the fence, so that a writer cannot
 -- go on over a database that was restored beneath it. It returns the next commit's `places`.
 CREATE FUNCTION evenkeel.commit_batch(name text, holder uuid, batch jsonb, knows_format integer DEFAULT 1, places jsonb DEFAULT '{}')
-RETURNS jsonb LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+RETURNS jsonb LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-    hint tid := places ->> 'clusters';
-    place tid;
+    place tid := places ->> 'clusters';
 BEGIN
     -- Commands are published, and the stream is purged, on the strength of this commit.
     IF current_setting('synchronous_commit') = 'off' THEN
@@ -152,22 +151,23 @@ BEGIN
         SELECT position, time, received, decided, name, kind, target, payload, data
         FROM jsonb_populate_recordset(NULL::evenkeel.records, batch -> 'records');
     END IF;
-    -- Renewing the lease moves the row, even between these statements. Once it is locked it stays.
-    SELECT ctid INTO place FROM evenkeel.clusters WHERE ctid = hint AND cluster || '' = name FOR NO KEY UPDATE;
-    IF place IS NULL THEN
+    FOR attempt IN 1..2 LOOP
+        UPDATE evenkeel.clusters
+        SET position = (batch ->> 'through')::bigint,
+            published = greatest(published, (batch ->> 'published')::bigint),
+            stream = batch #>> '{checkpoint,stream}',
+            sequence = (batch #>> '{checkpoint,sequence}')::bigint,
+            sequence_time = (batch #>> '{checkpoint,time}')::timestamptz
+        WHERE ctid = place AND cluster || '' = name
+          AND term = holder AND position = (batch ->> 'after')::bigint AND format <= knows_format
+        RETURNING ctid INTO place;
+        EXIT WHEN FOUND;
+        IF attempt = 2 THEN
+            RAISE EXCEPTION 'another writer has taken over, a later version has written, or the database was restored'
+                USING ERRCODE = 'EK001';
+        END IF;
+        -- Renewing the lease has moved the row. The lock keeps it where it is found.
         SELECT ctid INTO place FROM evenkeel.clusters WHERE cluster = name FOR NO KEY UPDATE;
-    END IF;
-    UPDATE evenkeel.clusters
-    SET position = (batch ->> 'through')::bigint,
-        published = greatest(published, (batch ->> 'published')::bigint),
-        stream = batch #>> '{checkpoint,stream}',
-        sequence = (batch #>> '{checkpoint,sequence}')::bigint,
-        sequence_time = (batch #>> '{checkpoint,time}')::timestamptz
-    WHERE ctid = place AND term = holder AND position = (batch ->> 'after')::bigint AND format <= knows_format
-    RETURNING ctid INTO place;
-    IF NOT FOUND THEN
-        RAISE EXCEPTION 'another writer has taken over, a later version has written, or the database was restored'
-            USING ERRCODE = 'EK001';
-    END IF;
+    END LOOP;
     RETURN evenkeel.project(name, batch -> 'projections', places) || jsonb_build_object('clusters', place::text);
 END $$;
