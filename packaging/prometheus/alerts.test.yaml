@@ -172,7 +172,7 @@ tests:
   - name: a log that has nearly run out
     interval: 1m
     input_series:
-      - {series: 'evenkeel_log_days_left{cluster="eu"}', values: 3x90}
+      - {series: 'evenkeel_log_full_in_seconds{cluster="eu"}', values: 259200x90}
     alert_rule_test:
       - eval_time: 70m
         alertname: EvenkeelLogFillingUp

@@ -104,7 +104,7 @@ groups:
           summary: Something in {{ $labels.cluster }} has been paused for hours. See `evenkeel status paused`.
 
       - alert: EvenkeelLogFillingUp
-        expr: min by (cluster) (evenkeel_log_days_left) < 14
+        expr: min by (cluster) (evenkeel_log_full_in_seconds) < 14 * 86400
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -33,6 +33,8 @@ pub struct Engine {
     /// Records have come since the last [`ClusterEvent::Decided`].
     batch_is_open: bool,
     brief_holds: bool,
+    /// When a hold that this turn has left out, since it keeps flipping, may be logged.
+    hold_due: Option<Timestamp>,
     /// Due a decision, and set aside until the services that are in no pool have had theirs.
     pools: Queue,
     pooled: Queue,
@@ -208,9 +210,20 @@ impl Engine {
     fn commit(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
         let Some(name) = self.state.targets.get(id).map(|target| target.name.clone()) else { return };
         for decision in self.decisions.drain(..) {
+            if let (Decision::Held(held), Some(target)) = (&decision, self.state.targets.get(id)) {
+                let due = target.scaling.may_hold_at(held.reason.code);
+                if due > now {
+                    self.hold_due = Some(self.hold_due.unwrap_or(due).min(due));
+                    continue;
+                }
+            }
             self.state.apply_decision(id, &decision, now, &mut self.effects);
             log.push(Record::Decision { time: now, target: name.clone(), decision });
         }
+    }
+
+    fn end_turn(&mut self, id: TargetId, deadline: Timestamp) {
+        self.deadlines.set(id, self.hold_due.take().unwrap_or(deadline).min(deadline));
     }
 
     /// Runs `step` and applies its decisions until it has no more, and notes the deadline.
@@ -225,10 +238,10 @@ impl Engine {
             }
             if let Some(deadline) = deadline {
                 debug_assert!(deadline > now, "a deadline must lie ahead");
-                return self.deadlines.set(id, deadline);
+                return self.end_turn(id, deadline);
             }
         }
         debug_assert!(false, "a turn did not settle");
-        self.deadlines.set(id, now + Span::seconds(1));
+        self.end_turn(id, now + Span::seconds(1));
     }
 }

@@ -103,11 +103,18 @@ impl View {
                        WINDOW own AS (PARTITION BY target ORDER BY position) ORDER BY position DESC) r
                  LEFT JOIN LATERAL (
                      SELECT position, CASE WHEN shadow THEN from_count ELSE to_count END AS count
-                     FROM evenkeel.newest_decisions($1, r.target, 1, false, 0, r.position)
-                     -- Most reports repeat the last one with no command between, and need no packed hold.
-                     WHERE r.after IS DISTINCT FROM r.previous OR EXISTS (
-                         SELECT FROM evenkeel.recent_decisions c WHERE c.cluster = $1 AND c.target = r.target
-                         AND c.position > r.previous_position AND c.position < r.position AND c.action <> 'hold')) d ON true
+                     FROM ((SELECT * FROM evenkeel.recent_decisions d
+                            WHERE d.cluster = $1 AND d.target = r.target AND d.position < r.position
+                            ORDER BY position DESC LIMIT 1)
+                           UNION ALL
+                           -- Most reports repeat the last one with no command between, and need no packed hold.
+                           (SELECT * FROM evenkeel.newest_decisions($1, r.target, 1, false, 0, r.position)
+                            WHERE EXISTS (SELECT FROM evenkeel.chunks k WHERE k.cluster = $1 AND k.target = r.target
+                                          AND k.kind = 'scaling.held' AND k.position < r.position)
+                              AND (r.after IS DISTINCT FROM r.previous OR EXISTS (
+                                  SELECT FROM evenkeel.recent_decisions c WHERE c.cluster = $1 AND c.target = r.target
+                                  AND c.position > r.previous_position AND c.position < r.position AND c.action <> 'hold')))) d
+                     ORDER BY position DESC LIMIT 1) d ON true
                  ORDER BY r.position DESC OFFSET 0) compared
              WHERE before <> after ORDER BY position DESC LIMIT $6"
         );

@@ -19,6 +19,8 @@ use crate::query::{Growth, Health, Listing, Tally, TargetFilter, TargetRow, View
 /// Half of Prometheus's default timeout, so that a silent database still leaves the process's figures.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+const SECONDS_A_DAY: f64 = 86_400.0;
+
 type Labels = Vec<(&'static str, String)>;
 type Series = Vec<(Labels, f64)>;
 
@@ -70,7 +72,11 @@ fn of_log(log: &Growth) -> [(&'static str, &'static str, Series); 4] {
             "The room that --log-budget allows",
             one(log.budget.map_or(f64::INFINITY, |bytes| bytes as f64)),
         ),
-        ("log_days_left", "Until the log fills that room", one(days_left.unwrap_or(f64::INFINITY))),
+        (
+            "log_full_in_seconds",
+            "Until the log fills that room",
+            one(days_left.unwrap_or(f64::INFINITY) * SECONDS_A_DAY),
+        ),
     ]
 }
 

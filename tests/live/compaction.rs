@@ -194,7 +194,7 @@ async fn serve_packs_the_log_drops_empty_segments_and_counts_the_days_left_under
     assert!(stack.run(&["status"]).ok().contains("more days"));
     let metrics = get(&format!("{}/metrics", serve.url())).await.unwrap().1;
     assert!(
-        metrics.contains("evenkeel_log_days_left{") && metrics.contains("evenkeel_log_bytes_per_day{"),
+        metrics.contains("evenkeel_log_full_in_seconds{") && metrics.contains("evenkeel_log_bytes_per_day{"),
         "{metrics}"
     );
     assert_eq!(stack.run(&["archive", "--older-than", "0s", "--discard", "--json"]).json()["samples"], 450);
@@ -294,4 +294,21 @@ async fn a_pool_is_explained_alike_from_a_part_of_a_snapshot_and_from_the_whole_
     for (from_snapshot, at) in seen {
         assert_eq!(from_snapshot.each_ref().map(inputs), explain(&at).each_ref().map(inputs));
     }
+}
+
+#[tokio::test]
+async fn a_hold_that_flips_many_times_a_second_is_logged_a_few_times_and_ends_right() {
+    let stack = Stack::start().await;
+    let _serve = stack.serve(&[]).await;
+    add_web(&stack, "0s").await;
+    let start = std::time::Instant::now();
+    for load in [10, 9].repeat(100) {
+        stack.publish("metric.web.load", load).await;
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+    stack.until_sql("SELECT count(*) = 200 FROM evenkeel.samples").await;
+    stack.until_sql("SELECT hold = 'debounce' FROM evenkeel.allocations").await;
+    let holds: i64 = stack.scalar("SELECT count(*) FROM evenkeel.decisions WHERE action = 'hold'").await;
+    assert!(holds <= 12 + start.elapsed().as_secs().cast_signed() / 2, "{holds} holds");
+    stack.run(&["verify"]).ok();
 }

@@ -128,6 +128,7 @@ async fn a_run_with_every_kind_of_event_projects_its_pool_and_passes_verify() {
     assert_eq!(KINDS.iter().find(|kind| !kinds.iter().any(|found| found == *kind)), None);
     stack.run(&["verify"]).ok();
 
+    stack.run(&["compact"]).ok();
     dump_if_asked(&stack, "whole");
     let archive = stack.folder().join("samples.jsonl.zst");
     stack.run(&["archive", "--older-than", "0s", archive.to_str().unwrap()]).ok();

@@ -158,11 +158,11 @@ impl Engine {
                 let deadline = deadline.min(plan.conclude(&self.state, &mut self.decisions));
                 self.commit(id, now, log);
                 debug_assert!(deadline > now, "a deadline must lie ahead");
-                return self.deadlines.set(id, deadline);
+                return self.end_turn(id, deadline);
             }
         }
         // With no cooldown, an evaluator that is never content would order nodes without end.
-        self.deadlines.set(id, now + Span::seconds(1));
+        self.end_turn(id, now + Span::seconds(1));
     }
 
     /// Logs the counts that a pool's groups want, and acts on nothing.

@@ -5,6 +5,7 @@ mod admission;
 mod changes;
 pub(crate) mod debounce;
 mod drain;
+mod flips;
 mod forecasts;
 mod gauge;
 pub(crate) mod inventories;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::debounce::Debounce;
+use super::flips::Flips;
 use super::platform::Platform;
 use crate::core::input::{PlatformReport, ReportStatus};
 use crate::core::policy::Pacing;
@@ -88,6 +89,7 @@ pub struct ScalingState {
     pub(crate) hold: Option<Code>,
     /// The trouble that `hold` outranks.
     pub(crate) masked: Option<Code>,
+    pub(crate) flips: Flips,
     pub(crate) shadowed: Option<u32>,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) cooldowns: Vec<Cooldown>,
@@ -124,6 +126,15 @@ impl ScalingState {
     /// Whether a hold differs from the last that was logged.
     pub fn is_new_hold(&self, code: Code, masked: Option<Code>) -> bool {
         (self.hold, self.masked) != (Some(code), masked)
+    }
+
+    /// From when a new hold may be logged. The first after a command always may.
+    pub(crate) fn may_hold_at(&self, code: Code) -> Timestamp {
+        if self.hold.is_none() || self.shadowed.is_some() {
+            Timestamp::EPOCH
+        } else {
+            self.flips.allows_at(code)
+        }
     }
 
     /// The time of the last command, until the platform answers it or reports its count.
@@ -201,6 +212,7 @@ impl ScalingState {
             | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {
                 (self.hold, self.masked) = (Some(held.reason.code), held.inputs.masked);
+                self.flips.record(held.reason.code, time);
                 if held.inputs.wanted == held.inputs.desired {
                     self.shadowed = None;
                 }
