@@ -14,6 +14,7 @@ mod messages;
 mod placement_loop;
 mod pool_plans;
 mod pool_properties;
+mod pool_trouble;
 mod pools;
 mod replay;
 mod scenarios;

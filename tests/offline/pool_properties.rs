@@ -103,19 +103,15 @@ proptest! {
 
     #[test]
     fn a_spare_node_is_one_of_its_group_and_has_no_pinned_task(moves in history()) {
-        // A command that has had no answer is repeated by the next, whatever has come to its nodes since.
-        let mut last_named = std::collections::BTreeMap::new();
         play(&moves, Disturbance::None, |engine, _, records| {
             let of_groups = records.iter().filter_map(Record::command).filter(|command| command.target.starts_with("p/"));
             for command in of_groups {
                 assert_eq!(Direction::between(command.from, command.to), Some(command.direction));
                 assert!(command.reason.code != Code::Shortfall || command.to <= 4);
-                let before = last_named.insert(command.target.clone(), command.remove.clone()).unwrap_or_default();
                 for node in command.remove.iter().map(|node| engine.state().node_report("p", node).unwrap()) {
                     assert_eq!(format!("p/{}", node.group), *command.target);
-                    let is_named_anew = !before.contains(&node.node);
                     let is_spare = command.reason.code == Code::Spare && node.state != NodeState::Starting;
-                    assert!(!is_spare || !is_named_anew || node.pinned == 0, "{command:?}");
+                    assert!(!is_spare || node.pinned == 0, "{command:?}");
                 }
             }
         });

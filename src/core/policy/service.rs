@@ -56,6 +56,8 @@ pub struct ServicePolicy {
 }
 
 impl ServicePolicy {
+    /// How long a change or a rollout may take, where the policy does not say.
+    pub const TIMEOUT: Span = Span::minutes(5);
     /// The debounce for scale-in, where the policy states none.
     pub const DOWN_DEBOUNCE: Span = Span::minutes(2);
 
@@ -78,7 +80,7 @@ impl ServicePolicy {
     }
 
     pub fn timeout(&self) -> Span {
-        self.timeout.unwrap_or(Span::minutes(5))
+        self.timeout.unwrap_or(Self::TIMEOUT)
     }
 
     pub fn weight(&self) -> f64 {

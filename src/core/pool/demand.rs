@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::clock::Clock;
 use super::pool_view::PoolView;
 use super::report::{Class, ClassDemand, TaskReport};
@@ -13,6 +11,7 @@ use crate::core::input::NodeState;
 use crate::core::name::{Name, Text};
 use crate::core::placement::PendingTasks;
 use crate::core::placement::space::{self, Amounts};
+use crate::core::policy::ServicePolicy;
 use crate::core::resources::Resources;
 use crate::core::state::pool::{Durations, Member, Node, Pool, Shape, TaskKey};
 use crate::core::state::{State, Target};
@@ -36,11 +35,16 @@ impl PendingTasks {
     }
 }
 
+/// The tasks that have a node to stay on, less surge.
+pub(super) struct Settled {
+    pub amounts: Amounts,
+    pub tasks: u64,
+}
+
 pub(super) struct Demand {
     /// All that has no node, or has one that is going.
     pub needs: Vec<PendingTasks>,
-    /// The resources and the number of the tasks that have a node to stay on, less surge.
-    pub settled: (Amounts, u64),
+    pub settled: Settled,
     pub classes: Vec<ClassDemand>,
 }
 
@@ -66,7 +70,7 @@ impl Demand {
             }
         });
         let live: u64 = classes.iter().map(|class| class.tasks).sum();
-        let settled = (view.space.measure(pool.on_nodes.iter()), live);
+        let settled = Settled { amounts: view.space.measure(pool.on_nodes.iter()), tasks: live };
         let mut demand = Self { needs: Vec::new(), settled, classes: classes.into() };
 
         let mut unsettled = demand.unsettle(state, pool, view);
@@ -74,10 +78,22 @@ impl Demand {
             demand.need(shape.clone(), count, example, view);
         }
         let durations = (!pool.waiting.is_empty()).then(|| pool.durations(clock.as_of));
+        let mut surge = unmanaged_surge(state, pool, clock);
         for (shape, tasks) in &pool.waiting {
-            demand.settled.1 -= tasks.len() as u64;
-            demand.add_waiting(shape, tasks, durations.as_ref(), view, clock);
+            demand.settled.tasks -= tasks.len() as u64;
+            let learned =
+                durations.as_ref().filter(|learned| !learned.is_empty() && shape.duration.is_none());
+            match tasks.first() {
+                Some(first) if learned.is_none() && surge.is_empty() => {
+                    demand.need(shape.clone(), tasks.len() as u32, first, view)
+                }
+                _ => {
+                    let needed = tasks.iter().filter(|key| !take_one(&mut surge, &key.target));
+                    demand.add_waiting(shape, needed, (state, learned), view, clock);
+                }
+            }
         }
+        demand.unsettle_surge(state, &surge, view);
         let mut declared = (0, BTreeMap::<Text, f64>::new());
         for target in pool.services.iter().filter_map(|name| state.targets.named(name)) {
             let member = pool.members.get(&target.name).map(Arc::as_ref);
@@ -92,8 +108,8 @@ impl Demand {
         let class = &mut demand.classes[Class::Declared as usize];
         (class.tasks, class.resources) =
             (declared.0, space::loggable(declared.1.iter().map(|(name, amount)| (name, *amount))));
-        demand.settled.0 =
-            view.space.with_tasks(std::mem::take(&mut demand.settled.0), demand.settled.1 as f64);
+        demand.settled.amounts =
+            view.space.with_tasks(std::mem::take(&mut demand.settled.amounts), demand.settled.tasks as f64);
         demand
     }
 
@@ -112,12 +128,13 @@ impl Demand {
         let groups = pool.groups.iter().filter_map(|group| state.group(&view.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
         let stuck = view.groups.iter().flat_map(|group_state| &group_state.stuck);
-        let going: BTreeSet<&Text> = pool.lost.iter().chain(leaving).chain(stuck).collect();
+        let dead = view.health.dead.iter().map(|node| &node.name);
+        let going: BTreeSet<&Text> = pool.lost.iter().chain(leaving).chain(stuck).chain(dead).collect();
 
         let mut unsettled = Unsettled::default();
         for node in going.into_iter().filter_map(|name| pool.node(name)) {
-            space::add(&mut self.settled.0, &view.space.measure(node.used.iter()), -1.0);
-            self.settled.1 -= node.tasks.len() as u64;
+            space::add(&mut self.settled.amounts, &view.space.measure(node.used.iter()), -1.0);
+            self.settled.tasks -= node.tasks.len() as u64;
             for (key, work) in &node.tasks {
                 let stays = work.is_pinned && keeps_pinned_tasks(node);
                 let displaced = if work.shape.class == Class::Declared {
@@ -135,25 +152,34 @@ impl Demand {
         unsettled
     }
 
-    fn add_waiting(
+    /// Takes out of what is settled the surge that is not among the waiting tasks.
+    fn unsettle_surge(&mut self, state: &State, surge: &BTreeMap<&Name, u32>, view: &PoolView) {
+        for (name, count) in surge {
+            let tasks = state.targets.named(name).into_iter().flat_map(|target| target.service.tasks.iter());
+            let placed = tasks.filter(|(_, task)| task.is_live() && task.node.is_some());
+            for resources in placed.take(*count as usize).filter_map(|(_, task)| task.resources.as_ref()) {
+                space::add(&mut self.settled.amounts, &view.space.measure(resources.iter()), -1.0);
+            }
+        }
+    }
+
+    fn add_waiting<'a>(
         &mut self,
         shape: &Shape,
-        tasks: &BTreeSet<TaskKey>,
-        durations: Option<&Durations<'_>>,
+        tasks: impl Iterator<Item = &'a TaskKey>,
+        (state, durations): (&State, Option<&Durations<'_>>),
         view: &PoolView,
         clock: &Clock,
     ) {
-        let Some(first) = tasks.first() else { return };
-        let Some(durations) = durations.filter(|learned| !learned.is_empty() && shape.duration.is_none())
-        else {
-            return self.need(shape.clone(), tasks.len() as u32, first, view);
-        };
         let mut by_duration = BTreeMap::new();
-        for (count, key) in tasks.iter().dedup_by_with_count(|a, b| a.target == b.target) {
-            by_duration.entry(durations.of(shape, &key.target)).or_insert((0, key)).0 += count as u32;
+        for key in tasks {
+            let owner =
+                || state.targets.named(&key.target)?.service.tasks.get(&key.task)?.standing().owner.as_ref();
+            let duration = durations.map_or(shape.duration, |learned| learned.of(shape, &key.target, owner));
+            by_duration.entry(duration).or_insert((0, key)).0 += 1;
         }
         for (duration, (count, example)) in by_duration {
-            if duration.is_some() {
+            if duration != shape.duration {
                 clock.wake_at_next_tick();
             }
             self.need(Shape { duration, ..shape.clone() }, count, example, view);
@@ -176,8 +202,12 @@ impl Demand {
         let placed = on_nodes - displaced().map(|(_, (count, _))| count).sum::<u32>();
 
         let surge = placed.saturating_sub(needed).min(placed - unsettled.map_or(0, |(_, staying)| *staying));
-        space::add(&mut self.settled.0, &view.space.measure(template.resources.iter()), -f64::from(surge));
-        self.settled.1 -= u64::from(live - on_nodes + surge);
+        space::add(
+            &mut self.settled.amounts,
+            &view.space.measure(template.resources.iter()),
+            -f64::from(surge),
+        );
+        self.settled.tasks -= u64::from(live - on_nodes + surge);
 
         let waiting = member.iter().flat_map(|member| &member.waiting);
         let waiting =
@@ -192,9 +222,27 @@ impl Demand {
     }
 }
 
-/// A draining node lets such tasks finish. One that has gone cannot.
+/// By target: the tasks beyond its count in a rollout, where it declares no demand here.
+fn unmanaged_surge<'a>(state: &State, pool: &'a Pool, clock: &Clock) -> BTreeMap<&'a Name, u32> {
+    let in_rollout = pool
+        .members
+        .iter()
+        .filter(|(name, member)| member.versions.len() > 1 && !pool.services.contains(*name));
+    let surge = in_rollout.filter_map(|(name, member)| {
+        let needed = tasks_needed(state.targets.named(name)?, Some(member), clock);
+        (member.live > needed).then(|| (name, member.live - needed))
+    });
+    surge.collect()
+}
+
+/// Whether `target` had any surge left.
+fn take_one(surge: &mut BTreeMap<&Name, u32>, target: &Name) -> bool {
+    surge.get_mut(target).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+}
+
+/// A draining node lets such tasks finish. One that has gone, or is about to, cannot.
 fn keeps_pinned_tasks(node: &Node) -> bool {
-    matches!(node.state, Some(NodeState::Ready | NodeState::Draining))
+    matches!(node.state, Some(NodeState::Ready | NodeState::Draining)) && !node.conditions.interrupted
 }
 
 /// A task of a service that does not exist yet. It will be like the newest that did, with volumes of its own.
@@ -220,12 +268,13 @@ pub(super) fn template(target: &Target, member: Option<&Member>) -> Shape {
 /// `desired`, once. Surge counts only where the rollout may be stuck for want of room.
 fn tasks_needed(target: &Target, member: Option<&Member>, clock: &Clock) -> u32 {
     let (tasks, live) = (&target.service.tasks, member.map_or(0, |member| member.live));
-    let Some((desired, policy)) = target.desired().zip(target.service.policy.as_deref()) else { return live };
+    let Some(desired) = target.desired() else { return live };
+    let timeout = target.service.policy.as_deref().map_or(ServicePolicy::TIMEOUT, ServicePolicy::timeout);
     let in_other_pools = tasks.counts().live().saturating_sub(live);
     let desired = desired.saturating_sub(in_other_pools);
     let is_stuck = || {
         member.is_some_and(Member::new_version_is_pending)
-            || clock.has_reached(tasks.progressed_at() + policy.timeout())
+            || clock.has_reached(tasks.progressed_at() + timeout)
     };
     if tasks.in_rollout() && live > desired && is_stuck() { live } else { desired }
 }

@@ -205,7 +205,7 @@ fn ends_on(
 ) -> Vec<(Span, Amounts)> {
     let (slot, space) = (&nodes.slots[node], &nodes.view.space);
     let ends = slot.node.tasks.iter().filter_map(|(key, work)| {
-        let duration = durations.of(&work.shape, &key.target)?;
+        let duration = durations.of(&work.shape, &key.target, || work.standing().owner.as_ref())?;
         let end = work.started.unwrap_or(as_of + slot.ready_in.unwrap_or_default()) + duration;
         (as_of <= end && end <= as_of + window)
             .then(|| (end - as_of, space.with_tasks(space.measure(work.shape.resources.iter()), 1.0)))

@@ -6,20 +6,27 @@
 //! and before the services decide.
 
 mod anticipation;
+mod balance;
 pub(super) mod budget;
 mod clock;
 mod demand;
 mod evaluator;
+mod group_rules;
+mod health;
 mod lifetime;
+mod load;
 mod machine;
 mod nodes;
 mod plan;
 mod pool_view;
+mod removal;
 mod rules;
 mod scale_in;
 mod scale_out;
 mod script;
+mod summary;
 mod views;
+mod waiting;
 mod words;
 
 pub use self::budget::Claim;

@@ -1,24 +1,26 @@
 //! One look at a whole pool: the count that each group should have, and all that this rests on.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::anticipation::Anticipated;
+use super::balance;
 use super::clock::Clock;
 use super::demand::Demand;
 use super::evaluator::{Plugins, Purchase};
+use super::load::Load;
 use super::nodes::PoolNodes;
 use super::pool_view::PoolView;
-use super::report::{Cause, GroupReport, LISTED, PoolReport, TaskReport};
-use super::scale_in::{RemovalCandidates, Surveyor};
+use super::report::{LISTED, PoolReport, Stay};
+use super::scale_in::{Halt, RemovalCandidates, Surveyor};
 use super::scale_out::{self, Fitted};
+use super::summary::total;
+use super::waiting::Waiting;
+use crate::core::name::Name;
 use crate::core::placement::GroupSet;
-use crate::core::placement::PendingTasks;
 use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::EvaluatorChoice;
-use crate::core::record::{Decision, DemandSample, Survey};
+use crate::core::record::{Decision, Survey};
 use crate::core::resources::Resources;
 use crate::core::state::State;
 use crate::core::state::pool::Pool;
@@ -51,12 +53,14 @@ pub struct Plan {
     /// By group. `None` where its count is unknown.
     pub(super) wanted: Vec<Option<u32>>,
     /// `None` where a logged survey stood.
-    pub(super) findings: Option<RemovalCandidates>,
+    pub(super) candidates: Option<RemovalCandidates>,
     /// The groups that demand would have grow, if they could.
-    pub(super) sought: GroupSet,
+    pub(super) needed_groups: GroupSet,
     pub(super) at_min: GroupSet,
     /// Without a whole inventory of its tasks, a pool removes nothing.
     pub(super) lacks_inventory: bool,
+    /// A task that waits although there is room for it.
+    pub(super) waiting: Option<Waiting>,
     pub(super) report: PoolReport,
     /// What the tasks that no group can hold ask for.
     pub(super) unplaceable: Resources,
@@ -66,51 +70,32 @@ pub struct Plan {
     pub news: Vec<Decision>,
 }
 
-/// The demand that is there at one time.
-struct Load {
-    /// With tasks that take turns counted once for each place that they need.
-    amounts: Amounts,
-    tasks: f64,
+/// What a plan is made from.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    state: &'a State,
+    pool: &'a Arc<Pool>,
+    plugins: &'a Plugins,
+    clock: &'a Clock,
 }
 
-impl Load {
-    fn of(demand: &Demand, view: &PoolView) -> Self {
-        let mut load = Self { amounts: demand.settled.0.clone(), tasks: demand.settled.1 as f64 };
-        let window = (view.policy.evaluator != EvaluatorChoice::Pack).then(|| view.start_within());
-        for need in demand.needs.iter().filter(|need| need.feasible_groups != 0) {
-            let turns = window
-                .zip(need.shape.duration)
-                .map_or(1, |(window, each)| 1 + window.micros() / each.micros().max(1));
-            let places = f64::from(need.count) / turns as f64;
-            space::add(&mut load.amounts, &need.amounts, places);
-            load.tasks += places;
-        }
-        load
-    }
+/// A pool's demand, fitted into the nodes that it has or awaits.
+struct Sizing {
+    load: Load,
+    /// What the tasks that keep their nodes take.
+    settled: Amounts,
+    settled_tasks: u64,
+    anticipated: Anticipated,
+    fitted: Fitted,
+    /// Of the nodes that are ready or on their way.
+    capacity: Amounts,
+}
 
-    fn sample(&self, view: &PoolView) -> DemandSample {
-        DemandSample {
-            tasks: (self.tasks * 1e4).round() / 1e4,
-            resources: view.space.resources(&self.amounts),
-        }
-    }
-
-    /// The capacity within whose `utilization` this is, with `more`.
-    fn least_capacity<'a>(
-        &self,
-        settled: &Amounts,
-        more: impl Iterator<Item = &'a PendingTasks>,
-        view: &PoolView,
-    ) -> Amounts {
-        let utilization = view.policy.utilization();
-        // Without headroom, the demand that has no node is the evaluator's alone.
-        if utilization == 1.0 {
-            return settled.clone();
-        }
-        let mut amounts = self.amounts.clone();
-        more.for_each(|need| space::add(&mut amounts, &need.amounts, need.count.into()));
-        amounts.iter().map(|amount| amount / utilization).collect()
-    }
+/// The nodes to add.
+struct NodeOrder {
+    purchase: Purchase,
+    /// By group: those beside `purchase` that keep demand within `utilization`.
+    headroom: Vec<u32>,
 }
 
 fn keeps_history(pool: &Pool, plugins: Option<&Plugins>) -> bool {
@@ -137,85 +122,149 @@ impl Plan {
     ) -> Option<Self> {
         let clock = Clock::new(pool, now);
         let view = Arc::new(PoolView::of(state, pool, &clock)?);
-        let mut demand = Demand::of(state, pool, &view, &clock);
-        let mut load = Load::of(&demand, &view);
-        let present = load.sample(&view);
-        let anticipated = Anticipated::of(pool, &present, &view, &clock);
+        let context = Context { state, pool, plugins, clock: &clock };
         let mut plan = Self::blank(state, &view, now);
+
+        let sizing = plan.fit_demand(context);
+        plan.note_waiting(&sizing.fitted, context);
+        let order = plan.order_nodes(&sizing, context);
+        let keep = plan.nodes_to_keep(&sizing, &order.purchase, depth, context);
+        plan.set_wanted(&order, &keep);
+
+        plan.describe(&sizing.fitted, &order.purchase, &order.headroom);
+        plan.deadline = clock.deadline();
+        plan.rests_until =
+            (sizing.is_long(pool) && pool.changed_at > pool.rested_at).then(|| now + PLAN_REST);
+        Some(plan)
+    }
+
+    fn fit_demand(&mut self, Context { state, pool, plugins, clock }: Context<'_>) -> Sizing {
+        let view = &self.view;
+        let demand = Demand::of(state, pool, view, clock);
+        let mut load = Load::of(&demand, view);
+        let Demand { mut needs, mut settled, classes } = demand;
+        let present = load.sample(view);
+        let anticipated = Anticipated::of(pool, &present, view, clock);
         if keeps_history(pool, Some(plugins)) {
             // Only for the deadline: what was due now has been logged.
-            pool.history.wants(&present, &view.policy, &clock);
+            pool.history.wants(&present, &view.policy, clock);
         }
+        self.unplaceable = total(needs.iter().filter(|need| need.feasible_groups == 0), view);
+        needs.extend_from_slice(&anticipated.order);
 
-        plan.unplaceable = total(demand.needs.iter().filter(|need| need.feasible_groups == 0), &view);
-        demand.needs.extend_from_slice(&anticipated.order);
-        let nodes = PoolNodes::of(state, pool, &view, &clock, &demand.needs);
-        let misfits = nodes.misfits();
-        [&mut load.amounts, &mut demand.settled.0]
-            .into_iter()
-            .for_each(|total| space::add(total, &misfits, -1.0));
-        let fitted = Fitted::new(demand.needs, nodes, plugins);
-        let (mut purchase, failure) = fitted.evaluate(pool, plugins, &clock);
+        let nodes = PoolNodes::of(state, pool, view, clock, &needs);
+        // More nodes would not help what fits none, nor what is on a node that may yet come back.
+        for needless in [nodes.misfits(), view.space.measure(view.health.in_doubt.iter())] {
+            space::add(&mut load.amounts, &needless, -1.0);
+            space::add(&mut settled.amounts, &needless, -1.0);
+        }
+        let fitted = Fitted::new(needs, nodes, plugins);
         let capacity = scale_out::capacity(&fitted.after);
-        let least = load.least_capacity(&demand.settled.0, anticipated.order.iter(), &view);
-        let (headroom, is_tight) = scale_out::add_headroom(&mut purchase, &least, &capacity, &view);
-        plan.sought = if is_tight {
-            GroupSet::MAX
-        } else {
-            purchase.blocked.iter().fold(0, |set, need| set | need.feasible_groups)
-        };
 
-        let standing = pool.survey.as_ref().filter(|survey| {
+        self.report.demand = classes;
+        self.report.capacity = view.space.resources(&capacity);
+        self.report.anticipated = total(anticipated.order.iter(), view);
+        Sizing { load, settled: settled.amounts, settled_tasks: settled.tasks, anticipated, fitted, capacity }
+    }
+
+    fn note_waiting(&mut self, fitted: &Fitted, Context { state, pool, clock, .. }: Context<'_>) {
+        self.waiting = Waiting::of(state, pool, fitted, clock);
+        let wait = self.waiting.as_ref().map(|waiting| &waiting.wait);
+        if wait != pool.wait.as_deref() {
+            self.news.push(Decision::Waiting { wait: wait.cloned().map(Box::new) });
+        }
+    }
+
+    fn order_nodes(
+        &mut self,
+        sizing: &Sizing,
+        Context { pool, plugins, clock, .. }: Context<'_>,
+    ) -> NodeOrder {
+        let view = &self.view;
+        let (mut purchase, failure) = sizing.fitted.evaluate(pool, plugins, clock);
+        let required = sizing.load.required_capacity(&sizing.settled, sizing.anticipated.order.iter(), view);
+        let (mut headroom, is_short) =
+            scale_out::add_headroom(&mut purchase, &required, &sizing.capacity, view);
+        // A user's evaluator has chosen the groups itself.
+        if plugins.evaluator.is_none() && !matches!(view.policy.evaluator, EvaluatorChoice::Script(_)) {
+            balance::spread_order(&mut purchase, &mut headroom, view);
+        }
+        let for_tasks = purchase.blocked.iter().fold(0, |set, need| set | need.feasible_groups);
+        self.needed_groups = if is_short { GroupSet::MAX } else { for_tasks };
+
+        if let Some(cause) = failure.clone().filter(|cause| pool.evaluator_error.as_ref() != Some(cause)) {
+            self.news.push(Decision::EvaluatorFailed { cause });
+        }
+        self.report.evaluator_error = failure;
+        NodeOrder { purchase, headroom }
+    }
+
+    fn halt(&self) -> Option<Halt> {
+        if self.view.health.is_outage {
+            return Some(Halt { why: Stay::Outage, only_ready_in: None });
+        }
+        let Waiting { wait, groups, refusal, .. } = self.waiting.as_ref()?;
+        let why = Stay::TaskWaits { target: wait.target.clone(), task: wait.task.clone() };
+        Some(Halt { why, only_ready_in: refusal.is_none().then_some(*groups) })
+    }
+
+    /// The nodes that would be left, for each group that has some to spare.
+    fn nodes_to_keep(
+        &mut self,
+        sizing: &Sizing,
+        purchase: &Purchase,
+        depth: Depth,
+        Context { state, pool, plugins, clock }: Context<'_>,
+    ) -> BTreeMap<Name, u32> {
+        let logged = pool.survey.as_ref().filter(|survey| {
             !clock.has_reached(if pool.changed_since_survey {
                 survey.rests_until
             } else {
                 survey.stands_until
             })
         });
-        let keep = match standing.filter(|_| depth == Depth::Usual) {
-            Some(survey) => survey.keep.clone(),
-            None => {
-                let least = load.least_capacity(
-                    &demand.settled.0,
-                    anticipated.order.iter().chain(&anticipated.keep),
-                    &view,
-                );
-                let (reserve, capacity) = (anticipated.keep.as_slice(), capacity.clone());
-                let surveyor = Surveyor {
-                    state,
-                    pool,
-                    plugins,
-                    fitted: &fitted,
-                    purchase: &purchase,
-                    reserve,
-                    least,
-                    capacity,
-                };
-                plan.take_findings(surveyor.survey(), standing.is_some(), &clock).keep
-            }
+        if let Some(survey) = logged.filter(|_| depth == Depth::Usual) {
+            return survey.keep.clone();
+        }
+        let Sizing { load, settled, anticipated, fitted, capacity, .. } = sizing;
+        let groups = pool
+            .groups
+            .iter()
+            .filter_map(|name| Some((name, &state.group(&self.report.pool, name)?.failures)));
+        let surveyor = Surveyor {
+            state,
+            pool,
+            plugins,
+            failures: groups.filter(|(_, failures)| failures.drains().next().is_some()).collect(),
+            fitted,
+            purchase,
+            reserve: &anticipated.keep,
+            required: load.required_capacity(
+                settled,
+                anticipated.order.iter().chain(&anticipated.keep),
+                &self.view,
+            ),
+            capacity: capacity.clone(),
+            halt: self.halt(),
+            clock,
         };
-        for (group, group_state) in view.groups.iter().enumerate() {
-            let more = purchase.nodes[group] + headroom[group];
-            plan.wanted[group] = group_state.desired.map(|desired| match keep.get(&group_state.name) {
-                Some(keep) if more == 0 => group_state.bounds.clamp(desired.min(*keep)),
-                _ => group_state.bounds.clamp(desired.max(group_state.bounds.min) + more),
-            });
-        }
+        self.take_candidates(surveyor.survey(), logged.is_some(), clock).keep
+    }
 
-        if let Some(cause) = failure.clone().filter(|cause| pool.evaluator_error.as_ref() != Some(cause)) {
-            plan.news.push(Decision::EvaluatorFailed { cause });
+    fn set_wanted(&mut self, order: &NodeOrder, keep: &BTreeMap<Name, u32>) {
+        let trial = self.waiting.as_ref().and_then(|waiting| waiting.trial.as_ref());
+        for (at, group) in self.view.groups.iter().enumerate() {
+            let Some(desired) = group.desired else { continue };
+            let base = desired.max(group.bounds.min);
+            let for_trial = trial.filter(|trial| trial.group == group.name).map_or(0, |trial| trial.count);
+            let replacements = if group.dead > 0 { group.bounds.min + group.dead } else { 0 };
+            let besides = for_trial.max(replacements).saturating_sub(base).min(group.room);
+            let more = (order.purchase.nodes[at] + order.headroom[at]).max(besides);
+            self.wanted[at] = Some(group.bounds.clamp(match keep.get(&group.name) {
+                Some(keep) if more == 0 => desired.min(*keep),
+                _ => base + more,
+            }));
         }
-        plan.report.evaluator_error = failure;
-        plan.report.demand = demand.classes;
-        plan.report.capacity = view.space.resources(&capacity);
-        plan.report.anticipated = total(anticipated.order.iter(), &view);
-        plan.describe(&fitted, &purchase, &headroom);
-        plan.deadline = clock.deadline();
-        let played =
-            if pool.knows_durations && !fitted.rest.is_empty() { demand.settled.1 as usize / 8 } else { 0 };
-        let is_long = 2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN;
-        plan.rests_until = (is_long && pool.changed_at > pool.rested_at).then(|| now + PLAN_REST);
-        Some(plan)
     }
 
     fn blank(state: &State, view: &Arc<PoolView>, now: Timestamp) -> Self {
@@ -224,8 +273,9 @@ impl Plan {
             view: view.clone(),
             now,
             wanted: vec![None; view.groups.len()],
-            findings: None,
-            sought: 0,
+            candidates: None,
+            needed_groups: 0,
+            waiting: None,
             at_min: 0,
             lacks_inventory: state.targets.named(name).is_none_or(|pool| pool.inventories.tasks_at.is_none()),
             report: PoolReport { pool: name.clone(), ..PoolReport::default() },
@@ -236,9 +286,14 @@ impl Plan {
         }
     }
 
-    fn take_findings(&mut self, findings: RemovalCandidates, replaces_one: bool, clock: &Clock) -> Survey {
-        let spare = self.view.groups.iter().zip(&findings.spare).filter(|(_, spare)| spare.len() > 0);
-        let rest = Span::from_micros(REST_PER_STEP.micros() * findings.steps as i64).min(LONGEST_REST);
+    fn take_candidates(
+        &mut self,
+        candidates: RemovalCandidates,
+        replaces_one: bool,
+        clock: &Clock,
+    ) -> Survey {
+        let spare = self.view.groups.iter().zip(&candidates.spare).filter(|(_, spare)| spare.len() > 0);
+        let rest = Span::from_micros(REST_PER_STEP.micros() * candidates.steps as i64).min(LONGEST_REST);
         let survey = Survey {
             keep: spare
                 .map(|(group_state, spare)| {
@@ -248,77 +303,26 @@ impl Plan {
             rests_until: self.now + rest,
             stands_until: self.now + LONGEST_STAND,
         };
-        let is_logged = findings.steps > LONG_SURVEY || replaces_one;
+        let is_logged = candidates.steps > LONG_SURVEY || replaces_one;
         if is_logged {
             clock.wake_at(survey.stands_until);
             self.news.push(Decision::Surveyed(survey.clone().into()));
         }
         // A logged survey does not say, and the hold must not depend on which of the two is at hand.
-        self.at_min = if is_logged { 0 } else { findings.at_min };
+        self.at_min = if is_logged { 0 } else { candidates.at_min };
         self.report.spare =
-            findings.spare.iter().flat_map(|spare| &spare.named).take(LISTED).cloned().collect();
-        self.report.stays = findings.stays.iter().take(LISTED).cloned().collect();
-        self.findings = Some(findings);
+            candidates.spare.iter().flat_map(|spare| &spare.named).take(LISTED).cloned().collect();
+        self.report.stays = candidates.stays.iter().take(LISTED).cloned().collect();
+        self.candidates = Some(candidates);
         survey
     }
-
-    fn describe(&mut self, fitted: &Fitted, purchase: &Purchase, headroom: &[u32]) {
-        let (view, report) = (&self.view, &mut self.report);
-        for (group, group_state) in view.groups.iter().enumerate() {
-            let starting = fitted.after.slots.iter().rev().take_while(|slot| slot.ready_in.is_some());
-            let starting = starting.filter(|slot| slot.group == Some(group)).count() as u32;
-            report.groups.push(GroupReport {
-                group: group_state.name.clone(),
-                desired: group_state.desired,
-                wanted: self.wanted[group],
-                ready: group_state.ready,
-                coming: starting + group_state.unnamed_nodes().saturating_sub(group_state.below_min()),
-                draining: group_state.draining,
-                reason: None,
-            });
-            let (nodes, for_utilization) = (purchase.nodes[group] + headroom[group], headroom[group]);
-            if nodes > 0 {
-                let tasks = if nodes > for_utilization {
-                    largest(&purchase.tasks[group], PendingTasks::report)
-                } else {
-                    Vec::new()
-                };
-                report.causes.push(Cause { group: group_state.name.clone(), nodes, for_utilization, tasks });
-            }
-        }
-        let with_obstacle = |need: &PendingTasks| TaskReport {
-            obstacle: fitted.after.why_no_group_holds(need),
-            ..need.report()
-        };
-        report.unplaceable = largest(&fitted.unplaceable, with_obstacle);
-        report.blocked = largest(&purchase.blocked, PendingTasks::report);
-    }
 }
 
-fn total<'a>(needs: impl Iterator<Item = &'a PendingTasks>, view: &PoolView) -> Resources {
-    let mut total = view.space.zero();
-    needs.for_each(|need| {
-        space::add(&mut total, &view.space.measure(need.shape.resources.iter()), need.count.into())
-    });
-    view.space.resources(&total)
-}
-
-/// The lots that need the most, and one last entry that counts all the others.
-fn largest(needs: &[PendingTasks], report: impl Fn(&PendingTasks) -> TaskReport) -> Vec<TaskReport> {
-    let rank = |at: &usize| {
-        (Reverse((space::size(&needs[*at].amounts) * f64::from(needs[*at].count)).to_bits()), *at)
-    };
-    let shown = if needs.len() > LISTED { LISTED - 1 } else { LISTED };
-    let mut reports: Vec<TaskReport> = Vec::new();
-    for lot in (0..needs.len()).k_smallest_by_key(shown, rank).map(|at| report(&needs[at])) {
-        // Packing may have cut one lot into several.
-        match reports.iter_mut().find(|known| **known == TaskReport { count: known.count, ..lot.clone() }) {
-            Some(known) => known.count = known.count.saturating_add(lot.count),
-            None => reports.push(lot),
-        }
+impl Sizing {
+    fn is_long(&self, pool: &Pool) -> bool {
+        let fitted = &self.fitted;
+        let played =
+            if pool.knows_durations && !fitted.rest.is_empty() { self.settled_tasks as usize / 8 } else { 0 };
+        2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN
     }
-    let all = needs.iter().fold(0_u32, |all, need| all.saturating_add(need.count));
-    let others = reports.iter().fold(all, |others, report| others.saturating_sub(report.count));
-    reports.extend((others > 0).then(|| TaskReport { count: others, ..TaskReport::default() }));
-    reports
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clock::Clock;
+use super::health::Health;
 use super::machine::{Machine, USUAL_PODS};
 use crate::core::input::NodeState;
 use crate::core::limits;
@@ -16,9 +17,12 @@ use crate::core::placement::{GroupSet, Shape, Templates};
 use crate::core::policy::{Group, Mode, PoolPolicy};
 use crate::core::record::{Code, Direction};
 use crate::core::resources::Resources;
-use crate::core::state::pool::{Node, NodeGroup, Pool};
+use crate::core::state::pool::{Node, NodeGroup, Pool, doubled};
 use crate::core::state::{Backoff, State, Target};
 use crate::core::time::{Span, Timestamp};
+
+/// After this, a failure to deliver is forgotten whatever the other groups do.
+const FAILURE_MEMORY: Span = Span::minutes(180);
 
 /// A group, as something that nodes can be ordered from.
 #[derive(Clone, Debug)]
@@ -51,8 +55,12 @@ pub struct GroupState {
     pub(super) stuck: Vec<Text>,
     /// Why it cannot grow, other than its maximum.
     pub(super) blocked: Option<Hold>,
-    /// Its nodes have lately failed to join, so it comes last.
-    pub(super) is_deprioritized: bool,
+    /// How often it has lately failed to deliver. A group with fewer failures comes first, whatever it costs.
+    pub(super) failures: u32,
+    /// Nodes that were ordered over `timeout` ago and have not joined, answered or not.
+    pub(super) late: u32,
+    /// Its nodes that are given up for dead. They do not count towards its minimum.
+    pub(super) dead: u32,
     /// Its count is unknown or is an operator's, so none of its nodes is spare.
     pub(super) is_frozen: bool,
 }
@@ -101,11 +109,19 @@ impl GroupState {
         clock.wake_at(target.overrides.changes_at(clock.now));
         let (desired, bounds) =
             (target.desired(), Bounds { min: group.min.0, max: group.max.0 }.overridden(order));
+        target.scaling.platform.silent_at().into_iter().for_each(|silent_at| clock.wake_at(silent_at));
         let backoff = target.scaling.backoff().filter(|backoff| backoff.direction == Direction::Up);
         let is_paused = order.is_some_and(|order| order.pause && order.count.is_none());
         let blocked = match desired {
             None => Some(Hold::open(Code::NoCount)),
             Some(_) if is_paused => Some(Hold::open(Code::Paused)),
+            // Demand goes to the other groups while its platform cannot scale it.
+            Some(_)
+                if let Some(obstacle) =
+                    target.scaling.platform.obstacle().filter(|it| it.direction != Some(Direction::Down)) =>
+            {
+                Some(Hold::open(obstacle.code))
+            }
             Some(_) => backoff.and_then(|backoff| clock.hold(backoff.until, Code::Backoff)),
         };
         Self {
@@ -128,7 +144,9 @@ impl GroupState {
             overdue: 0,
             stuck: Vec::new(),
             blocked,
-            is_deprioritized: false,
+            failures: 0,
+            late: 0,
+            dead: 0,
             is_frozen: desired.is_none() || is_paused,
         }
     }
@@ -147,7 +165,7 @@ impl GroupState {
         let counts = facts.counts();
         let leaving = |state: NodeState| {
             let nodes = facts.leaving().filter_map(|(name, _)| pool.node_in(&facts.name, name));
-            nodes.filter(|node| node.state == Some(state)).count() as u32
+            nodes.filter(|node| node.counted_state() == Some(state)).count() as u32
         };
         self.ready = counts.running - leaving(NodeState::Ready);
         let starting = counts.starting - leaving(NodeState::Starting);
@@ -155,6 +173,11 @@ impl GroupState {
         let (mut failed_at, mut on_time_from) = (None, Timestamp::NEVER);
         for order in facts.awaited() {
             let overdue_at = facts.overdue_at(order);
+            if (facts.reports_nodes || order.generation.is_some())
+                && clock.has_reached(order.ordered_at + facts.timeout())
+            {
+                self.late += order.nodes;
+            }
             if mode != Mode::Shadow && clock.has_reached(overdue_at) {
                 self.overdue += order.nodes;
                 failed_at = failed_at.max(Some(overdue_at));
@@ -183,8 +206,16 @@ impl GroupState {
         for (at, wait) in withdrawn.into_iter().chain(failed_at.map(|at| (at, Backoff::wait_after(u32::MAX))))
         {
             self.blocked = self.blocked.or_else(|| clock.hold(at + wait, Code::Backoff));
-            self.is_deprioritized |= self.overdue > 0 || !clock.has_reached(at + facts.timeout());
         }
+    }
+
+    /// Its failures to deliver since a node last joined, and the time of the last. One refused
+    /// command may be chance, and is not counted.
+    fn failed(&self, facts: &NodeGroup, now: Timestamp) -> (u32, Timestamp) {
+        let (withdrawn_at, withdrawals) = facts.stalled.unwrap_or_default();
+        let refused = facts.failures.scale_out;
+        let times = withdrawals + refused.failures.saturating_sub(1) + u32::from(self.overdue > 0);
+        (times, if self.overdue > 0 { now } else { withdrawn_at.max(refused.at) })
     }
 }
 
@@ -195,6 +226,7 @@ pub struct PoolView {
     /// In the policy's order.
     pub groups: Vec<GroupState>,
     pub templates: Arc<Templates>,
+    pub(super) health: Health,
 }
 
 impl PoolView {
@@ -214,12 +246,15 @@ impl PoolView {
         let templates =
             Templates::new(hosts, pool.current_daemons().map(|daemon| (&daemon.target, &daemon.shape)));
         let new_nodes = machines.into_iter().zip(templates.daemon_loads(targets.len(), &space));
+        let health = Health::of(state, pool, &policy, clock);
         let groups = targets.into_iter().zip(new_nodes).map(|((group, target, facts), new_node)| {
             let mut group = GroupState::new(group, target, new_node, &space, clock);
             group.count(pool, facts, policy.mode, clock);
-            group
+            group.dead = health.dead_in(&group.name).count() as u32;
+            (group, facts)
         });
-        Some(Self { groups: groups.collect(), templates: templates.into(), policy, space })
+        let groups = with_failures(groups.collect(), clock);
+        Some(Self { groups, templates: templates.into(), policy, space, health })
     }
 
     pub fn group_of(&self, node: &Node) -> Option<usize> {
@@ -264,6 +299,19 @@ impl PoolView {
     }
 }
 
+/// Sets each group's `failures`. They count for a while after the last failure of any group, and
+/// not of its own: or else two groups that deliver nothing would take turns, and a third go untried.
+fn with_failures(groups: Vec<(GroupState, &NodeGroup)>, clock: &Clock) -> Vec<GroupState> {
+    let failed = groups.iter().map(|(group, facts)| group.failed(facts, clock.now)).collect_vec();
+    let last = failed.iter().filter(|(times, _)| *times > 0).map(|(_, at)| *at).max().unwrap_or_default();
+    let groups = groups.into_iter().zip(failed).map(|((group, facts), (times, at))| {
+        let until = (last + doubled(facts.timeout(), times)).min(at + FAILURE_MEMORY.max(facts.timeout()));
+        let counts = group.overdue > 0 || times > 0 && !clock.has_reached(until);
+        GroupState { failures: if counts { times } else { 0 }, ..group }
+    });
+    groups.collect()
+}
+
 /// The resources that groups have, and then any that only some nodes do.
 fn space_of(machines: &[Machine], pool: &Pool) -> Space {
     let listed = || machines.iter().flat_map(Machine::resources);
@@ -292,8 +340,7 @@ impl Kind {
         let kinds = view.groups.iter().enumerate().map(|(at, group_state)| Self {
             room: space::roomy(&group_state.capacity),
             // No node is wholly free: of two plans that cost nothing, the smaller is better.
-            cost: (group_state.cost / dearest).max(1e-7)
-                + if group_state.is_deprioritized { 1e3 } else { 0.0 },
+            cost: (group_state.cost / dearest).max(1e-7) + 1e3 * f64::from(group_state.failures),
             free: free[at],
             limit: free[at].saturating_add(room(at)),
         });
@@ -303,5 +350,5 @@ impl Kind {
 
 /// Whether a node is, or will be, room for tasks, unless it is leaving.
 pub fn is_capacity(node: &Node) -> bool {
-    matches!(node.state, Some(NodeState::Starting | NodeState::Ready))
+    matches!(node.counted_state(), Some(NodeState::Starting | NodeState::Ready))
 }

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::balance;
+use super::clock::Clock;
 use super::evaluator::{Plugins, Purchase};
 use super::nodes::{PoolNodes, Slot};
-use super::pool_view::PoolView;
+use super::pool_view::{GroupState, PoolView};
 use super::report::{Stay, StayReport};
 use super::scale_out::Fitted;
 use crate::core::input::NodeState;
-use crate::core::name::Text;
+use crate::core::name::{Name, Text};
 use crate::core::number::DUST;
 use crate::core::placement::GroupSet;
 use crate::core::placement::Order;
@@ -19,7 +21,7 @@ use crate::core::placement::PendingTasks;
 use crate::core::placement::space::{self, Amounts};
 use crate::core::placement::{Placed, hardest_first};
 use crate::core::state::State;
-use crate::core::state::pool::{Node, Pool, TaskKey};
+use crate::core::state::pool::{FailedDrain, Failures, Node, Pool, TaskKey};
 
 /// Tasks that one survey may try to move. Empty nodes cost none.
 const MOVES: usize = 8_000;
@@ -49,17 +51,28 @@ pub(super) struct RemovalCandidates {
     pub steps: usize,
 }
 
+/// A reason to keep nodes whatever room there is.
+pub(super) struct Halt {
+    pub why: Stay,
+    /// The groups whose ready nodes it keeps. `None` where it keeps every node and order.
+    pub only_ready_in: Option<GroupSet>,
+}
+
 pub(super) struct Surveyor<'a> {
     pub state: &'a State,
     pub pool: &'a Pool,
     pub plugins: &'a Plugins,
+    /// Of the groups in which a node has failed to drain.
+    pub failures: Vec<(&'a Name, &'a Failures)>,
     pub fitted: &'a Fitted,
     pub purchase: &'a Purchase,
     /// Demand to keep room for, beside the rest.
     pub reserve: &'a [PendingTasks],
     /// The capacity that `utilization` asks for, and the capacity that there is.
-    pub least: Amounts,
+    pub required: Amounts,
     pub capacity: Amounts,
+    pub halt: Option<Halt>,
+    pub clock: &'a Clock,
 }
 
 /// A survey under way.
@@ -85,14 +98,19 @@ impl Surveyor<'_> {
             spare: vec![Removal::default(); view.groups.len()],
             ..RemovalCandidates::default()
         };
-        self.cancel_orders(&mut trial, awaited, &mut findings);
+        if self.halt.as_ref().is_none_or(|halt| halt.only_ready_in.is_some()) {
+            self.cancel_orders(&mut trial, awaited, &mut findings);
+        }
         self.take_draining(&mut trial, &mut findings);
 
         let (mut emptied, mut has_moved) = (Vec::new(), false);
         for node in self.candidates() {
             let slot = &slots[node];
             let moves_before = trial.moves;
-            let outcome = trial.may_go(slot, is_in(awaited, slot)).and_then(|group| {
+            let outcome = self.may_go(&slot.node, slot.group).and_then(|group| {
+                if is_in(awaited, slot) {
+                    return Err(Stay::Awaited);
+                }
                 if trial.allowance[group] == 0 {
                     findings.at_min |=
                         GroupSet::from(slot.node.tasks.is_empty() && trial.moved_in[node].is_empty())
@@ -142,12 +160,16 @@ impl Surveyor<'_> {
             // A task is moved only to a node that is ready, and whose room nothing waits for.
             nodes.set_open(node, slot.ready_in.is_none() && !is_in(awaited, slot));
         }
-        let surplus =
-            self.capacity.iter().zip(&self.least).map(|(has, least)| has * (1.0 + DUST) - least).collect();
+        let surplus = self
+            .capacity
+            .iter()
+            .zip(&self.required)
+            .map(|(has, required)| has * (1.0 + DUST) - required)
+            .collect();
         let allowance = view
             .groups
             .iter()
-            .map(|group_state| group_state.counted.saturating_sub(group_state.bounds.min))
+            .map(|group_state| group_state.counted.saturating_sub(group_state.bounds.min + group_state.dead))
             .collect();
         let order = self.plugins.new_order(view);
         (Trial { view, nodes, order, moved_in, surplus, unused, allowance, moves: 0 }, awaited)
@@ -172,12 +194,54 @@ impl Surveyor<'_> {
         }
     }
 
-    /// A draining node goes once its tasks have a place on nodes that are ready.
+    /// The node's group, unless something other than room for its tasks keeps it.
+    fn may_go(&self, node: &Node, group: Option<usize>) -> Result<usize, Stay> {
+        if node.is_protected() {
+            let by = node.protected_by.clone();
+            return Err(if node.protected == Some(true) { Stay::Protected { by } } else { Stay::Cordoned });
+        }
+        let groups = &self.fitted.after.view.groups;
+        let group = group.filter(|group| !groups[*group].is_frozen).ok_or(Stay::Frozen)?;
+        if let Some((key, work)) =
+            node.tasks.iter().take_while(|_| node.pinned > 0).find(|(_, work)| work.is_pinned)
+        {
+            let by = work
+                .standing()
+                .pinned_by
+                .clone()
+                .or_else(|| work.shape.constraints().unknown.first().cloned());
+            return Err(Stay::Pinned { target: key.target.clone(), task: key.task.clone(), by });
+        }
+        // A budget that allows one eviction lets all its tasks move, one at a time.
+        let budgets = &self.pool.disruption_budgets;
+        let guarded = node.tasks.values().take_while(|_| !budgets.is_empty() && !node.conditions.unready);
+        if let Some(name) =
+            guarded.flat_map(|work| work.standing().budgets()).find(|name| budgets.allows(name) == 0)
+        {
+            return Err(Stay::DisruptionBudget { name: name.clone() });
+        }
+        if let Some(failed) =
+            self.failed_drain(node).filter(|failed| !self.clock.has_reached(failed.retry_at))
+        {
+            return Err(Stay::DrainFailed { until: failed.retry_at, error: failed.error.clone() });
+        }
+        let is_among = |groups: GroupSet| groups >> group & 1 == 1 && node.state == Some(NodeState::Ready);
+        let halt = self.halt.as_ref().filter(|halt| halt.only_ready_in.is_none_or(is_among));
+        halt.map_or(Ok(group), |halt| Err(halt.why.clone()))
+    }
+
+    fn failed_drain(&self, node: &Node) -> Option<&FailedDrain> {
+        let failures = self.failures.iter().find(|(group, _)| **group == node.group)?.1;
+        failures.drain(&node.name)
+    }
+
+    /// A node that is draining, dead or about to be taken away goes once its tasks have a place on
+    /// nodes that are ready.
     fn take_draining(&self, trial: &mut Trial<'_>, findings: &mut RemovalCandidates) {
         let (fitted, view) = (self.fitted, trial.view);
         let is_counted = |node: &&Node| {
             let facts = || self.state.group(&view.policy.pool, &node.group);
-            node.state == Some(NodeState::Draining)
+            node.counted_state() == Some(NodeState::Draining)
                 && facts().is_some_and(|facts| !facts.is_leaving(&node.name))
         };
         let on_starting = fitted.fit.placed.iter().filter(|placed| !fitted.after.is_ready(placed.node));
@@ -189,14 +253,23 @@ impl Surveyor<'_> {
             homeless.filter(|need| !need.shape.is_pending).map(|need| &need.shape).collect();
         for node in self.pool.nodes().filter(is_counted) {
             let stranded = || node.tasks.iter().find(|(_, work)| homeless.contains(&work.shape));
-            let outcome = trial.group_of(view.group_of(node), node).and_then(|group| match stranded() {
-                Some((key, _)) => Err(no_room(key)),
-                None if trial.allowance[group] == 0 => Err(Stay::AtMin),
-                None => Ok(group),
+            let dead = view.health.dead.iter().find(|dead| dead.name == node.name);
+            let outcome = self.may_go(node, view.group_of(node)).and_then(|group| {
+                let GroupState { counted, bounds, room, .. } = view.groups[group];
+                match (stranded(), dead) {
+                    _ if node.conditions.unready && !dead.is_some_and(|dead| dead.is_removable) => {
+                        Err(Stay::Unready)
+                    }
+                    // In a full group, a dead node must go before its tasks can have another.
+                    (Some((key, _)), _) if dead.is_none() || room > 0 => Err(no_room(key)),
+                    (_, Some(_)) if counted <= bounds.min + findings.spare[group].len() => Err(Stay::AtMin),
+                    (_, None) if trial.allowance[group] == 0 => Err(Stay::AtMin),
+                    _ => Ok(group),
+                }
             });
             match outcome {
                 Ok(group) => {
-                    trial.allowance[group] -= 1;
+                    trial.allowance[group] -= u32::from(dead.is_none());
                     findings.spare[group].named.push(node.name.clone());
                 }
                 Err(stay) => findings.stays.push(report(node, stay)),
@@ -213,16 +286,17 @@ impl Surveyor<'_> {
                 let used = space::size(&slot.capacity) - space::size(nodes.room(node));
                 ((used.max(0.0) / cost) as f32).to_bits()
             };
-            let disturbs =
-                (slot.node.pinned > 0, slot.ready_in.is_none(), !slot.node.tasks.is_empty(), load(before));
-            (
-                disturbs,
-                Reverse(cost.to_bits()),
-                load(after),
-                Reverse((slot.node.since, slot.node.name.len(), node)),
-            )
+            let failures = self.failed_drain(&slot.node).map_or(0, |failed| failed.failures);
+            let tier = (slot.node.pinned > 0, failures, slot.ready_in.is_none(), !slot.node.tasks.is_empty());
+            let newest = Reverse((slot.node.since, slot.node.name.len(), node));
+            (tier, load(before), Reverse(cost.to_bits()), load(after), newest)
         });
-        ranks.sorted_unstable().map(|(.., Reverse((.., node)))| node)
+        let ranked = ranks
+            .sorted_unstable()
+            .map(|(tier, .., Reverse((.., node)))| (tier, after.slots[node].group, node));
+        let mut ranked = ranked.collect_vec();
+        balance::largest_first(&mut ranked, &after.view);
+        ranked.into_iter().map(|(.., node)| node)
     }
 
     /// How many of `emptied` may go. The next plan will place all their tasks at once, and not node
@@ -239,27 +313,13 @@ impl Surveyor<'_> {
             needs.extend(tasks_of(emptied[..count].iter().map(|node| &*before.slots[*node].node), view));
             left(&nodes.fit(&needs, &mut *self.plugins.new_order(view)).left) <= left(&self.fitted.fit.left)
         };
-        // What fails, fails by a little.
+        // Try removing all of them, then all but 1, 4, 16…: usually only the last few are unsafe.
         let mut counts = (0..).map(|doubling| emptied.len().saturating_sub((1 << (2 * doubling)) / 4));
         counts.find(|count| *count == 0 || is_safe(*count)).unwrap_or(0)
     }
 }
 
 impl Trial<'_> {
-    fn group_of(&self, group: Option<usize>, node: &Node) -> Result<usize, Stay> {
-        let group = group.filter(|group| !self.view.groups[*group].is_frozen).ok_or(Stay::Frozen)?;
-        let pinned = node.tasks.iter().take_while(|_| node.pinned > 0).find(|(_, work)| work.is_pinned);
-        pinned.map_or(Ok(group), |(key, _)| {
-            Err(Stay::Pinned { target: key.target.clone(), task: key.task.clone() })
-        })
-    }
-
-    /// The node's group, unless something other than room for its tasks keeps it.
-    fn may_go(&self, slot: &Slot, is_awaited: bool) -> Result<usize, Stay> {
-        let group = self.group_of(slot.group, &slot.node)?;
-        if is_awaited { Err(Stay::Awaited) } else { Ok(group) }
-    }
-
     /// Moves all of a node's tasks to other nodes, or none.
     fn empty(&mut self, node: usize, slot: &Slot) -> Result<(), Stay> {
         let exceeds =

@@ -203,7 +203,7 @@ struct Cover<'a> {
 impl Cover<'_> {
     fn cost(&self, group: usize) -> f64 {
         let group_state = &self.view.groups[group];
-        group_state.cost.max(1e-9) * if group_state.is_deprioritized { 1e6 } else { 1.0 }
+        group_state.cost.max(1e-9) * (1.0 + 1e6 * f64::from(group_state.failures))
     }
 
     fn total(&self, nodes: &[u32]) -> f64 {

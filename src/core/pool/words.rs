@@ -4,14 +4,16 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use super::group_rules::Case;
 use super::plan::Plan;
 use super::report::{Stay, TaskReport};
-use super::rules::Case;
+use super::waiting::Waiting;
 use crate::core::number::{Figure, counted};
 use crate::core::pacing::{self, Hold, Move, Verdict};
 use crate::core::placement::space::PODS;
 use crate::core::record::{Code, Reason};
 use crate::core::state::State;
+use crate::core::state::pool::Failures;
 
 /// Lots of tasks, and nodes, that a sentence names.
 const NAMED: usize = 3;
@@ -45,10 +47,32 @@ impl fmt::Display for TaskReport {
     }
 }
 
+fn cause(words: Option<&str>) -> String {
+    words.map(|words| format!(" ({words})")).unwrap_or_default()
+}
+
 impl fmt::Display for Stay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pinned { target, task } => write!(f, "{task} of {target} cannot be moved"),
+            Self::Pinned { target, task, by } => {
+                write!(f, "{task} of {target} cannot be moved{}", cause(by.as_deref()))
+            }
+            Self::Protected { by } => write!(f, "it is marked as one to keep{}", cause(by.as_deref())),
+            Self::Cordoned => f.write_str("someone else has cordoned it"),
+            Self::DisruptionBudget { name } => write!(f, "the disruption budget {name} allows no eviction"),
+            Self::DrainFailed { until, error } => {
+                write!(
+                    f,
+                    "its removal failed{}, and is not tried again before {}",
+                    cause(error.as_deref()),
+                    until.whole_seconds()
+                )
+            }
+            Self::Unready => f.write_str("it is unready, and may yet come back"),
+            Self::Outage => f.write_str("many nodes are unready at once, so none is removed"),
+            Self::TaskWaits { target, task } => {
+                write!(f, "{task} of {target} waits although there is room for it, so no node is removed")
+            }
             Self::NoRoom { target, task } => {
                 write!(f, "its tasks, such as {task} of {target}, do not all fit elsewhere")
             }
@@ -68,6 +92,7 @@ impl Plan {
             (Code::Paused, None) => {
                 format!("paused {}", self.pause(state).map(ToString::to_string).unwrap_or_default())
             }
+            (Code::Stalled, None) => self.stall(),
             (Code::Unplaceable, None) => {
                 let smaller = self
                     .view
@@ -86,6 +111,27 @@ impl Plan {
             _ => self.fullness() + self.fallback().as_str(),
         };
         Reason { code, text }
+    }
+
+    fn stall(&self) -> String {
+        let Some(Waiting { wait, refusal, .. }) =
+            self.waiting.as_ref().filter(|_| !self.view.health.is_outage)
+        else {
+            return format!(
+                "{} nodes are unready at once, so none is replaced or removed",
+                self.view.health.unready
+            );
+        };
+        let refusal =
+            refusal.as_ref().map(|words| format!("; the scheduler says: {words}")).unwrap_or_default();
+        let trials = match wait.trials.iter().map(|trial| &trial.group).join(", ") {
+            groups if groups.is_empty() => groups,
+            groups => format!("; a node was ordered for it from {groups}"),
+        };
+        let (task, target, since) = (&wait.task, &wait.target, wait.since.whole_seconds());
+        format!(
+            "{task} of {target} has waited since {since} although there is room for it, so no node is removed{trials}{refusal}"
+        )
     }
 
     fn fullness(&self) -> String {
@@ -113,7 +159,11 @@ impl Plan {
         };
         let draining = match report.groups.iter().map(|group| u64::from(group.draining)).sum() {
             0 => String::new(),
-            draining => format!(", not counting {}", counted(draining, "draining node")),
+            draining => {
+                let kind =
+                    if self.view.health.unready > 0 { "draining or unready node" } else { "draining node" };
+                format!(", not counting {}", counted(draining, kind))
+            }
         };
         match shares.take(NAMED).join(", ") {
             shares if shares.is_empty() => format!("the pool has no nodes{draining}, and {tasks}"),
@@ -145,6 +195,10 @@ impl Case<'_> {
         Reason { code: verdict.code(), text }
     }
 
+    fn failures(&self) -> Failures {
+        self.target.group.as_ref().map(|facts| facts.failures.clone()).unwrap_or_default()
+    }
+
     fn lateness(&self) -> String {
         let timeout = self.plan.view.policy.timeout(&self.group_state.name);
         match self.group_state.overdue {
@@ -171,7 +225,17 @@ impl Case<'_> {
             });
             return for_tasks.into_iter().chain(for_share).join("; ") + plan.fallback().as_str();
         }
+        let trial = plan.waiting.as_ref().filter(|waiting| {
+            waiting.trial.as_ref().is_some_and(|trial| trial.group == self.group_state.name)
+        });
         match self.gate.desired.saturating_sub(self.wanted()) {
+            0 if trial.is_some() => plan.stall(),
+            0 if self.wanted() > self.gate.desired && self.group_state.dead > 0 => {
+                format!(
+                    "its minimum is not met without {}",
+                    counted(self.group_state.dead.into(), "unready node")
+                )
+            }
             0 if report.blocked.is_empty() => plan.fullness() + plan.fallback().as_str(),
             0 => format!("there is no room for {}", some_tasks(&report.blocked)),
             spare => {
@@ -191,6 +255,7 @@ impl Case<'_> {
     fn hold(&self, hold: Hold) -> String {
         let (name, pool, desired) = (&self.target.name, &self.plan.report.pool, self.gate.desired);
         let overridden = || self.order.map(|order| format!(", overridden {order}")).unwrap_or_default();
+        let timeout = self.plan.view.policy.timeout(&self.group_state.name);
         let rule = match hold.code {
             Code::Steady => return self.basis(),
             Code::Override => {
@@ -210,9 +275,45 @@ impl Case<'_> {
             Code::Paused => format!("paused {}", self.pause.map(ToString::to_string).unwrap_or_default()),
             Code::AtMax => format!("at the maximum of {desired}{}", overridden()),
             Code::AtMin => format!("at the minimum of {desired}{}", overridden()),
+            Code::Stalled => {
+                match self.plan.view.health.dead_in(&self.group_state.name).find(|node| node.is_overdue) {
+                    Some(node) if self.group_state.late == 0 => {
+                        format!("{} has been unready for over {timeout}, and cannot be removed", node.name)
+                    }
+                    _ => format!(
+                        "{} did not join within {timeout}",
+                        counted(self.group_state.late.into(), "node")
+                    ),
+                }
+            }
+            Code::Busy => match self.reclaimed_node() {
+                Some(node) => format!(
+                    "an unanswered command named {}, which must now stay, so no other node is removed",
+                    node.name
+                ),
+                None => format!(
+                    "{} protected or cordoned, which no bound removes",
+                    counted(self.protected_nodes().into(), "node")
+                ),
+            },
+            Code::Backoff
+                if self.wanted() < desired && hold.until == self.failures().scale_in_rests_until() =>
+            {
+                let (failures, until) = (self.failures().scale_in.failures, hold.until.whole_seconds());
+                format!("{failures} scale-ins in a row have failed, so the next waits until {until}")
+            }
+            Code::Backoff
+                if let Some((node, drain)) =
+                    self.next_drain_retry().filter(|(_, drain)| drain.retry_at == hold.until) =>
+            {
+                format!(
+                    "{node} stays, as {}",
+                    Stay::DrainFailed { until: drain.retry_at, error: drain.error.clone() }
+                )
+            }
             Code::Backoff if self.wanted() == desired => {
                 let error = self.target.scaling.sent().last().and_then(|sent| sent.error.clone());
-                let cause = if self.group_state.is_deprioritized {
+                let cause = if error.is_none() && self.group_state.failures > 0 {
                     self.lateness()
                 } else {
                     error.unwrap_or("no cause given".into())

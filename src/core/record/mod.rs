@@ -100,6 +100,9 @@ pub enum Decision {
     /// A large pool was searched for spare nodes.
     #[serde(rename = "pool.surveyed")]
     Surveyed(Box<Survey>),
+    /// A task of a pool waits although there is room for it, or none does any more.
+    #[serde(rename = "pool.waiting")]
+    Waiting { wait: Option<Box<pool::Wait>> },
     /// A pool's plan took long, so the next waits a moment and leaves the writer to the services.
     #[serde(rename = "pool.resting")]
     Resting { until: Timestamp },
@@ -122,6 +125,7 @@ impl Decision {
             Self::Budget { .. } => "budget.set",
             Self::Demand(_) => "pool.demand",
             Self::Surveyed(_) => "pool.surveyed",
+            Self::Waiting { .. } => "pool.waiting",
             Self::Resting { .. } => "pool.resting",
             Self::EvaluatorFailed { .. } => "evaluator.failed",
         }

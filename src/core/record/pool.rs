@@ -101,7 +101,26 @@ pub struct Cause {
 #[serde(tag = "why", rename_all = "snake_case")]
 pub enum Stay {
     /// A batch task, or one with `movable: false`, runs there.
-    Pinned { target: Name, task: Text },
+    Pinned {
+        target: Name,
+        task: Text,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Text>,
+    },
+    /// It is marked as one to keep.
+    Protected { by: Option<Text> },
+    /// Someone else has cordoned it.
+    Cordoned,
+    /// A disruption budget of one of its tasks allows no eviction now.
+    DisruptionBudget { name: Text },
+    /// Its last removal failed.
+    DrainFailed { until: Timestamp, error: Option<String> },
+    /// It is unready, and may yet come back.
+    Unready,
+    /// Many nodes are unready at once, so nothing is removed.
+    Outage,
+    /// A task waits although there is room for it, so nothing is removed.
+    TaskWaits { target: Name, task: Text },
     /// One of its tasks fits on no other node.
     NoRoom { target: Text, task: Text },
     /// Demand that has no node yet needs its room.
@@ -133,9 +152,30 @@ pub struct GroupReport {
     pub ready: u32,
     /// Ordered, and not ready yet.
     pub coming: u32,
+    /// Draining, unready or about to be taken away.
     pub draining: u32,
     /// The code of its hold or its command.
     pub reason: Option<Code>,
+}
+
+/// A task that waits although the plan has room for it on a ready node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub target: Name,
+    pub task: Text,
+    /// When that was first seen.
+    pub since: Timestamp,
+    pub trials: Vec<TrialOrder>,
+}
+
+/// One more node in a group, to see whether the scheduler will put a refused task there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialOrder {
+    pub group: Name,
+    /// The group's count with that node.
+    pub count: u32,
+    /// When to give up on it.
+    pub until: Timestamp,
 }
 
 /// All that a decision about a pool or one of its groups rested on.

@@ -28,6 +28,14 @@ impl State {
             {
                 Err(format!("{} is a group of a pool, whose policy covers it", accepted.target))
             }
+            Input::Task(_) | Input::Inventory(_)
+                if target.is_some_and(|target| target.group.is_some() && target.pool_policy().is_some()) =>
+            {
+                Err(format!(
+                    "{} is a group of a pool: send tasks to their own target, and nodes to the pool",
+                    accepted.target
+                ))
+            }
             Input::Policy(Some(Policy::Pool(policy))) => self.room_for_pool(policy),
             Input::Policy(Some(_)) if target.is_some_and(Target::is_managed) => Ok(()),
             Input::Policy(Some(_)) => {

@@ -232,7 +232,8 @@ impl State {
             && let Some(started) = work.started.filter(|_| work.shape.class != Class::Declared)
             && change.after.state >= Some(TaskState::Stopping)
         {
-            self.edit_pool(pool, effects, |pool| pool.learn(&key.target, change.after.since - started, now));
+            let (owner, span) = (work.standing().owner.as_ref(), change.after.since - started);
+            self.edit_pool(pool, effects, |pool| pool.learn(&key.target, owner, span, now));
         }
         before.iter().for_each(|entry| self.index(&key, entry, -1, effects));
         after.iter().for_each(|entry| self.index(&key, entry, 1, effects));
@@ -310,7 +311,7 @@ impl State {
                             .group
                             .iter_mut()
                             .for_each(|group| group.likeness.observe(before.as_ref(), after));
-                        target.count_node(before.and_then(|node| node.state), after, now);
+                        target.count_node(before.and_then(|node| node.counted_state()), after, now);
                         target.scaling.note_event();
                     }
                 });
@@ -330,7 +331,7 @@ impl State {
     ) {
         let listed = self.pool(pool).and_then(|pool| pool.node_in(group, node));
         let Some(mut node) = listed.filter(|node| node.heard < time).map(Node::as_reported) else { return };
-        let (before, now) = (node.state, self.clock);
+        let (before, now) = (node.counted_state(), self.clock);
         node.enter(None, time);
         self.edit_group((pool, group), effects, |target| {
             target.group.iter_mut().for_each(|group| group.likeness.observe(None, &node));

@@ -208,6 +208,7 @@ impl ScalingState {
             | Decision::Idle { .. }
             | Decision::Demand(_)
             | Decision::Surveyed(_)
+            | Decision::Waiting { .. }
             | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {}
             Decision::Held(held) => {

@@ -82,7 +82,13 @@ struct Member {
 
 impl From<Member> for live::Member {
     fn from(old: Member) -> Self {
-        Self { durations: recent_spans(old.durations), finished_at: old.finished_at, ..Self::default() }
+        let has_finished = !old.durations.is_empty();
+        let runs = live::Runs {
+            durations: recent_spans(old.durations),
+            finished_at: old.finished_at,
+            ..Default::default()
+        };
+        Self { runs: has_finished.then(|| (Text::default(), runs)).into_iter().collect(), ..Self::default() }
     }
 }
 

@@ -21,6 +21,10 @@ struct Budget {
 pub(crate) struct DisruptionBudgets(BTreeMap<Text, Budget>);
 
 impl DisruptionBudgets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// How many of its tasks may be evicted now.
     pub fn allows(&self, name: &str) -> u32 {
         self.0.get(name).map_or(0, |budget| budget.allows)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::likeness::Likeness;
-use super::{Node, Pool};
+use super::{Failures, Node, Pool};
 use crate::core::input::NodeState;
 use crate::core::limits;
 use crate::core::name::{Name, Text};
@@ -82,6 +82,7 @@ pub struct NodeGroup {
     pub(crate) delivered: VecDeque<(Text, Resources)>,
     /// When an order was last withdrawn, and how many have been since a node last joined.
     pub stalled: Option<(Timestamp, u32)>,
+    pub failures: Failures,
 }
 
 impl NodeGroup {
@@ -106,7 +107,7 @@ impl NodeGroup {
 
     /// Counts a node that was in the state `before`.
     pub(crate) fn count_node(&mut self, before: Option<NodeState>, after: &Node, now: Timestamp) {
-        for (state, sign) in [(before, -1), (after.state, 1)] {
+        for (state, sign) in [(before, -1), (after.counted_state(), 1)] {
             let count = match state {
                 Some(NodeState::Starting) => &mut self.counts.starting,
                 Some(NodeState::Ready) => &mut self.counts.running,
@@ -188,7 +189,7 @@ impl NodeGroup {
         pool: &Pool,
         now: Timestamp,
     ) -> Vec<Text> {
-        let mut changed = self.follow_names(moved, desired, pool);
+        let mut changed = self.follow_names(moved, desired, pool, now);
         let Some(desired) = desired else {
             (self.desired, self.joined) = (None, self.count_joined());
             self.awaited.clear();
@@ -197,12 +198,7 @@ impl NodeGroup {
         // The platform has already taken out a draining node that its count has no room for.
         self.release_draining(self.count_joined().saturating_sub(desired), pool, &mut changed);
         if !matches!(moved, Moved::Command(_)) {
-            // A ready node that was to go is the likeliest to fill a place that has opened.
-            let open = desired.saturating_sub(self.count_joined() + self.count_awaited());
-            let is_ready = |name: &&Text| self.ready_node(name, pool).is_some();
-            let back: Vec<Text> = self.leaving.keys().filter(is_ready).take(open as usize).cloned().collect();
-            back.iter().for_each(|name| self.set_leaving(name, None));
-            changed.extend(back);
+            self.take_back(desired, pool, &mut changed);
         }
         let joined = self.count_joined();
         if let Moved::Node(name) = moved {
@@ -210,6 +206,35 @@ impl NodeGroup {
         }
         self.follow_counts(moved, desired, joined, now);
         changed
+    }
+
+    /// Counts again the nodes that were to go, where `desired` has places for them. Such a place
+    /// must not be taken for a node on its way: to cancel that would remove a machine unnamed.
+    fn take_back(&mut self, desired: u32, pool: &Pool, changed: &mut Vec<Text>) {
+        let open = desired.saturating_sub(self.count_joined() + self.count_awaited());
+        let has_risen = self.desired.is_none_or(|before| desired > before);
+        let is_ready = |name: &&Text| self.ready_node(name, pool).is_some();
+        let others =
+            self.leaving.iter().filter(|(name, leaving)| has_risen && leaving.has_joined && !is_ready(name));
+        let present = self.leaving.keys().filter(is_ready).chain(others.map(|(name, _)| name));
+        let back: Vec<Text> = present.take(open as usize).cloned().collect();
+        self.keep(back, changed);
+    }
+
+    fn keep(&mut self, nodes: Vec<Text>, changed: &mut Vec<Text>) {
+        nodes.iter().for_each(|name| self.set_leaving(name, None));
+        changed.extend(nodes);
+    }
+
+    /// The nodes that an unanswered command named, and that show no sign of going.
+    pub fn unanswered<'a>(&'a self, sent: &'a [Sent], pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
+        let is_open = |generation: u64| {
+            sent.iter().any(|sent| sent.generation == generation && sent.status == CommandStatus::Sent)
+        };
+        let named = self.leaving().filter(move |(_, generation)| generation.is_some_and(is_open));
+        named
+            .filter_map(|(name, _)| pool.node_in(&self.name, name))
+            .filter(|node| node.state != Some(NodeState::Draining))
     }
 
     fn ready_node<'a>(&self, name: &Text, pool: &'a Pool) -> Option<&'a Node> {
@@ -227,7 +252,13 @@ impl NodeGroup {
         }
     }
 
-    fn follow_names(&mut self, moved: Moved<'_>, desired: Option<u32>, pool: &Pool) -> Vec<Text> {
+    fn follow_names(
+        &mut self,
+        moved: Moved<'_>,
+        desired: Option<u32>,
+        pool: &Pool,
+        now: Timestamp,
+    ) -> Vec<Text> {
         let group = self.name.clone();
         let node = |name: &Text| pool.node_in(&group, name);
         let has_joined = |node: Option<&Node>| node.is_some_and(Node::has_joined);
@@ -239,9 +270,21 @@ impl NodeGroup {
                     self.set_leaving(name, Some(Leaving { generation, has_joined }));
                     changed.push(name.clone());
                 }
+                // One that an unanswered command named, and that this one passes over, stays.
+                let is_passed_over = |(name, generation): &(&Text, Option<u64>)| {
+                    generation.is_some_and(|named| named < command.generation)
+                        && node(name).is_some_and(|node| {
+                            node.state == Some(NodeState::Ready) && (node.pinned > 0 || node.is_protected())
+                        })
+                };
+                let kept = self.leaving().filter(is_passed_over).map(|(name, _)| name.clone()).collect();
+                self.keep(kept, &mut changed);
             }
             Moved::Node(name) => {
                 self.reports_nodes = true;
+                if node(name).is_none() {
+                    self.failures.forget(name);
+                }
                 if let Some(leaving) = self.leaving.get(name) {
                     let leaving = Leaving { has_joined: has_joined(node(name)), ..*leaving };
                     self.set_leaving(name, node(name).map(|_| leaving));
@@ -249,7 +292,7 @@ impl NodeGroup {
             }
             Moved::Report { is_count, answered } => {
                 for sent in answered {
-                    self.follow_answer(sent, &mut changed);
+                    self.follow_answer(sent, &mut changed, now);
                 }
                 let fall = self.desired.zip(desired).map_or(0, |(from, to)| from.saturating_sub(to));
                 self.release_draining(if is_count { fall } else { 0 }, pool, &mut changed);
@@ -259,13 +302,14 @@ impl NodeGroup {
         changed
     }
 
-    fn follow_answer(&mut self, sent: &Sent, changed: &mut Vec<Text>) {
+    fn follow_answer(&mut self, sent: &Sent, changed: &mut Vec<Text>, now: Timestamp) {
         if sent.status == CommandStatus::Failed {
             let named = self.leaving().filter(|(_, generation)| *generation == Some(sent.generation));
             let named: Vec<Text> = named.map(|(name, _)| name.clone()).collect();
-            named.iter().for_each(|name| self.set_leaving(name, None));
-            changed.extend(named);
+            self.failures.note_answer(sent, &named, now);
+            self.keep(named, changed);
         } else {
+            self.failures.note_answer(sent, &[], now);
             // Commands are absolute, so applying one applies all before it.
             for order in self.awaited.iter_mut().filter(|order| order.generation <= Some(sent.generation)) {
                 order.applied_at = order.applied_at.or(sent.answered_at);
@@ -278,15 +322,16 @@ impl NodeGroup {
         (self.desired, self.joined) = (Some(desired), joined);
         if joined > joined_before {
             self.take_awaited(joined - joined_before, true);
-            self.stalled.take_if(|_| matches!(moved, Moved::Node(_)));
+            if matches!(moved, Moved::Node(_)) {
+                self.stalled = None;
+                self.failures.note_delivery();
+            }
         }
         let unnamed =
             desired_before.saturating_sub(desired).saturating_sub(joined_before.saturating_sub(joined));
-        let is_withdrawal = matches!(moved, Moved::Command(_))
-            && unnamed > 0
-            && self.awaited.front().is_some_and(|order| self.overdue_at(order) <= now);
-        self.take_awaited(unnamed, is_withdrawal);
-        if is_withdrawal {
+        let withdrawn = if matches!(moved, Moved::Command(_)) { self.take_overdue(unnamed, now) } else { 0 };
+        self.take_awaited(unnamed - withdrawn, false);
+        if withdrawn > 0 {
             self.stalled = Some((now, self.stalled.map_or(1, |(_, times)| times + 1)));
         }
         if let Moved::Command(command) = moved
@@ -335,6 +380,19 @@ impl NodeGroup {
             }
             self.awaited.push_back(order);
         }
+    }
+
+    /// Takes up to `nodes` from the orders that are overdue, wherever they stand, and says how many.
+    fn take_overdue(&mut self, nodes: u32, now: Timestamp) -> u32 {
+        let mut left = nodes;
+        for at in 0..self.awaited.len() {
+            let taken =
+                if self.overdue_at(&self.awaited[at]) <= now { left.min(self.awaited[at].nodes) } else { 0 };
+            self.awaited[at].nodes -= taken;
+            left -= taken;
+        }
+        self.awaited.retain(|order| order.nodes > 0);
+        nodes - left
     }
 
     fn take_awaited(&mut self, mut nodes: u32, oldest_first: bool) {

@@ -3,6 +3,7 @@
 
 mod daemons;
 mod disruption;
+mod failures;
 mod group;
 mod history;
 mod likeness;
@@ -18,19 +19,21 @@ use serde::{Deserialize, Serialize};
 
 use self::daemons::{Daemon, Daemons};
 use self::disruption::DisruptionBudgets;
+pub(crate) use self::failures::doubled;
+pub use self::failures::{FailedDrain, Failures};
 pub use self::group::NodeGroup;
 pub(crate) use self::group::{Awaited, Leaving, Moved};
 pub(crate) use self::history::History;
 pub(crate) use self::likeness::{NEW, Zone};
-pub(crate) use self::member::Member;
+pub(crate) use self::member::{Member, Runs};
 pub use self::node::{Conditions, Node};
-use self::tally::Tally;
+pub(crate) use self::tally::Tally;
 pub use self::work::{Entry, Work};
 use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
 pub use crate::core::placement::{Shape, TaskKey};
 use crate::core::policy::PoolPolicy;
-use crate::core::record::pool::Class;
+use crate::core::record::pool::{Class, Wait};
 use crate::core::record::{Decision, Survey};
 use crate::core::time::{Span, Timestamp};
 
@@ -40,13 +43,25 @@ const DURATION_MEMORY: Span = Span::hours(26);
 const REMEMBERED_TARGETS: usize = 20_000;
 const TIDY_EVERY: Span = Span::hours(1);
 
-/// What has been learned of how long each target's tasks run.
-pub(crate) struct Durations<'a>(foldhash::HashMap<&'a Name, Span>);
+/// What has been learned of how long tasks run, by their target and their owner.
+pub(crate) struct Durations<'a>(foldhash::HashMap<&'a Name, foldhash::HashMap<&'a str, Span>>);
 
 impl Durations<'_> {
     /// As declared, or as learned. A service's tasks run until they are stopped.
-    pub fn of(&self, shape: &Shape, target: &Name) -> Option<Span> {
-        shape.duration.or_else(|| self.0.get(target).copied().filter(|_| shape.class == Class::Unmanaged))
+    pub fn of<'o>(
+        &self,
+        shape: &Shape,
+        target: &Name,
+        owner: impl FnOnce() -> Option<&'o Text>,
+    ) -> Option<Span> {
+        let learned = || {
+            self.0
+                .get(target)
+                .filter(|_| shape.class == Class::Unmanaged)?
+                .get(owner().map_or("", Text::as_str))
+                .copied()
+        };
+        shape.duration.or_else(learned)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,6 +83,10 @@ pub struct Pool {
     pub(crate) nodes: BTreeMap<Text, Arc<Node>>,
     /// The nodes that are draining, gone or unknown: their tasks need another.
     pub(crate) lost: BTreeSet<Text>,
+    /// The nodes that have been ready, and are starting again.
+    pub(crate) unready: BTreeSet<Text>,
+    /// A task that waits although there is room for it.
+    pub(crate) wait: Option<Box<Wait>>,
     /// What nodes say they have, for the names of the resources.
     pub(crate) stated: Tally,
     pub(crate) members: BTreeMap<Name, Arc<Member>>,
@@ -114,7 +133,7 @@ impl Pool {
 
     /// The nodes of `group` that are in `state`, in order of name. This scans the pool.
     pub(crate) fn nodes_in(&self, group: &Name, state: NodeState) -> impl Iterator<Item = &Node> {
-        self.nodes().filter(move |node| node.state == Some(state) && node.group == *group)
+        self.nodes().filter(move |node| node.counted_state() == Some(state) && node.group == *group)
     }
 
     /// The daemons that a new node would get, if it suits them.
@@ -136,7 +155,12 @@ impl Pool {
 
     pub(crate) fn durations(&self, now: Timestamp) -> Durations<'_> {
         let members = self.members.iter().take_while(|_| self.knows_durations);
-        Durations(members.filter_map(|(target, member)| Some((target, member.duration(now)?))).collect())
+        Durations(
+            members
+                .filter(|(_, member)| member.has_durations())
+                .map(|(target, member)| (target, member.durations(now).collect()))
+                .collect(),
+        )
     }
 
     /// What the newest task requires, unless most of the live ones do not.
@@ -185,7 +209,12 @@ impl Pool {
         if now >= self.tidied_at + TIDY_EVERY {
             self.tidied_at = now;
             self.daemons.tidy(now);
-            self.members.retain(|_, member| member.known > 0 || now < member.finished_at + DURATION_MEMORY);
+            self.members.retain(|_, member| {
+                if member.has_durations() {
+                    Arc::make_mut(member).forget_before(now - DURATION_MEMORY);
+                }
+                member.known > 0 || member.has_durations()
+            });
         }
     }
 
@@ -204,6 +233,7 @@ impl Pool {
             Decision::Surveyed(survey) => {
                 (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
             }
+            Decision::Waiting { wait } => self.wait.clone_from(wait),
             Decision::Resting { until } => (self.rested_at, self.rests_until) = (time, *until),
             Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
             Decision::Commanded(_)
@@ -247,7 +277,13 @@ impl Pool {
         let new = || Node::new(name, &Node::unknown_group()).into();
         let node = Arc::make_mut(self.nodes.entry(name.clone()).or_insert_with(new));
         let result = change(node);
-        if matches!(node.state, None | Some(NodeState::Draining)) && !node.tasks.is_empty() {
+        if node.state.is_some() && node.conditions.unready {
+            self.unready.insert(name.clone());
+        } else {
+            self.unready.remove(name);
+        }
+        let is_going = node.conditions.interrupted || matches!(node.state, None | Some(NodeState::Draining));
+        if is_going && !node.tasks.is_empty() {
             self.lost.insert(name.clone());
         } else {
             self.lost.remove(name);
@@ -320,9 +356,9 @@ impl Pool {
     }
 
     /// Notes that a task of `target` ran for `span`.
-    pub(crate) fn learn(&mut self, target: &Name, span: Span, now: Timestamp) {
+    pub(crate) fn learn(&mut self, target: &Name, owner: Option<&Text>, span: Span, now: Timestamp) {
         if let Some(member) = self.members.get_mut(target) {
-            Arc::make_mut(member).learn(span, now);
+            Arc::make_mut(member).learn(owner, span, now);
             self.knows_durations = true;
         }
     }

@@ -89,9 +89,23 @@ impl Node {
         self.taints().iter().filter(came_with).filter(|taint| !taint.is_transient())
     }
 
+    /// The state that its group counts it in. One that is unready, or about to be taken away, is
+    /// like a draining one: it has joined, it is no room for tasks, and it is not on its way.
+    pub(crate) fn counted_state(&self) -> Option<NodeState> {
+        let Conditions { unready, interrupted, cordoned: _ } = self.conditions;
+        self.state.map(|state| {
+            if state != NodeState::Gone && (unready || interrupted) { NodeState::Draining } else { state }
+        })
+    }
+
+    /// Someone means to keep it, or is at work on it.
+    pub(crate) fn is_protected(&self) -> bool {
+        self.protected == Some(true) || self.conditions.cordoned
+    }
+
     /// Ready or draining.
     pub(crate) fn has_joined(&self) -> bool {
-        matches!(self.state, Some(NodeState::Ready | NodeState::Draining))
+        matches!(self.counted_state(), Some(NodeState::Ready | NodeState::Draining))
     }
 
     /// What node events have said, without the tasks.

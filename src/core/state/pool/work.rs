@@ -39,7 +39,7 @@ pub struct Entry {
     pub work: Option<Work>,
     /// It takes room on its node, and goes with it.
     pub daemon: Option<Work>,
-    /// A declared task's version, and when the task appeared.
+    /// A service's task's version, and when the task appeared.
     pub version: Option<(Text, Timestamp)>,
 }
 
@@ -85,7 +85,7 @@ impl Entry {
         };
         let (daemon, work) =
             if standing.daemon == Some(true) { (work, None) } else { (None, work.filter(is_demand)) };
-        let version = task.version.clone().filter(|_| class == Class::Declared);
+        let version = task.version.clone().filter(|_| class != Class::Batch);
         Some(Self {
             pool: pool.clone(),
             node,
