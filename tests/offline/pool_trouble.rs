@@ -315,8 +315,10 @@ fn play(seed: u64) {
 /// `POOL_SEEDS` widens the search.
 #[test]
 fn a_pool_survives_a_bad_cloud() {
-    let seeds = std::env::var("POOL_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
-    (0..seeds).for_each(play);
+    let seeds = std::env::var("POOL_SEEDS").map_or(16, |seeds| seeds.parse().unwrap());
+    let failed: Vec<u64> =
+        (0..seeds).filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
+    assert_eq!(failed, [0; 0], "these seeds failed");
 }
 
 #[test]

@@ -292,7 +292,7 @@ impl NodeGroup {
             }
             Moved::Report { is_count, answered } => {
                 for sent in answered {
-                    self.follow_answer(sent, &mut changed, now);
+                    self.follow_answer(sent, pool, &mut changed, now);
                 }
                 let fall = self.desired.zip(desired).map_or(0, |(from, to)| from.saturating_sub(to));
                 self.release_draining(if is_count { fall } else { 0 }, pool, &mut changed);
@@ -302,14 +302,17 @@ impl NodeGroup {
         changed
     }
 
-    fn follow_answer(&mut self, sent: &Sent, changed: &mut Vec<Text>, now: Timestamp) {
+    fn follow_answer(&mut self, sent: &Sent, pool: &Pool, changed: &mut Vec<Text>, now: Timestamp) {
+        let named = self.leaving().filter(|(_, generation)| *generation == Some(sent.generation));
+        let mut named: Vec<Text> = named.map(|(name, _)| name.clone()).collect();
+        self.failures.note_answer(sent, &named, now);
         if sent.status == CommandStatus::Failed {
-            let named = self.leaving().filter(|(_, generation)| *generation == Some(sent.generation));
-            let named: Vec<Text> = named.map(|(name, _)| name.clone()).collect();
-            self.failures.note_answer(sent, &named, now);
             self.keep(named, changed);
         } else {
-            self.failures.note_answer(sent, &[], now);
+            // A scale-out only repeats the names of an unanswered scale-in. A node that is still
+            // ready after it has filled one of its places.
+            named.retain(|name| sent.direction == Direction::Up && self.ready_node(name, pool).is_some());
+            self.keep(named, changed);
             // Commands are absolute, so applying one applies all before it.
             for order in self.awaited.iter_mut().filter(|order| order.generation <= Some(sent.generation)) {
                 order.applied_at = order.applied_at.or(sent.answered_at);
