@@ -2,6 +2,7 @@
 
 mod assess;
 mod backtest;
+mod bad_day;
 mod cli;
 mod files;
 mod forecast;
@@ -20,3 +21,4 @@ mod replay;
 mod scenarios;
 mod service_properties;
 mod simulate;
+mod snapshot_names;

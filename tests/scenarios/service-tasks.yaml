@@ -187,3 +187,20 @@ steps:
   - {at: 3m, publish: metric.b.rps, data: 100}
   - {at: 7m59s, expect: {a: {desired: 10}, b: {desired: 5}}}
   - {at: 8m, expect: {a: {desired: 5}}}
+---
+name: an average from while no task was running is not multiplied by those that it woke
+policies: [{service: w, min: 0, max: 900, checks: [{average: {metric: waiting, target: 10}}]}]
+fleet: {w: {count: 1, startup: 20s}}
+steps:
+  - {at: 0s, publish: metric.w.waiting, data: 0, every: 10s, until: 10m}
+  - {at: 10m10s, publish: metric.w.waiting, data: 80}
+  - {at: 10m40s, publish: metric.w.waiting, data: 90}
+  - {at: 11m, expect: {w: {peak: 9}}}
+---
+name: tasks that started and failed while their connector was away still count
+policies: [{service: web, min: 4, max: 40, checks: [{average: {metric: cpu, target: 50}}]}]
+steps:
+  - {at: 0s, publish: task.web, data: {task: "a{n}", state: starting}, times: 4}
+  - {at: 10m, publish: task.web, data: {task: "a{n}", state: starting, unready: true}, times: 4}
+  - {at: 10m, publish: metric.web.cpu, data: {value: 100, source: "a{n}"}, times: 4}
+  - {at: 10m, expect: {web: {desired: 8}}}

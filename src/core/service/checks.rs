@@ -8,11 +8,8 @@ use crate::core::policy::{
     Aggregation, Check, Combine, Over, Phase, Rounding, Schedule, ServicePolicy, VoteRules,
 };
 use crate::core::record::{CheckReport, SampleReport};
-use crate::core::state::{Load, Reading, Series, Target};
+use crate::core::state::{Load, Reading, Series, Target, UnconfirmedJump};
 use crate::core::time::Timestamp;
-
-/// One wild sample orders at most this many times the count.
-const UNCONFIRMED_GROWTH: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Opinion {
@@ -27,8 +24,7 @@ pub(super) struct Opinion {
     pub futile: bool,
     /// The workers that have a queue's items in hand.
     pub in_hand: u32,
-    /// See [`Reading::jump`].
-    pub jump: Option<(f64, u32)>,
+    pub jump: Option<UnconfirmedJump>,
     pub valid_until: Timestamp,
 }
 
@@ -45,8 +41,7 @@ impl Opinion {
     };
 
     pub fn note_jump(&mut self, reading: &Reading) {
-        let jumps = self.jump.into_iter().chain(reading.jump());
-        self.jump = jumps.reduce(|(share, count), (other, before)| (share.min(other), count.min(before)));
+        self.jump = self.jump.into_iter().chain(reading.jump()).reduce(UnconfirmedJump::join);
     }
 
     /// Takes on all of `other` but its count and value.
@@ -300,10 +295,8 @@ impl CheckContext<'_, '_> {
     }
 
     /// Caps a count that rests on a jump which no second sample has confirmed.
-    fn cap_jump(&mut self, count: u32, jump: Option<(f64, u32)>) -> u32 {
-        let Some((confirmed, before)) = jump else { return count };
-        let most = before.max(1).saturating_mul(UNCONFIRMED_GROWTH).max(self.desired);
-        let most = most.max((f64::from(count) * confirmed) as u32);
+    fn cap_jump(&mut self, count: u32, jump: Option<UnconfirmedJump>) -> u32 {
+        let most = jump.map_or(count, |jump| jump.cap(count.into(), 1.0) as u32).max(self.desired);
         if count > most {
             note!(self, "; at most {most} until a second sample confirms the jump");
         }

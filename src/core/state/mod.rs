@@ -41,7 +41,7 @@ pub use self::overrides::{ActiveOverride, Overrides, Pause};
 pub use self::platform::{Obstacle, Platform};
 use self::pool::Moved;
 pub use self::prefetch::LOOKAHEAD;
-pub use self::reading::{Load, Reading};
+pub use self::reading::{Load, Reading, UnconfirmedJump};
 pub(crate) use self::recent::{Recent, StoppedNames};
 pub use self::scaling::{Backoff, CommandStatus, ScalingState, Sent};
 pub use self::series::Series;

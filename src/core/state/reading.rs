@@ -67,7 +67,7 @@ pub struct Reading {
     pub tasks: Values,
     /// From running tasks that are past their warm-up, and have not settled yet.
     pub young: Values,
-    /// From tasks in their warm-up, and from those that turned unready before they had settled.
+    /// From tasks in their warm-up. Those that turned unready before they had settled are here as zeros.
     pub warming: Values,
     /// From tasks that had settled, and are now unready.
     pub unready: Values,
@@ -115,6 +115,30 @@ impl Load {
 
     pub fn is_saturated(&self) -> bool {
         self.saturated >= SATURATED_SHARE
+    }
+}
+
+/// A rise that only one sample has shown, and that may be a glitch.
+#[derive(Clone, Copy, Debug)]
+pub struct UnconfirmedJump {
+    /// The share of the values that does not rest on it.
+    confirmed: f64,
+    /// The count before it.
+    desired: u32,
+}
+
+impl UnconfirmedJump {
+    /// It orders at most this many times the count.
+    const GROWTH: f64 = 10.0;
+
+    /// The most of `load` that may be acted on, where one task carries `per_task`.
+    pub fn cap(self, load: f64, per_task: f64) -> f64 {
+        let most = Self::GROWTH * f64::from(self.desired.max(1)) * per_task;
+        load.min(most.max(load * self.confirmed))
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self { confirmed: self.confirmed.min(other.confirmed), desired: self.desired.min(other.desired) }
     }
 }
 
@@ -187,10 +211,11 @@ impl Reading {
         }
     }
 
-    /// The share of the values that is confirmed, and `desired` before the rest came, if there is a rest.
-    pub fn jump(&self) -> Option<(f64, u32)> {
-        (self.unconfirmed > 0.0)
-            .then(|| ((1.0 - self.unconfirmed / self.sum()).max(0.0), self.desired_before_jump))
+    pub fn jump(&self) -> Option<UnconfirmedJump> {
+        (self.unconfirmed > 0.0).then(|| UnconfirmedJump {
+            confirmed: (1.0 - self.unconfirmed / self.sum()).max(0.0),
+            desired: self.desired_before_jump,
+        })
     }
 
     /// The time of the oldest sample that [`Load::measured`] rests on.

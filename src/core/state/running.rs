@@ -30,13 +30,16 @@ pub struct RunningHistory {
 
 impl RunningHistory {
     /// The fewest (surge left out) and the most tasks that were running between two times.
-    /// Moments with none are skipped: no average was measured then.
+    /// A moment with none counts as one: an average measured then was shared by nobody, and must not
+    /// be multiplied by the tasks that came after. `None` where none ran at all.
     pub fn range(&self, from: Timestamp, to: Timestamp) -> Option<(u32, u32)> {
         let first = self.after(from).saturating_sub(1);
-        let steps = self.steps.range(first..self.after(to).max(first)).filter(|step| step.running > 0);
+        let steps = self.steps.range(first..self.after(to).max(first));
         steps
             .map(|step| (step.cap.map_or(step.running, |cap| cap.min(step.running)), step.running))
             .reduce(|(fewest, most), (counted, running)| (fewest.min(counted), most.max(running)))
+            .filter(|(_, most)| *most > 0)
+            .map(|(fewest, most)| (fewest.max(1), most))
     }
 
     /// Notes that `change` more tasks were running from `time` on, under the rollout's `cap`.

@@ -47,7 +47,7 @@ enum Evidence {
     Settled,
     Young,
     Warming,
-    /// It was measured before the task was running.
+    /// It was measured before the task was running, or while it could not stay so.
     Early,
     Unready,
 }
@@ -114,7 +114,7 @@ impl Source {
         match (task.has_settled, task.is_running()) {
             (true, false) => Evidence::Unready,
             // It may be crashing, and burn CPU at each start.
-            (false, false) => Evidence::Warming,
+            (false, false) => Evidence::Early,
             (false, true) if self.time < warm_at && self.time <= task.since => Evidence::Early,
             _ if self.time < warm_at => Evidence::Warming,
             (false, true) if self.time < task.since + Task::SETTLING => Evidence::Young,

@@ -84,7 +84,9 @@ impl Task {
     /// Takes in an event that was true at `time`. An inventory at `omitted_at` would have listed the
     /// task if it existed, so an older event does not bring it back.
     pub(super) fn apply(&mut self, event: &TaskEvent, time: Timestamp, omitted_at: Timestamp) {
-        let was_unknown = self.state.is_none() && self.ready_since.is_none();
+        // It is first heard of, or its start may have gone unreported while its connector was away.
+        let was_unseen = self.ready_since.is_none()
+            && (self.state.is_none() || event.unready == Some(true) && self.since + Self::SETTLING <= time);
         self.heard = self.heard.max(time);
         if event.busy.is_some() && time >= self.busy_time {
             self.busy_time = time;
@@ -110,7 +112,7 @@ impl Task {
         };
         let stated = event.ready_since.map(|since| since.min(time));
         self.ready_since = self.ready_since.into_iter().chain(stated.or(has_run)).min();
-        if was_unknown && has_run.is_some() {
+        if was_unseen && has_run.is_some() {
             self.has_settled = stated.is_none_or(|since| since + Self::SETTLING <= time);
         }
         merge(&mut self.version, &event.version, is_newest);
