@@ -68,6 +68,9 @@ steps:
   - {at: 0s, publish: metric.limited.cpu, data: {value: 100, ceiling: 100, source: "limited-{n}"}, times: 8}
   - {at: 0s, publish: metric.stated.cpu, data: 100}
   - {at: 0s, publish: metric.free.cpu, data: {value: 100, source: "free-{n}"}, times: 8}
+  - {at: 0s, expect: {limited: {desired: 11}, stated: {desired: 11}}}
+  - {at: 15s, publish: metric.limited.cpu, data: {value: 100, ceiling: 100, source: "limited-{n}"}, times: 8}
+  - {at: 15s, publish: metric.stated.cpu, data: 100}
   - {at: 50s, expect: {limited: {desired: 15}, stated: {desired: 15}, free: {desired: 10}}}
 ---
 name: a scale-in does not feed on the load of the tasks that it stopped

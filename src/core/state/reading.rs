@@ -6,6 +6,8 @@ use crate::core::time::Timestamp;
 /// With every source at its ceiling, the load is taken to be this share more than they show.
 /// Capacity then grows by half with each start-up time, until the load can be seen again.
 const UPLIFT: f64 = 0.5;
+/// A noisy load touches the ceiling often, so a first sample there orders only this share more.
+const FIRST_UPLIFT: f64 = 0.1;
 /// From this share of sources at their ceiling, the load is unknown: it justifies no scale-in.
 const SATURATED_SHARE: f64 = 1.0 / 3.0;
 
@@ -75,6 +77,8 @@ pub struct Reading {
     pub(super) departed: f64,
     /// Sources at their ceiling, other than warming ones.
     pub saturated: u32,
+    /// Those of them whose sample before was there too.
+    pub(super) still_saturated: u32,
     /// How much of the values rests on a jump that no second sample has confirmed.
     pub(super) unconfirmed: f64,
     /// The lowest `desired` at which one of those jumps arrived.
@@ -151,6 +155,7 @@ impl Reading {
         unready: Values::NONE,
         departed: 0.0,
         saturated: 0,
+        still_saturated: 0,
         unconfirmed: 0.0,
         desired_before_jump: u32::MAX,
         quiet: 0,
@@ -188,8 +193,9 @@ impl Reading {
     pub fn load(&self, combine: Combine, expected: u32) -> Load {
         let ready = self.tasks.join(self.young.at_most_like(self.tasks));
         let counted = self.shared.join(ready).join(self.unready);
-        let saturated = (f64::from(self.saturated) / f64::from(counted.count.max(1))).min(1.0);
-        let raised = |value: f64| (value * (1.0 + UPLIFT * saturated)).min(f64::MAX);
+        let share = |sources: u32| (f64::from(sources) / f64::from(counted.count.max(1))).min(1.0);
+        let (saturated, still) = (share(self.saturated), share(self.still_saturated));
+        let raised = |value: f64, by: f64| (value * (1.0 + by)).min(f64::MAX);
         let with_departed = |values: Values| match combine {
             Combine::Sum => Values { sum: (values.sum + self.departed).min(f64::MAX), ..values },
             Combine::Max | Combine::Min | Combine::Mean => values,
@@ -201,8 +207,8 @@ impl Reading {
         let known = self.tasks.join(self.young);
         Load {
             measured: counted.combined(combine),
-            least: raised(sure.combined(combine)),
-            estimate: raised(with_departed(with_warming).combined(combine)),
+            least: raised(sure.combined(combine), FIRST_UPLIFT * (saturated - still) + UPLIFT * still),
+            estimate: raised(with_departed(with_warming).combined(combine), UPLIFT * saturated),
             sources: counted.count,
             saturated,
             silent: if self.is_from_tasks() { expected.saturating_sub(known.count) } else { 0 },
@@ -235,6 +241,7 @@ impl Reading {
             unready: self.unready.join(other.unready),
             departed: self.departed + other.departed,
             saturated: self.saturated + other.saturated,
+            still_saturated: self.still_saturated + other.still_saturated,
             unconfirmed: (self.unconfirmed + other.unconfirmed).min(f64::MAX),
             desired_before_jump: self.desired_before_jump.min(other.desired_before_jump),
             quiet: self.quiet + other.quiet,

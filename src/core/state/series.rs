@@ -103,6 +103,9 @@ impl Series {
         if let Some(value) = value.filter(|_| is_news && !is_first_round) {
             source.note_jump(time, value, self.keep, desired);
         }
+        if is_news {
+            source.previous = source.value;
+        }
         if is_newest {
             if source.value != value {
                 self.changed_at = now;

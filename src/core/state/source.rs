@@ -25,6 +25,8 @@ pub(crate) struct Source {
     pub time: Timestamp,
     /// `None` once retired. The entry stays, so that a late sample does not bring it back.
     pub value: Option<f64>,
+    /// The value before that.
+    pub previous: Option<f64>,
     pub ceiling: Option<f64>,
     pub window: Option<Box<Window>>,
     /// The last jump that was not confirmed.
@@ -96,7 +98,9 @@ impl Source {
                 reading.valid_until = stale_at.min(oldest + aggregation.window);
             }
             let ceiling = aggregation.ceiling.or(self.ceiling);
-            reading.saturated = ceiling.is_some_and(|ceiling| last >= ceiling * NEAR_CEILING).into();
+            let is_full = |value: f64| ceiling.is_some_and(|ceiling| value >= ceiling * NEAR_CEILING);
+            reading.saturated = is_full(last).into();
+            reading.still_saturated = (is_full(last) && self.previous.is_some_and(is_full)).into();
             self.doubt_jump(&mut reading, value, aggregation.window, now);
         }
         *match evidence {
