@@ -136,7 +136,7 @@ impl Hook {
 
     /// `change` is what the command means for the machines of a pool's group.
     async fn apply(&self, command: &Command, change: Option<&Resize<'_>>) -> Result<()> {
-        let (mut body, mut machines) = (json!(command), [].as_slice());
+        let (mut body, mut nodes, mut machines) = (json!(command), &command.remove, [].as_slice());
         let mut variables = vec![
             ("TARGET", command.target.to_string()),
             ("COMMAND_ID", command.id.to_string()),
@@ -144,15 +144,15 @@ impl Hook {
             ("DIRECTION", command.direction.as_str().into()),
             ("FROM", command.from.to_string()),
             ("TO", command.to.to_string()),
-            ("REMOVE", command.remove.iter().join("\n")),
         ];
         if let Some(change @ Resize { withdraw, keep, .. }) = change {
-            machines = &change.machines;
+            (machines, nodes) = (&change.machines, &change.nodes);
+            body["remove"] = json!(nodes);
             (body["machines"], body["withdraw"], body["keep"]) =
                 (json!(machines), json!(withdraw), json!(keep));
             variables.extend([("WITHDRAW", withdraw.to_string()), ("KEEP", keep.join("\n"))]);
         }
-        variables.push(("MACHINES", machines.join("\n")));
+        variables.extend([("REMOVE", nodes.iter().join("\n")), ("MACHINES", machines.join("\n"))]);
         let _turn = self.turns.acquire().await?;
         // The wait for a turn may have been long.
         let verdict = super::rules::judge(command, None, super::now());

@@ -130,3 +130,12 @@ steps:
   - {at: 10s, publish: task.shop, data: {task: "j{n}", state: stopped}, times: 5}
   - {at: 20s, publish: task.shop, data: {task: "w{n}", state: pending, pool: p, resources: {cpu: 3000}, owner: Deployment/web}, times: 12}
   - {at: 20s, expect: {p/std: {desired: 12}}}
+---
+name: no second node is named while the platform is still draining the first
+policies: [{pool: p, groups: [{name: g, resources: {cpu: 4000}, max: 9}], down: {debounce: 1m, cooldown: 10s, step: 1}}]
+steps:
+  - {at: 0s, publish: node.p, data: {node: "n{n}", group: g, state: ready}, times: 3}
+  - {at: 0s, publish: inventory.p, data: {tasks: []}}
+  - {at: 0s, publish: scaling.p/g, data: {status: observed, count: 3, every: 15m}}
+  - {at: 5m, expect: {p/g: {desired: 2, commands: 1, reason: busy}}}
+  - {at: 12m, expect: {p/g: {desired: 1}}}

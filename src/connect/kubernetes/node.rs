@@ -24,9 +24,7 @@ const PROTECTIONS: [&str; 4] = [
 const CONTROL_PLANE_LABELS: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 /// The starts of the keys of taints that go by themselves once a node is set up.
-const STARTUP_TAINTS: [&str; 10] = [
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
+const STARTUP_TAINTS: [&str; 8] = [
     "node.kubernetes.io/network-unavailable",
     "node.cloudprovider.kubernetes.io/uninitialized",
     "node.cluster.x-k8s.io/uninitialized",
@@ -36,6 +34,8 @@ const STARTUP_TAINTS: [&str; 10] = [
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 ];
+/// They follow the `Ready` condition, late enough that one can appear on a node that is ready by then.
+const READINESS_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 /// Another autoscaler is removing the node.
 const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 /// The cloud is about to take the machine away.
@@ -88,8 +88,10 @@ impl Node {
             NodeState::Starting
         };
         // Tasks may wait for a new node whatever keeps them off it until it is set up.
-        let lasting =
-            taints.iter().filter(|taint| taint.key != CORDON_TAINT && (is_unready || !is_startup(taint)));
+        let lasting = taints.iter().filter(|taint| {
+            taint.key != CORDON_TAINT
+                && (is_unready || !is_startup(taint) && !READINESS_TAINTS.contains(&taint.key.as_str()))
+        });
         let allocatable = amounts(node.status.as_ref().and_then(|status| status.allocatable.as_ref()));
         let event = NodeEvent {
             resources: (!allocatable.is_empty()).then(|| allocatable.into_iter().collect()),

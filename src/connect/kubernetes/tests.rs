@@ -155,7 +155,8 @@ fn a_node_says_who_closed_it_and_whether_it_may_go() {
     assert_eq!(node(json!({"evenkeel/cordoned": "true"}), closed(), "True"), "draining  []");
     assert_eq!(node(json!({"karpenter.sh/do-not-disrupt": "true"}), none(), "True"), "ready protected []");
     assert_eq!(node(none(), none(), "Unknown"), "starting unready []");
-    assert_eq!(node(none(), tainted("node.kubernetes.io/not-ready"), "True"), "starting  []");
+    assert_eq!(node(none(), tainted("node.kubernetes.io/not-ready"), "True"), "ready  []");
+    assert_eq!(node(none(), tainted("node.cilium.io/agent-not-ready"), "True"), "starting  []");
     assert_eq!(node(none(), tainted("gpu"), "True"), r#"ready  ["gpu:NoSchedule"]"#);
     assert!(
         node(none(), tainted("aws-node-termination-handler/spot-itn"), "True")

@@ -15,6 +15,7 @@ use super::targets::Targets;
 use crate::connect::event::Event;
 use crate::connect::ledger::Ledger;
 use crate::connect::pools::{Pools, in_pool, unmanaged};
+use crate::connect::short_text;
 use crate::core::input::{NodeEvent, TaskEvent, TaskState};
 use crate::core::name::{Name, Text};
 use crate::core::time::Timestamp;
@@ -145,7 +146,15 @@ impl World {
     }
 
     fn restate_pod(&mut self, id: &Id, now: Timestamp) -> Vec<Event> {
-        let task = self.pods.get(id).and_then(|pod| self.task(id, pod));
+        let pod = self.pods.get(id);
+        // The watch of nodes may be behind. The pod is restated when its node appears, and must not
+        // be taken for one that has left its pool meanwhile, since `stopped` is final.
+        let is_live = pod.is_some_and(|pod| pod.event.state.is_some_and(TaskState::is_live));
+        let node = pod.and_then(|pod| pod.event.node.as_ref());
+        let task = pod.and_then(|pod| self.task(id, pod));
+        if task.is_none() && is_live && node.is_some_and(|node| self.node(node).is_none()) {
+            return Vec::new();
+        }
         self.ledger.set_tasks(&id.to_string(), Vec::from_iter(task), now)
     }
 
@@ -273,14 +282,16 @@ impl World {
         before
     }
 
+    fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.get(&Id { kind: "Node".into(), name: name.into(), ..Id::default() }).map(|node| &**node)
+    }
+
     fn is_split(&self) -> bool {
         !self.nodes.values().map(|node| self.pools.place(&node.labels).map(|(pool, _)| pool)).all_equal()
     }
 
     fn locate<'a>(&'a self, id: &'a Id, pod: &'a Pod) -> Located<'a> {
-        let node = pod.event.node.as_ref().and_then(|name| {
-            self.nodes.get(&Id { kind: "Node".into(), name: name.to_string(), ..Id::default() })
-        });
+        let node = pod.event.node.as_ref().and_then(|name| self.node(name));
         let node = node
             .map(|node| (self.ledger.node(&node.member.node).map(|(pool, _)| pool.clone()), &node.labels));
         Located { namespace: &id.namespace, labels: &pod.labels, node }
@@ -311,6 +322,9 @@ impl World {
         let is_read = self.read.of_pods.as_ref().map(|keys| |key: &Text| keys.contains(key));
         let mut event = self.facts.task(&id.namespace, pod, is_read.as_ref().map(|is_read| is_read as _));
         let pool = self.pools.of_task(&event, &self.ledger);
+        if let Some(node) = event.nominated.take_if(|node| self.ledger.node(node).is_none()) {
+            event.waits_for = Some(short_text(&format!("room on {node}, where it is nominated")));
+        }
         if let (Some(outsiders), Some(pool), Some(constraints)) =
             (&self.outsiders, &pool, &mut event.constraints)
         {

@@ -13,6 +13,7 @@ use super::guard::safe_resize;
 use crate::connect::commands::Order;
 use crate::connect::{now, one_line};
 use crate::core::name::{Name, Text};
+use crate::core::record::Direction;
 use crate::core::time::{Span, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,29 +109,30 @@ impl<P: Drains> Resizer<'_, P> {
         let (command, size) = (order.command, order.setting.map(|setting| setting.count));
         let known = self.platform.known_members(&command.target);
         let mut change = safe_resize(command, size, &known)?;
-        if command.remove.is_empty() {
-            if change.withdraw > 0 {
+        if change.nodes.is_empty() {
+            if command.direction == Direction::Down {
                 change = safe_resize(command, size, &self.platform.members(&command.target).await?)?;
+                ensure!(change.nodes.is_empty(), "a node that it names has registered just now");
             }
             return self.groups.resize(&change).await;
         }
-        self.check_all(order).await?;
-        let outcome = self.drain_and_delete(order).await;
+        self.check_all(&change.nodes, command.time).await?;
+        let outcome = self.drain_and_delete(order, &change.nodes).await;
         if outcome.is_err() {
-            join_all(command.remove.iter().map(|node| self.uncordon(node))).await;
+            join_all(change.nodes.iter().map(|node| self.uncordon(node))).await;
         }
         outcome
     }
 
-    async fn drain_and_delete(&self, order: &Order<'_>) -> Result<()> {
+    async fn drain_and_delete(&self, order: &Order<'_>, nodes: &[Text]) -> Result<()> {
         let (command, platform) = (order.command, self.platform);
-        self.mark_all(&command.remove, Stage::Draining).await?;
+        self.mark_all(nodes, Stage::Draining).await?;
         // A task may have landed between the first check and the cordon.
-        self.check_all(order).await?;
+        self.check_all(nodes, command.time).await?;
         let limit = self.drain_within;
         tokio::select! {
             biased;
-            drained = try_join_all(command.remove.iter().map(|node| platform.drain(node))) => drained?,
+            drained = try_join_all(nodes.iter().map(|node| platform.drain(node))) => drained?,
             () = order.overtaken() => bail!("the nodes are needed again"),
             () = tokio::time::sleep(limit.into()) => bail!("the nodes were not empty after {limit}"),
         };
@@ -139,10 +141,11 @@ impl<P: Drains> Resizer<'_, P> {
         let size = self.groups.size(&command.target).await?.map(|setting| setting.count);
         ensure!(size.is_none_or(|size| size >= command.to), "the group shrank by itself during the drain");
         let change = safe_resize(command, size, &platform.members(&command.target).await?)?;
-        for member in try_join_all(command.remove.iter().map(|node| self.removable(node))).await? {
-            ensure!(member.mark.is_some(), "{} must stay: someone has uncordoned it", member.node);
+        for member in try_join_all(change.nodes.iter().map(|node| self.removable(node))).await? {
+            let is_drained = member.mark.is_some() && nodes.contains(&member.node);
+            ensure!(is_drained, "{} must stay: it is no longer cordoned and drained", member.node);
         }
-        self.mark_all(&command.remove, Stage::Deleting).await?;
+        self.mark_all(&change.nodes, Stage::Deleting).await?;
         self.groups.resize(&change).await
     }
 
@@ -154,10 +157,10 @@ impl<P: Drains> Resizer<'_, P> {
         }
     }
 
-    async fn check_all(&self, order: &Order<'_>) -> Result<()> {
-        let checks = order.command.remove.iter().map(|node| async move {
+    async fn check_all(&self, nodes: &[Text], decided: Timestamp) -> Result<()> {
+        let checks = nodes.iter().map(|node| async move {
             self.removable(node).await?;
-            self.platform.check(node, order.command.time).await.with_context(|| format!("{node} must stay"))
+            self.platform.check(node, decided).await.with_context(|| format!("{node} must stay"))
         });
         try_join_all(checks).await.map(drop)
     }

@@ -6,13 +6,15 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 
 use crate::connect::commands::Setting;
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
 use crate::core::record::Command;
 
 /// A change of one group's size to `command.to`. Machines go by the cloud's names for them.
 pub(crate) struct Resize<'a> {
     pub(crate) command: &'a Command,
-    /// The machines to delete. Their nodes have been drained.
+    /// Those of the command's nodes that are still to go.
+    pub(crate) nodes: Vec<Text>,
+    /// The machines to delete: those of `nodes`, which have been drained.
     pub(crate) machines: Vec<String>,
     /// How many machines that were ordered, and have not joined the platform, are no longer wanted.
     pub(crate) withdraw: u32,

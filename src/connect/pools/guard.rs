@@ -1,6 +1,8 @@
 //! Refuses a change of size that could make a cloud delete a node which was not drained.
 //! There is no I/O here.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
@@ -18,21 +20,22 @@ pub(super) fn safe_resize<'a>(
     size: Option<u32>,
     members: &[Member],
 ) -> Result<Resize<'a>> {
-    let size = size.unwrap_or(command.from);
-    let is_down = command.direction == Direction::Down;
+    let names: BTreeSet<_> = command.remove.iter().collect();
+    let (is_size_known, size) = (size.is_some(), size.unwrap_or(command.from));
+    // A command names again the nodes of an earlier one that has not been answered. That one may
+    // have been passed over, so that they are still part of `size`, or carried out since.
     ensure!(
-        !is_down || size <= command.from,
+        command.direction == Direction::Up || size as usize <= command.from as usize + names.len(),
         "the group has {size} nodes, not the {} that were planned for",
         command.from
     );
-    let names: std::collections::BTreeSet<_> = command.remove.iter().collect();
-    let (named, others): (Vec<_>, Vec<_>) = members.iter().partition(|member| names.contains(&member.node));
-    if let Some(stranger) = names.iter().find(|name| !named.iter().any(|member| member.node == ***name)) {
-        anyhow::bail!("{stranger} is not a node of this group");
-    }
+    let shrink = size.saturating_sub(command.to) as usize;
+    let is_fresh = |member: &Member| names.contains(&member.node) && member.stage() != Some(Stage::Deleting);
+    let fresh_suffice = members.iter().filter(|member| is_fresh(member)).count() >= shrink;
+    let (named, others): (Vec<_>, Vec<_>) =
+        members.iter().partition(|member| is_fresh(member) || names.contains(&member.node) && !fresh_suffice);
 
     // A node's object can outlive its machine. So a silent node may or may not be part of `size`.
-    let shrink = size.saturating_sub(command.to) as usize;
     let is_covered_by_names = shrink <= named.iter().filter(|member| member.is_reporting).count();
     let needs_a_place =
         |member: &&Member| match (member.stage() == Some(Stage::Deleting), member.is_reporting) {
@@ -50,11 +53,11 @@ pub(super) fn safe_resize<'a>(
         staying.iter().take(SHOWN).map(|member| &member.node).format(", ")
     );
 
-    let withdraw = shrink.saturating_sub(named.len()) as u32;
-    let machines = command.remove.iter().filter_map(|name| named.iter().find(|member| member.node == *name));
+    let withdraw = shrink.saturating_sub(if is_size_known { named.len() } else { names.len() }) as u32;
     Ok(Resize {
         command,
-        machines: machines.map(|member| member.machine.clone()).collect(),
+        nodes: named.iter().map(|member| member.node.clone()).collect(),
+        machines: named.iter().map(|member| member.machine.clone()).collect(),
         withdraw,
         keep: others.iter().filter(|_| withdraw > 0).map(|member| member.machine.clone()).collect(),
     })
@@ -112,6 +115,18 @@ mod tests {
             assert!(resize(2, 1, &["b"], size, "a b c").is_err());
         }
         assert!(resize(1, 2, &[], None, "a b c").is_err(), "a hook that only sets the size would shrink it");
+    }
+
+    #[test]
+    fn the_nodes_of_an_earlier_command_go_once() {
+        for size in [None, Some(2)] {
+            for nodes in ["a b", "a b c!"] {
+                assert_eq!(resize(2, 1, &["c", "b"], size, nodes).unwrap(), (vec!["B".into()], 0));
+            }
+        }
+        assert_eq!(resize(2, 1, &["c", "b"], Some(3), "a b c").unwrap(), (vec!["B".into(), "C".into()], 0));
+        // A restart came between the mark and the call of the hook.
+        assert_eq!(resize(3, 2, &["c"], Some(3), "a b c!").unwrap(), (vec!["C".into()], 0));
     }
 
     #[test]

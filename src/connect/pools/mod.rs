@@ -109,9 +109,10 @@ impl Pools {
 
     /// The pool that a task's node is in, or that it is waiting for.
     pub fn of_task(&self, task: &TaskEvent, nodes: &Ledger) -> Option<Name> {
-        match task.node.as_ref().or(task.nominated.as_ref()) {
-            Some(node) => nodes.node(node).map(|(pool, _)| pool.clone()),
-            None => self.awaited_by(task),
+        let pool_of = |node: &Text| nodes.node(node).map(|(pool, _)| pool.clone());
+        match &task.node {
+            Some(node) => pool_of(node),
+            None => task.nominated.as_ref().and_then(pool_of).or_else(|| self.awaited_by(task)),
         }
     }
 

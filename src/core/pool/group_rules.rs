@@ -87,6 +87,10 @@ impl Case<'_> {
         if to < desired {
             if code == Code::Spare {
                 Hold::before(facts.failures.scale_in_rests_until(), now, Code::Backoff)?;
+                // The tasks that a drain evicts may land on the very node that would be named next.
+                if let Some((_, until)) = self.drain_under_way() {
+                    return Err(Hold { code: Code::Busy, until });
+                }
             } else {
                 to = to.max(self.protected_nodes());
             }

@@ -2,10 +2,13 @@
 
 use super::group_rules::Case;
 use super::report::Stay;
+use crate::core::input::NodeState;
 use crate::core::name::Text;
 use crate::core::pacing::Verdict;
 use crate::core::record::{Code, Command};
+use crate::core::state::CommandStatus;
 use crate::core::state::pool::{FailedDrain, Node};
+use crate::core::time::Timestamp;
 
 impl Case<'_> {
     /// The nodes that a command names, and how many more it has no room for. `None` where naming
@@ -59,6 +62,20 @@ impl Case<'_> {
     /// A node that an unanswered command named, and that has since become one to keep.
     pub fn reclaimed_node(&self) -> Option<&Node> {
         self.unanswered().find(|node| must_stay(node))
+    }
+
+    /// A node whose removal the platform has yet to answer for, and how long that is waited for. A
+    /// platform need not answer, unless it has promised reports or has begun to drain the node.
+    pub fn drain_under_way(&self) -> Option<(&Node, Timestamp)> {
+        let (group, scaling) = (self.target.group.as_ref()?, &self.target.scaling);
+        group.leaving().find_map(|(name, generation)| {
+            let sent = scaling.sent().iter().find(|sent| Some(sent.generation) == generation)?;
+            let (node, until) = (self.pool.node(name)?, sent.time + group.timeout());
+            let will_answer =
+                scaling.platform.silent_at().is_some() || node.state == Some(NodeState::Draining);
+            (sent.status == CommandStatus::Sent && will_answer && self.gate.now < until)
+                .then_some((node, until))
+        })
     }
 
     /// The node that is next to be tried again, of those that failed to drain.

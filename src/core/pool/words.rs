@@ -286,12 +286,15 @@ impl Case<'_> {
                     ),
                 }
             }
-            Code::Busy => match self.reclaimed_node() {
-                Some(node) => format!(
+            Code::Busy => match (self.reclaimed_node(), self.drain_under_way()) {
+                (None, Some((node, _))) => {
+                    format!("{} is being drained, and no other node is removed until that ends", node.name)
+                }
+                (Some(node), _) => format!(
                     "an unanswered command named {}, which must now stay, so no other node is removed",
                     node.name
                 ),
-                None => format!(
+                (None, None) => format!(
                     "{} protected or cordoned, which no bound removes",
                     counted(self.protected_nodes().into(), "node")
                 ),
