@@ -13,21 +13,21 @@ use serde_json::{Value, json};
 
 use crate::histories::{Disturbance, Move, assert_undisturbed, at, commands, play, seeded};
 
-fn forecaster(startup: i64, risk: f64) -> Forecaster {
+pub fn forecaster(startup: i64, risk: f64) -> Forecaster {
     Forecaster::new(Goal { startup: Span::seconds(startup), risk, per_task: 1.0 })
 }
 
 /// Over the last half of a load: tasks paid for by load, the share of samples above capacity,
 /// and changes of count a sample.
 #[derive(Debug)]
-struct Outcome {
-    cost: f64,
-    over: f64,
-    changes: f64,
+pub struct Outcome {
+    pub cost: f64,
+    pub over: f64,
+    pub changes: f64,
 }
 
 /// Scales a fleet whose tasks serve one `step` after they are ordered.
-fn follow(loads: &[f64], step: i64, risk: f64) -> Outcome {
+pub fn follow(loads: &[f64], step: i64, risk: f64) -> Outcome {
     let (mut forecaster, mut counts) = (forecaster(step, risk), vec![1]);
     for (load, n) in loads.iter().zip(0..) {
         forecaster.observe(at(n * step), *load);
@@ -43,7 +43,7 @@ fn follow(loads: &[f64], step: i64, risk: f64) -> Outcome {
 }
 
 /// `shape`, with noise of up to `noise` of itself either way.
-fn noisy(samples: u32, noise: f64, shape: impl Fn(u32) -> f64) -> Vec<f64> {
+pub fn noisy(samples: u32, noise: f64, shape: impl Fn(u32) -> f64) -> Vec<f64> {
     let mut random = StdRng::seed_from_u64(1);
     (0..samples)
         .map(|n| shape(n) * (1.0 + noise * (random.random::<f64>() - random.random::<f64>())))

@@ -6,6 +6,7 @@ mod bad_day;
 mod cli;
 mod files;
 mod forecast;
+mod forecast_calendar;
 mod histories;
 #[cfg(feature = "connectors")]
 mod import;

@@ -1,5 +1,7 @@
 //! Cuts time into equal steps that suit how often samples come and how far ahead is asked.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::core::time::{Span, Timestamp};
@@ -18,7 +20,7 @@ const LEAD_TOLERANCE: f64 = 0.25;
 /// A step may be this share of the wanted length, so that jitter does not pick the next longer.
 const SHORTEST_FIT: f64 = 0.9;
 /// The present step is kept while the wanted length is within these multiples of it.
-const HYSTERESIS: std::ops::Range<f64> = 0.3..1.7;
+const HYSTERESIS: Range<f64> = 0.3..1.7;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cadence {
@@ -75,6 +77,18 @@ impl Cadence {
         let steps = if time < self.ends { 0 } else { self.steps_in(time - self.ends) + 1 };
         self.ends = self.ends + Span::from_micros(self.step.micros() * steps as i64);
         steps
+    }
+
+    /// When the newest step began.
+    pub fn opened(&self) -> Timestamp {
+        self.ends - self.step
+    }
+
+    /// The ages of the steps that overlap `period`.
+    pub fn ages_of(&self, period: &Range<Timestamp>) -> Range<usize> {
+        let started_before = (self.ends - period.start).micros().unsigned_abs();
+        self.steps_in(self.ends - period.end)
+            ..started_before.div_ceil(self.step.micros().unsigned_abs()) as usize
     }
 
     /// Whether a sample at `time` is likely to be the last of its step.

@@ -6,11 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 /// Steps kept one by one: over a day of the shortest step.
-const RECENT: usize = 3072;
+pub(super) const RECENT: usize = 3072;
 /// Older steps share one peak between this many.
 const STRIDE: usize = 10;
-/// Peaks kept: over a week of the shortest step.
-const PEAKS: usize = 2048;
+/// Peaks kept: over eight days of the shortest step, so that yesterday has a week before it.
+const PEAKS: usize = 2320;
 /// The most steps remembered.
 pub(super) const REACH: usize = STRIDE * PEAKS;
 
@@ -67,7 +67,8 @@ impl History {
 
     /// How many ages [`Self::at`] knows.
     pub fn len(&self) -> usize {
-        (self.steps as usize).min(REACH - STRIDE)
+        let known = self.recent.len().max(self.peaks.len() * STRIDE + self.steps_without_peak());
+        (self.steps as usize).min(known).min(REACH - STRIDE)
     }
 
     pub fn record(&self) -> f32 {
@@ -97,8 +98,35 @@ impl History {
         if let Some(index) = self.recent.len().checked_sub(age + 1) {
             return self.recent[index].level();
         }
-        let without_peak = (self.steps.saturating_sub(1) % STRIDE as u64) as usize + 1;
-        self.peaks.iter().nth_back(age.saturating_sub(without_peak) / STRIDE).map_or(0.0, |peak| peak.level())
+        let peak = self.peaks.iter().nth_back(age.saturating_sub(self.steps_without_peak()) / STRIDE);
+        peak.map_or(0.0, |peak| peak.level())
+    }
+
+    /// The level at `age`, or just before it where its peak may come from a later step.
+    pub fn before(&self, age: usize) -> f32 {
+        if age < self.recent.len() { self.at(age) } else { self.at(age).min(self.at(age + STRIDE)) }
+    }
+
+    /// Replaces the level at `age`. Follow it with [`Self::recount_record`].
+    pub fn set(&mut self, age: usize, level: f32) {
+        if let Some(code) = self.recent.iter_mut().nth_back(age) {
+            *code = Code::of(level);
+        }
+        let Some(stride) = age.checked_sub(self.steps_without_peak()).map(|age| age / STRIDE) else { return };
+        let level = self.peak(self.steps_without_peak() + stride * STRIDE, STRIDE).max(level);
+        if let Some(peak) = self.peaks.iter_mut().nth_back(stride) {
+            *peak = Code::of(level);
+        }
+    }
+
+    /// Lowers the record to the highest finished level that is left.
+    pub fn recount_record(&mut self) {
+        let highest = self.peaks.iter().chain(self.window(1, RECENT)).max();
+        self.record = self.record.min(highest.map_or(0.0, |code| code.level()));
+    }
+
+    fn steps_without_peak(&self) -> usize {
+        (self.steps.saturating_sub(1) % STRIDE as u64) as usize + 1
     }
 
     /// Up to `steps` recent steps that end at `age`, oldest first.

@@ -19,12 +19,31 @@ pub(super) struct Horizon {
     pub last: usize,
 }
 
+impl Horizon {
+    /// The `lead` steps before a task ordered now could serve.
+    pub fn soon(lead: usize) -> Self {
+        Self { first: 1, last: lead }
+    }
+
+    /// The step after those.
+    pub fn then(lead: usize) -> Self {
+        Self { first: lead + 1, last: lead + 1 }
+    }
+
+    fn steps(self) -> usize {
+        self.last - self.first + 1
+    }
+}
+
 /// A forecast that waits for its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PendingForecast {
     pub expected: f32,
     pub residuals: Residuals,
 }
+
+/// Steps from which residuals are worked out again: a few times their longest memory.
+const RECOUNTED_STEPS: usize = 1024;
 
 const POINTS: usize = 3 * LANES;
 
@@ -59,7 +78,7 @@ pub(crate) struct HorizonModel {
 }
 
 impl HorizonModel {
-    pub(super) fn curve(&self, history: &History, periods: Periods, horizon: Horizon) -> ExceedanceCurve {
+    pub(super) fn curve(&self, history: &History, periods: &Periods, horizon: Horizon) -> ExceedanceCurve {
         let features = self.features(history, periods, horizon);
         let grid = features.grid();
         let levels: [f32; POINTS] = from_fn(|point| grid.level(point as f32 / (POINTS - 1) as f32));
@@ -71,10 +90,10 @@ impl HorizonModel {
     }
 
     /// Call when the newest step is finished. Learns from the forecast whose horizon ends with
-    /// that step, and stores the forecast that is made from it.
-    pub(super) fn learn(&mut self, history: &History, periods: Periods, horizon: Horizon) {
+    /// that step, and stores the forecast that is made from it. A step that `is_suspect` moves no weight.
+    pub(super) fn learn(&mut self, history: &History, periods: &Periods, horizon: Horizon, is_suspect: bool) {
         let Features { expected, residuals, .. } = self.features(history, periods, horizon);
-        if let Some((due, outcome)) = self.due(history, horizon) {
+        if let Some((due, outcome)) = self.due(history, horizon).filter(|_| !is_suspect) {
             let age = horizon.last;
             let lags = SeasonalLag::all(history, age, periods, horizon);
             let regressors = Regressors::new(history, age, &lags, &due.residuals);
@@ -82,9 +101,29 @@ impl HorizonModel {
             let features = Features::new(history, age, lags, due.expected, due.residuals);
             self.exceedance.learn(&features, outcome, history.steps());
         }
-        self.residuals = residuals;
+        self.store(PendingForecast { expected, residuals }, horizon);
+    }
+
+    /// Works the residuals out again after the history was edited, by forecasting its finished
+    /// steps with the present weights.
+    pub(super) fn recount_residuals(&mut self, history: &History, periods: &Periods, horizon: Horizon) {
+        self.residuals = Residuals::default();
+        self.pending.clear();
+        for age in (1..history.len().min(RECOUNTED_STEPS)).rev() {
+            let mut residuals = self.residuals.at_level(history.at(age));
+            if let Some(due) = self.pending.get(horizon.last - 1) {
+                residuals.record(due.expected, history.peak(age, horizon.steps()));
+            }
+            let lags = SeasonalLag::all(history, age, periods, horizon);
+            let expected = self.point.predict(&Regressors::new(history, age, &lags, &residuals));
+            self.store(PendingForecast { expected, residuals }, horizon);
+        }
+    }
+
+    fn store(&mut self, forecast: PendingForecast, horizon: Horizon) {
+        self.residuals = forecast.residuals;
         self.pending.truncate(horizon.last - 1);
-        self.pending.push_front(PendingForecast { expected, residuals });
+        self.pending.push_front(forecast);
     }
 
     /// Drops the forecasts whose outcomes will not be seen.
@@ -94,10 +133,10 @@ impl HorizonModel {
 
     /// The forecast whose horizon ends with the newest step, and its outcome.
     fn due(&self, history: &History, horizon: Horizon) -> Option<(PendingForecast, f32)> {
-        Some((*self.pending.get(horizon.last - 1)?, history.peak(0, horizon.last - horizon.first + 1)))
+        Some((*self.pending.get(horizon.last - 1)?, history.peak(0, horizon.steps())))
     }
 
-    fn features<'a>(&self, history: &'a History, periods: Periods, horizon: Horizon) -> Features<'a> {
+    fn features<'a>(&self, history: &'a History, periods: &Periods, horizon: Horizon) -> Features<'a> {
         let mut residuals = self.residuals.at_level(history.at(0));
         if let Some((due, outcome)) = self.due(history, horizon) {
             residuals.record(due.expected, outcome);

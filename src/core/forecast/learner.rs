@@ -32,6 +32,20 @@ pub(crate) struct Learner<const N: usize> {
 }
 
 impl<const N: usize> Learner<N> {
+    /// From the fields of a learner with fewer weights. The further ones start at the prior.
+    pub fn widened(mut self) -> Self {
+        if !self.shifts.is_empty() {
+            self.allocate();
+        }
+        self
+    }
+
+    fn allocate(&mut self) {
+        for (cells, len) in [(&mut self.shifts, N), (&mut self.gradient, N), (&mut self.hessian, row(N))] {
+            cells.resize(len, 0.0);
+        }
+    }
+
     pub(super) fn weights(&self, prior: &Prior<N>) -> [f32; N] {
         let mut weights = prior.weights;
         weights.iter_mut().zip(&self.shifts).for_each(|(weight, shift)| *weight += shift);
@@ -47,7 +61,7 @@ impl<const N: usize> Learner<N> {
         curvatures: [f32; K],
     ) {
         if self.shifts.is_empty() {
-            (self.shifts, self.gradient, self.hessian) = (vec![0.0; N], vec![0.0; N], vec![0.0; row(N)]);
+            self.allocate();
         }
         for (i, input) in inputs.iter().enumerate() {
             self.gradient[i] += dot(input, &slopes);

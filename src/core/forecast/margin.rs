@@ -21,6 +21,9 @@ const KEEP_THEN: f32 = 0.1;
 /// How far feedback may move the log odds. A load that is foreseen exactly must not be made to
 /// run short just because that is allowed.
 const MOST_FEEDBACK: f32 = 2.0;
+/// The room to take more risk shrinks to none at this `risk`. Above it, the count is near the
+/// expected load already, and going lower adds much shortfall for a small saving.
+const NO_BOLDER_FROM: f32 = 0.1;
 /// Changes of count in a minute, or in a shorter step, above which the slack widens.
 const CHANGES: f64 = 0.22;
 const MOST_SLACK: f64 = 0.3;
@@ -76,8 +79,9 @@ impl Margin {
         if self.measured > 0 {
             let (short, risk) = (self.short as f32 / self.measured as f32, goal.risk as f32);
             let rate = (FEEDBACK_RATE / (risk * (1.0 - risk)).sqrt()).min(FASTEST_FEEDBACK);
+            let boldest = MOST_FEEDBACK * (1.0 - risk / NO_BOLDER_FROM).max(0.0);
             self.calibration_offset =
-                (self.calibration_offset + rate * (risk - short)).clamp(-MOST_FEEDBACK, MOST_FEEDBACK);
+                (self.calibration_offset + rate * (risk - short)).clamp(-MOST_FEEDBACK, boldest);
             (self.measured, self.short) = (0, 0);
         }
         let before = self.counts.front().copied().unwrap_or(0);

@@ -5,30 +5,40 @@
 //! turns those into capacity. Nothing here depends on the time of asking.
 
 pub(super) mod cadence;
+mod calendar;
+mod change_cost;
 pub(super) mod exceedance;
 mod features;
+mod forget;
 mod grid;
 pub(super) mod history;
 pub(super) mod horizon;
 pub(super) mod learner;
 pub(super) mod margin;
 mod math;
+mod outliers;
 mod outlook;
 pub(super) mod period;
 pub(super) mod point;
+mod recurrence;
 pub(super) mod residuals;
 mod seasonal;
 
+use std::ops::Range;
+
+use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use self::cadence::Cadence;
+use self::change_cost::Timer;
 use self::history::{History, PRECISION, REACH};
 use self::horizon::{ExceedanceCurve, Horizon, HorizonModel};
 use self::margin::Margin;
+use self::outliers::{Outliers, Verdict};
 pub use self::outlook::{Goal, Outlook};
 use self::period::PeriodDetector;
 use self::residuals::STEPS_AFTER_FALL;
-use self::seasonal::Periods;
+use self::seasonal::{Cycle, Periods};
 use crate::core::time::{Span, Timestamp};
 
 /// Values this close in time are one measurement, whose sources report one after another.
@@ -47,6 +57,10 @@ const LARGEST_JUMP: f32 = 4.0;
 const COLLAPSE: f32 = 1000.0;
 /// What was ordered a step ago is kept, unless it is this many times what is worth keeping now.
 const CANCEL_ABOVE: f64 = 1.1;
+/// In typical errors, the most margin on a timer's later steps: more belongs to the next step alone.
+const MOST_TIMER_MARGIN: f32 = 2.0;
+/// The margin's feedback is kept while `per_task` changes by a factor in this range, as a learned one does.
+const SAME_CAPACITY: Range<f64> = 0.7..1.4;
 /// Steps without load after which the last task can go.
 const IDLE_STEPS: usize = 16;
 /// How often a value that holds is taken as a sample.
@@ -56,6 +70,7 @@ const MOST_TICKS: i64 = 1440;
 /// Keeps sums of squared levels finite in an `f32`.
 const HIGHEST_LEVEL: f64 = 1e12;
 const DAY: Span = Span::hours(24);
+const WEEK: Span = Span::hours(7 * 24);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecaster {
@@ -80,6 +95,11 @@ pub struct Forecaster {
     pub(super) last_order: f64,
     /// The outlook takes the newest step as whole.
     pub(super) is_current: bool,
+    /// Whose wall clock days and weeks follow. UTC if none.
+    pub(super) timezone: Option<Tz>,
+    pub(super) outliers: Outliers,
+    /// Periods to forget once they have ended.
+    pub(super) to_forget: Vec<Range<Timestamp>>,
 }
 
 impl Forecaster {
@@ -98,6 +118,9 @@ impl Forecaster {
             outlook: Outlook::default(),
             last_order: 0.0,
             is_current: false,
+            timezone: None,
+            outliers: Outliers::default(),
+            to_forget: Vec::new(),
         }
     }
 
@@ -118,7 +141,7 @@ impl Forecaster {
     /// Changes the goal, and keeps what has been learned.
     pub fn aim(&mut self, goal: Goal) {
         let before = std::mem::replace(&mut self.goal, goal);
-        if goal.risk != before.risk || goal.per_task != before.per_task {
+        if goal.risk != before.risk || !SAME_CAPACITY.contains(&(goal.per_task / before.per_task)) {
             self.margin = Margin::default();
         }
         if let Some((time, _)) = self.latest.filter(|_| goal != before) {
@@ -127,10 +150,16 @@ impl Forecaster {
         }
     }
 
+    /// Makes days and weeks follow a wall clock, from the next value on.
+    pub fn set_timezone(&mut self, timezone: Option<Tz>) {
+        self.timezone = timezone;
+    }
+
     /// Takes in the load at `time`. A value that is no later than the latest replaces it.
     pub fn observe(&mut self, time: Timestamp, value: f64) {
         if self.has_collapsed() && self.latest.is_some_and(|(began, _)| time >= began + INSTANT) {
-            *self = Self::new(self.goal);
+            let to_forget = std::mem::take(&mut self.to_forget);
+            *self = Self { timezone: self.timezone, to_forget, ..Self::new(self.goal) };
         }
         match self.latest {
             None => {
@@ -149,16 +178,16 @@ impl Forecaster {
                 self.cadence.record_gap(time - began);
                 self.refit(began);
                 self.earlier_peak = self.peak();
-                let steps = self.cadence.advance(time);
-                if steps > 0 {
-                    self.move_on(steps, latest);
+                if time >= self.cadence.ends {
+                    self.move_on(time, latest);
                 }
                 self.latest = Some((time, value));
             }
         }
-        self.history.revise(self.level_of(self.peak()));
+        self.history.revise(self.clipped_level(self.peak()));
         self.is_current = self.latest.is_some_and(|(time, _)| self.cadence.completes_step(time));
         if self.is_current {
+            self.erase_outliers();
             self.outlook = self.look_ahead();
         } else if value > self.outlook.order {
             // The rest of this step is still to come, so part of one can only add to the outlook.
@@ -184,8 +213,8 @@ impl Forecaster {
         self.earlier_peak.max(self.latest().unwrap_or(0.0))
     }
 
-    fn level_of(&self, load: f64) -> f32 {
-        let (level, record) = (load.sqrt().min(HIGHEST_LEVEL) as f32, self.history.record());
+    fn clipped_level(&self, load: f64) -> f32 {
+        let (level, record) = (level_of(load), self.history.record());
         if record > 0.0 { level.min(record * LARGEST_JUMP) } else { level }
     }
 
@@ -198,21 +227,24 @@ impl Forecaster {
             self.period = PeriodDetector::default();
             self.soon.drop_pending();
             self.then.drop_pending();
+            self.outliers.interrupt();
         }
     }
 
-    /// Finishes the newest step, and opens the one that is `steps` later.
-    fn move_on(&mut self, steps: usize, latest: f64) {
+    /// Finishes the newest step, and opens the one that holds `time`.
+    fn move_on(&mut self, time: Timestamp, latest: f64) {
         if !self.is_current {
+            self.erase_outliers();
             self.outlook = self.look_ahead();
         }
-        self.finish_step();
-        let (level, day) = (self.level_of(latest), self.cadence.steps_in(DAY));
+        self.finish_step(self.peak());
+        let steps = self.cadence.advance(time);
+        let (level, day) = (self.clipped_level(latest), self.periods().day.lag(1).max(1));
         self.earlier_peak = 0.0;
         if steps - 1 <= BRIDGED {
             for _ in 1..steps {
                 self.history.push(level);
-                self.finish_step();
+                self.finish_step(latest);
             }
         } else {
             // Missing is not zero: the day before is the best guess, and keeps the cycles whole.
@@ -221,17 +253,25 @@ impl Forecaster {
             }
             self.soon.drop_pending();
             self.then.drop_pending();
+            self.outliers.skip(steps.min(REACH) - 1);
             self.settled = 0;
         }
         self.history.push(level);
+        self.erase_ended_periods();
     }
 
-    fn finish_step(&mut self) {
+    fn finish_step(&mut self, peak: f64) {
+        let (level, record) = (level_of(peak), self.history.record());
+        let verdict = self.outliers.finish_step(level, record, self.cadence.ends, self.cadence.step());
+        if verdict == Verdict::Scheduled {
+            self.history.revise(level);
+        }
+        let is_suspect = verdict == Verdict::Suspect;
         let (periods, lead) = (self.periods(), self.lead());
         if lead > 0 {
-            self.soon.learn(&self.history, periods, Horizon { first: 1, last: lead });
+            self.soon.learn(&self.history, &periods, Horizon::soon(lead), is_suspect);
         }
-        self.then.learn(&self.history, periods, Horizon { first: lead + 1, last: lead + 1 });
+        self.then.learn(&self.history, &periods, Horizon::then(lead), is_suspect);
         self.period.learn(&self.history);
         self.margin.learn(&self.goal, &self.outlook, self.cadence.step(), lead);
         self.last_order = self.outlook.order;
@@ -243,21 +283,35 @@ impl Forecaster {
     }
 
     fn periods(&self) -> Periods {
-        let day = self.cadence.steps_in(DAY);
-        [self.period.steps(), Some(day), Some(7 * day)]
+        let (step, target) = (self.cadence.step(), self.cadence.opened() + self.horizon());
+        let [day, week] = [DAY, WEEK].map(|length| calendar::cycle(length, step, self.timezone, target));
+        Periods { timer: self.period.steps().map(Cycle::of), day, week }
+    }
+
+    fn horizon(&self) -> Span {
+        Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1))
     }
 
     fn look_ahead(&self) -> Outlook {
         let (periods, lead) = (self.periods(), self.lead());
-        let soon =
-            (lead > 0).then(|| self.soon.curve(&self.history, periods, Horizon { first: 1, last: lead }));
-        let then = self.then.curve(&self.history, periods, Horizon { first: lead + 1, last: lead + 1 });
-        self.outlook_from(soon.as_ref(), &then)
+        let soon = (lead > 0).then(|| self.soon.curve(&self.history, &periods, Horizon::soon(lead)));
+        let then = self.then.curve(&self.history, &periods, Horizon::then(lead));
+        self.outlook_from(soon.as_ref(), &then, &periods)
     }
 
     /// The margin's answer, with the guards against what odds alone would get wrong.
-    fn outlook_from(&self, soon: Option<&ExceedanceCurve>, then: &ExceedanceCurve) -> Outlook {
+    fn outlook_from(
+        &self,
+        soon: Option<&ExceedanceCurve>,
+        then: &ExceedanceCurve,
+        periods: &Periods,
+    ) -> Outlook {
         let (order, keep) = self.margin.levels(self.goal.risk, soon, then);
+        let margin = (order - then.expected).min(MOST_TIMER_MARGIN * then.residuals.typical());
+        let [.., long_error] = then.residuals.scales();
+        let burst = recurrence::due_burst(&self.history, periods, self.lead() + 1, long_error);
+        let order =
+            burst.filter(|_| self.goal.risk < recurrence::CHANCE).map_or(order, |burst| order.max(burst));
         // A sudden fall may be a lost scrape or a short outage.
         let before_fall = if then.residuals.has_fallen() {
             self.history.peak(0, usize::from(STEPS_AFTER_FALL) + 1)
@@ -276,8 +330,15 @@ impl Forecaster {
             order: load(order),
             keep: load(keep.max(order).max(before_fall)),
             slack: if plateau.is_some_and(|plateau| keep >= plateau) { 0.0 } else { self.margin.slack() },
-            horizon: Span::from_micros(self.cadence.step().micros() * (self.lead() as i64 + 1)),
+            horizon: self.horizon(),
+            ..Outlook::default()
         };
+        let timer = periods
+            .timer
+            .and_then(|timer| Timer::confirmed(&self.history, timer.period, self.cadence.step()));
+        let outlook = timer.map_or(outlook, |timer| {
+            timer.batch(outlook, self.lead(), |level| load((level + margin).max(0.0)))
+        });
         let latest = self.latest().unwrap_or(0.0);
         let is_record = latest.sqrt() > f64::from(self.history.record() * (1.0 + PRECISION));
         let has_jumped = soon.into_iter().chain([then]).any(|curve| curve.residuals.has_jumped());
@@ -286,4 +347,8 @@ impl Forecaster {
         let least = if is_trusted { latest.min(f64::MIN_POSITIVE) } else { latest };
         outlook.covering(least, least.max(self.last_order.min(outlook.keep * CANCEL_ABOVE)))
     }
+}
+
+fn level_of(load: f64) -> f32 {
+    load.sqrt().min(HIGHEST_LEVEL) as f32
 }

@@ -29,6 +29,10 @@ pub struct Outlook {
     pub keep: f64,
     /// The share above `keep` that is left alone, where the count would otherwise change often.
     pub slack: f64,
+    /// If capacity must be ordered, up to this is ordered with it, to save a change.
+    pub order_ahead: f64,
+    /// Capacity up to this would save too little to be worth a change.
+    pub hold: f64,
     pub horizon: Span,
 }
 
@@ -38,10 +42,10 @@ impl Outlook {
     pub fn range(&self, compare: impl Fn(f64) -> Ordering) -> (f64, f64) {
         let with_slack = |load: f64, share: f64| (load * (1.0 + self.slack * share)).min(f64::MAX);
         let is_short = compare(self.order).is_lt();
-        let is_ample = compare(with_slack(self.keep, 1.0)).is_gt();
+        let most = with_slack(self.keep, 1.0).max(self.hold);
         (
-            with_slack(self.order, if is_short { 0.5 } else { 0.0 }),
-            with_slack(self.keep, if is_ample { 0.5 } else { 1.0 }),
+            if is_short { with_slack(self.order, 0.5).max(self.order_ahead) } else { self.order },
+            if compare(most).is_gt() { with_slack(self.keep, 0.5) } else { most },
         )
     }
 

@@ -29,18 +29,31 @@ impl PeriodDetector {
         self.best
     }
 
+    /// From the finished steps of `history` alone.
+    pub fn fitted(history: &History) -> Self {
+        let mut detector = Self::default();
+        (1..history.len().min(MEMORY as usize)).rev().for_each(|age| detector.score(history, age));
+        detector.review();
+        detector
+    }
+
+    /// Call when the newest step is finished.
     pub fn learn(&mut self, history: &History) {
-        let [past @ .., before, newest] = history.window(0, LONGEST + 2) else { return };
+        self.score(history, 0);
+        if history.steps().is_multiple_of(REVIEW_EVERY) {
+            self.review();
+        }
+    }
+
+    fn score(&mut self, history: &History, age: usize) {
+        let [past @ .., before, newest] = history.window(age, LONGEST + 2) else { return };
         let change = newest.level() - before.level();
         self.scores.resize(past.len(), 0.0);
-        let later = history.window(1, past.len());
+        let later = history.window(age + 1, past.len());
         for (score, (from, to)) in self.scores.iter_mut().zip(past.iter().zip(later).rev()) {
             // Twice the smaller of the two changes, so that one outlier cannot make a period.
             let earlier = to.level() - from.level();
             *score = *score * (1.0 - 1.0 / MEMORY) + ((change + earlier).abs() - (change - earlier).abs());
-        }
-        if history.steps().is_multiple_of(REVIEW_EVERY) {
-            self.review();
         }
     }
 
@@ -49,7 +62,8 @@ impl PeriodDetector {
     fn review(&mut self) {
         let mut lags = self.scores.iter().copied().zip(1..).skip(SHORTEST - 1);
         let most = lags.clone().fold(0.0, |most, (score, _)| score.max(most));
-        if self.best.is_none_or(|lag| self.scores[lag - 1] < most * KEEP_SHARE) {
+        if self.best.is_none_or(|lag| self.scores.get(lag - 1).is_none_or(|score| *score < most * KEEP_SHARE))
+        {
             self.best = lags.find(|(score, _)| *score > most * TIE_SHARE).map(|(_, lag)| lag);
         }
     }

@@ -13,7 +13,11 @@ const SPANS: [usize; 8] = [2, 3, 4, 6, 10, 20, 48, 128];
 const PER_CYCLE: usize = 5;
 /// The spans whose part in a jump is a regressor of its own.
 const JUMP_SPANS: [usize; 2] = [0, 4];
-const REGRESSORS: usize = SPANS.len() + 1 + 3 * PER_CYCLE + JUMP_SPANS.len();
+/// Where each kind of regressor starts, after the recent means and the intercept.
+const SEASONAL: usize = SPANS.len() + 1;
+const JUMPS: usize = SEASONAL + 3 * PER_CYCLE;
+const ANALOGUES: usize = JUMPS + JUMP_SPANS.len();
+const REGRESSORS: usize = ANALOGUES + 3;
 /// A rise of this many long-run errors is a jump. Noise reverts to the mean and jumps may not, so
 /// the part of a rise beyond this has its own weights.
 const JUMP: f32 = 3.0;
@@ -48,9 +52,9 @@ impl Regressors {
         let before = (values[0] + values[1] + values[2]) / 3.0 + now;
         let jump = |difference: f32| (difference + limit).min(0.0);
         let jumps = JUMP_SPANS.map(|span| jump(values[span]));
-        values[REGRESSORS - JUMP_SPANS.len()..].copy_from_slice(&jumps);
+        values[JUMPS..ANALOGUES].copy_from_slice(&jumps);
         values[..SPANS.len()].iter_mut().for_each(|value| *value = value.max(-limit));
-        for (values, lag) in values[SPANS.len() + 1..].chunks_mut(PER_CYCLE).zip(lags) {
+        for (values, lag) in values[SEASONAL..JUMPS].chunks_mut(PER_CYCLE).zip(lags) {
             if let Some(lag) = lag {
                 let without_jump = now + jump(lag.mean_now - now);
                 let differences = [
@@ -62,6 +66,10 @@ impl Regressors {
                 ];
                 values.copy_from_slice(&differences.map(|difference| difference * SEASONAL_SCALE));
             }
+        }
+        for (value, lag) in values[ANALOGUES..].iter_mut().zip(lags) {
+            *value = lag
+                .map_or(0.0, |lag| SEASONAL_SCALE * (lag.analogue_change - (lag.mean_peak - lag.mean_now)));
         }
         Self { now, values }
     }

@@ -133,7 +133,6 @@ impl From<Forecaster> for live::Forecaster {
         let Cadence { step, ends, gaps, interval } = old.cadence;
         let Outlook { expected, order, keep, slack, horizon } = old.outlook;
         Self {
-            goal: live::Goal { startup, risk, per_task },
             cadence: cadence::Cadence { step, ends, gaps, interval },
             latest: old.latest,
             earlier_peak: old.earlier_peak,
@@ -143,9 +142,10 @@ impl From<Forecaster> for live::Forecaster {
             then: old.then.into(),
             margin: old.margin.into(),
             settled: old.settled,
-            outlook: live::Outlook { expected, order, keep, slack, horizon },
+            outlook: live::Outlook { expected, order, keep, slack, horizon, ..Default::default() },
             last_order: old.last_order,
             is_current: old.is_current,
+            ..Self::new(live::Goal { startup, risk, per_task })
         }
     }
 }
@@ -175,6 +175,7 @@ impl From<Lookout> for horizon::HorizonModel {
 impl<const N: usize> From<Learner> for learner::Learner<N> {
     fn from(old: Learner) -> Self {
         Self { shifts: old.shifts, gradient: old.slope, hessian: old.curvature, examples: old.lessons }
+            .widened()
     }
 }
 
