@@ -24,6 +24,8 @@ mod export;
 #[cfg(feature = "server")]
 mod flags;
 #[cfg(feature = "server")]
+mod forecast;
+#[cfg(feature = "server")]
 mod history;
 #[cfg(feature = "connectors")]
 mod import;
@@ -100,6 +102,8 @@ enum Command {
     #[cfg(feature = "server")]
     Override(overrides::Set),
     #[cfg(feature = "server")]
+    Forecast(Box<forecast::Args>),
+    #[cfg(feature = "server")]
     Planned(planned::Args),
     Check(check::Args),
     Test(test::Args),
@@ -156,6 +160,8 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => overrides::resume(args),
         #[cfg(feature = "server")]
         Command::Override(args) => overrides::set(args),
+        #[cfg(feature = "server")]
+        Command::Forecast(args) => forecast::run(*args),
         #[cfg(feature = "server")]
         Command::Planned(args) => planned::run(args),
         Command::Check(args) => check::run(args),

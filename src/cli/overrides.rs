@@ -104,15 +104,21 @@ struct Expiry {
 }
 
 #[derive(Debug, clap::Args)]
-struct Signature {
+pub(super) struct Signature {
     /// Why, for the log
     #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    pub reason: Option<String>,
     /// Who, for the log [default: your user name]
     #[arg(long, value_name = "NAME", env = "EVENKEEL_USER")]
     by: Option<String>,
     #[command(flatten)]
-    sending: Sending,
+    pub sending: Sending,
+}
+
+impl Signature {
+    pub fn by(&self) -> Option<String> {
+        self.by.clone().or_else(user_name)
+    }
 }
 
 impl Whom {

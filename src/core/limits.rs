@@ -22,6 +22,8 @@ pub const COUNT: u32 = 1_000_000_000;
 pub const LIST: usize = 100;
 /// Values of one requirement, which may list nodes by name, and namespaces of one affinity term.
 pub const VALUES: usize = 1000;
+/// Values of one load's history: a little more than a forecast remembers.
+pub const HISTORY_VALUES: usize = 25_000;
 /// Bytes in a compiled regular expression, which bound the time that a match takes.
 pub const REGEXP_BYTES: usize = 64 << 10;
 

@@ -174,9 +174,12 @@ fn joins(pools: &[Name], target: &Name, input: &Input, is_member: impl Fn(&Name)
         Input::Policy(Some(Policy::Service(policy))) => {
             policy.pool.as_ref().is_some_and(is_ours) && !is_member(target)
         }
-        Input::Policy(_) | Input::Node(_) | Input::Metric(_) | Input::Scaling(_) | Input::Override(_) => {
-            false
-        }
+        Input::Policy(_)
+        | Input::Node(_)
+        | Input::Metric(_)
+        | Input::Scaling(_)
+        | Input::Override(_)
+        | Input::Forecast(_) => false,
     }
 }
 

@@ -214,6 +214,7 @@ impl Follower<'_> {
                 Check::Total(total) => Some(("capacity", running * total.per_task.0)),
                 Check::Forecast(forecast) => Some(("capacity", running * forecast.per_task.0)),
                 Check::Queue(queue) => queue.per_task.map(|share| ("capacity", running * share.0)),
+                Check::Latency(latency) => Some(("target", latency.target.0)),
                 Check::Average(average) => Some(("target", average.target.0)),
                 _ => None,
             };

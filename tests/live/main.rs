@@ -16,6 +16,7 @@ mod dev;
 mod everyday;
 mod failover;
 mod faults;
+mod forecast;
 mod limits;
 mod manual;
 mod outages;

@@ -7,6 +7,7 @@ mod cli;
 mod files;
 mod forecast;
 mod forecast_calendar;
+mod forecast_loops;
 mod histories;
 #[cfg(feature = "connectors")]
 mod import;

@@ -52,10 +52,9 @@ impl Forecaster {
         }
     }
 
-    /// Fills in the finished steps at `ages`, and works out again what was summarised from them.
-    /// The regressions are robust, and keep their weights. Says whether there were such steps.
+    /// Fills in the finished steps at `ages`. Says whether there were such steps.
     fn erase(&mut self, ages: Range<usize>) -> bool {
-        let (len, periods, lead) = (self.history.len(), self.periods(), self.lead());
+        let (len, periods) = (self.history.len(), self.periods());
         let ages = ages.start.max(1)..ages.end.min(len);
         if ages.is_empty() {
             return false;
@@ -72,14 +71,20 @@ impl Forecaster {
             let source = sources.into_iter().flatten().find(|source| *source < len);
             self.history.set(age, self.history.at(source.unwrap_or(ages.start - 1)));
         }
+        self.recount();
+        true
+    }
+
+    /// Works out again what was summarised from the history. The regressions are robust, and keep
+    /// their weights.
+    pub(super) fn recount(&mut self) {
         self.history.recount_record();
         self.outliers.interrupt();
         self.period = PeriodDetector::fitted(&self.history);
-        let periods = self.periods();
+        let (periods, lead) = (self.periods(), self.lead());
         if lead > 0 {
             self.soon.recount_residuals(&self.history, &periods, Horizon::soon(lead));
         }
         self.then.recount_residuals(&self.history, &periods, Horizon::then(lead));
-        true
     }
 }

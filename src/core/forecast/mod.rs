@@ -4,6 +4,7 @@
 //! give the odds of exceeding any level, before and once a new task could serve, and `margin`
 //! turns those into capacity. Nothing here depends on the time of asking.
 
+mod backfill;
 pub(super) mod cadence;
 mod calendar;
 mod change_cost;
@@ -13,6 +14,8 @@ mod forget;
 mod grid;
 pub(super) mod history;
 pub(super) mod horizon;
+mod item_time;
+mod latency;
 pub(super) mod learner;
 pub(super) mod margin;
 mod math;
@@ -22,6 +25,7 @@ pub(super) mod period;
 pub(super) mod point;
 mod recurrence;
 pub(super) mod residuals;
+mod saturation;
 mod seasonal;
 
 use std::ops::Range;
@@ -33,6 +37,8 @@ use self::cadence::Cadence;
 use self::change_cost::Timer;
 use self::history::{History, PRECISION, REACH};
 use self::horizon::{ExceedanceCurve, Horizon, HorizonModel};
+pub(crate) use self::item_time::{QueueModel, QueueSample};
+pub(crate) use self::latency::{LatencyModel, LatencySample};
 use self::margin::Margin;
 use self::outliers::{Outliers, Verdict};
 pub use self::outlook::{Goal, Outlook};
@@ -97,6 +103,10 @@ pub struct Forecaster {
     pub(super) is_current: bool,
     /// Whose wall clock days and weeks follow. UTC if none.
     pub(super) timezone: Option<Tz>,
+    /// The latest value is a guess, since tasks were at their limit.
+    pub(super) is_saturated: bool,
+    /// The finished steps in a row that ended so.
+    pub(super) saturated_steps: usize,
     pub(super) outliers: Outliers,
     /// Periods to forget once they have ended.
     pub(super) to_forget: Vec<Range<Timestamp>>,
@@ -119,6 +129,8 @@ impl Forecaster {
             last_order: 0.0,
             is_current: false,
             timezone: None,
+            is_saturated: false,
+            saturated_steps: 0,
             outliers: Outliers::default(),
             to_forget: Vec::new(),
         }
@@ -157,6 +169,11 @@ impl Forecaster {
 
     /// Takes in the load at `time`. A value that is no later than the latest replaces it.
     pub fn observe(&mut self, time: Timestamp, value: f64) {
+        self.observe_tasks(time, value, false);
+    }
+
+    /// As [`Self::observe`], for a load that is only a guess if the tasks are `saturated`.
+    pub fn observe_tasks(&mut self, time: Timestamp, value: f64, saturated: bool) {
         if self.has_collapsed() && self.latest.is_some_and(|(began, _)| time >= began + INSTANT) {
             let to_forget = std::mem::take(&mut self.to_forget);
             *self = Self { timezone: self.timezone, to_forget, ..Self::new(self.goal) };
@@ -184,6 +201,7 @@ impl Forecaster {
                 self.latest = Some((time, value));
             }
         }
+        self.is_saturated = saturated;
         self.history.revise(self.clipped_level(self.peak()));
         self.is_current = self.latest.is_some_and(|(time, _)| self.cadence.completes_step(time));
         if self.is_current {
@@ -237,6 +255,7 @@ impl Forecaster {
             self.erase_outliers();
             self.outlook = self.look_ahead();
         }
+        self.count_saturated_step(latest);
         self.finish_step(self.peak());
         let steps = self.cadence.advance(time);
         let (level, day) = (self.clipped_level(latest), self.periods().day.lag(1).max(1));
@@ -266,7 +285,8 @@ impl Forecaster {
         if verdict == Verdict::Scheduled {
             self.history.revise(level);
         }
-        let is_suspect = verdict == Verdict::Suspect;
+        // A guess that sets a record follows the count, and not the load.
+        let is_suspect = verdict == Verdict::Suspect || self.saturated_steps > 0 && level > record;
         let (periods, lead) = (self.periods(), self.lead());
         if lead > 0 {
             self.soon.learn(&self.history, &periods, Horizon::soon(lead), is_suspect);
@@ -285,7 +305,9 @@ impl Forecaster {
     fn periods(&self) -> Periods {
         let (step, target) = (self.cadence.step(), self.cadence.opened() + self.horizon());
         let [day, week] = [DAY, WEEK].map(|length| calendar::cycle(length, step, self.timezone, target));
-        Periods { timer: self.period.steps().map(Cycle::of), day, week }
+        // With long steps, the timer that is found may be the day itself.
+        let timer = self.period.steps().map(|steps| if steps == day.period { day } else { Cycle::of(steps) });
+        Periods { timer, day, week }
     }
 
     fn horizon(&self) -> Span {
@@ -309,7 +331,8 @@ impl Forecaster {
         let (order, keep) = self.margin.levels(self.goal.risk, soon, then);
         let margin = (order - then.expected).min(MOST_TIMER_MARGIN * then.residuals.typical());
         let [.., long_error] = then.residuals.scales();
-        let burst = recurrence::due_burst(&self.history, periods, self.lead() + 1, long_error);
+        let burst =
+            recurrence::due_burst(&self.history, periods, self.lead() + 1, self.cadence.step(), long_error);
         let order =
             burst.filter(|_| self.goal.risk < recurrence::CHANCE).map_or(order, |burst| order.max(burst));
         // A sudden fall may be a lost scrape or a short outage.
@@ -319,9 +342,10 @@ impl Forecaster {
             0.0
         };
         let plateau = self.history.plateau(self.goal.risk);
+        let highest = plateau.into_iter().chain(self.saturation_cap()).fold(f32::MAX, f32::min);
         let is_idle = self.history.peak(0, IDLE_STEPS) == 0.0;
         let load = |level: f32| {
-            let load = f64::from(level.min(plateau.unwrap_or(f32::MAX))).powi(2);
+            let load = f64::from(level.min(highest)).powi(2);
             // The odds are never quite nil, and any load at all would take a task.
             if is_idle && load < self.goal.per_task / 2.0 { 0.0 } else { load }
         };
@@ -344,7 +368,18 @@ impl Forecaster {
         let has_jumped = soon.into_iter().chain([then]).any(|curve| curve.residuals.has_jumped());
         let is_trusted =
             !is_record && !has_jumped && !self.is_settling() && self.history.steps() >= TRUSTED_AFTER;
-        let least = if is_trusted { latest.min(f64::MIN_POSITIVE) } else { latest };
+        let least = match (is_trusted, is_record && self.is_saturated) {
+            (true, _) => latest.min(f64::MIN_POSITIVE),
+            (false, true) => (latest * saturation::OVER_GUESS).min(f64::MAX),
+            (false, false) => latest,
+        };
+        // What was ordered for saturated tasks stays for as long as they are.
+        if self.is_saturated {
+            return outlook.covering(
+                least,
+                self.outlook.keep.min(latest * saturation::OVER_GUESS).max(self.last_order),
+            );
+        }
         outlook.covering(least, least.max(self.last_order.min(outlook.keep * CANCEL_ABOVE)))
     }
 }

@@ -5,6 +5,7 @@
 
 use super::history::History;
 use super::seasonal::{Cycle, Periods};
+use crate::core::time::Span;
 
 /// A burst rises by more than this many long-run errors, plus [`RISE_SHARE`] of its level.
 const RISE: f32 = 5.0;
@@ -13,14 +14,24 @@ const RISE_SHARE: f32 = 0.08;
 pub(super) const CHANCE: f64 = 0.3;
 /// The highest of the earlier bursts is covered, up to this multiple of the lowest.
 const SPREAD: f32 = 1.15;
+/// A burst that is late is waited for this long.
+const GRACE: Span = Span::minutes(5);
 const WEEK: usize = 7;
 
 /// The level of a burst that is due within `steps`, given the size of a long-run `error`.
-pub(super) fn due_burst(history: &History, periods: &Periods, steps: usize, error: f32) -> Option<f32> {
+pub(super) fn due_burst(
+    history: &History,
+    periods: &Periods,
+    steps: usize,
+    step: Span,
+    error: f32,
+) -> Option<f32> {
+    let grace = (GRACE.micros() / step.micros()) as usize;
     let burst = |cycle: &Cycle, cycles: usize| {
         let lag = Some(cycle.lag(cycles)).filter(|lag| (steps..history.len()).contains(lag))?;
-        let peak = (1..=steps).map(|step| history.at(lag - step)).fold(0.0, f32::max);
-        (peak - history.before(lag) > RISE * error + RISE_SHARE * peak).then_some(peak)
+        let peak = (1..=steps).map(|ahead| history.at(lag - ahead)).fold(0.0, f32::max);
+        (peak - history.before(lag).min(history.at(lag + grace)) > RISE * error + RISE_SHARE * peak)
+            .then_some(peak)
     };
     let day = |days: usize| burst(&periods.day, days);
     let (yesterday, last_week) = (day(1), day(WEEK));

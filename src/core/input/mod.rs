@@ -3,6 +3,7 @@
 //! Producers written in Rust can serialise the payloads' types.
 
 mod cloud_event;
+mod forecast;
 mod inventory;
 mod json;
 mod node;
@@ -16,6 +17,7 @@ use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::forecast::{ForecastEvent, Forget, LoadHistory};
 pub use self::inventory::Inventory;
 use self::json::Shape;
 pub use self::node::{NodeEvent, NodeState};
@@ -41,7 +43,8 @@ pub struct Message {
 }
 
 /// The first tokens of the subjects that carry input.
-pub const KINDS: [&str; 7] = ["metric", "task", "node", "inventory", "scaling", "policy", "override"];
+pub const KINDS: [&str; 8] =
+    ["metric", "task", "node", "inventory", "scaling", "policy", "override", "forecast"];
 
 /// What a valid message says.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +58,7 @@ pub enum Input {
     Policy(Option<Policy>),
     /// `None` lifts the override.
     Override(Option<Box<Override>>),
+    Forecast(Box<ForecastEvent>),
 }
 
 impl Input {
@@ -67,6 +71,7 @@ impl Input {
             Self::Scaling(_) => "scaling",
             Self::Policy(_) => "policy",
             Self::Override(_) => "override",
+            Self::Forecast(_) => "forecast",
         }
     }
 }
@@ -145,7 +150,7 @@ fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> 
         return Ok((subject.target, Input::Metric(sample), Stamp::default()));
     }
     let limit = match subject.kind {
-        "inventory" => limits::INVENTORY_BYTES,
+        "inventory" | "forecast" => limits::INVENTORY_BYTES,
         "policy" => limits::POLICY_BYTES,
         _ => limits::MESSAGE_BYTES,
     };
@@ -209,6 +214,11 @@ impl<'a> Subject<'a> {
             "override" => {
                 let asked: Override = shape.object()?;
                 Ok((Input::Override(asked.validated(&self.target)?.map(Box::new)), shape.object()?))
+            }
+            "forecast" => {
+                let event: Box<ForecastEvent> = shape.object()?;
+                event.validate()?;
+                Ok((Input::Forecast(event), shape.object()?))
             }
             "task" => {
                 let mut news: Box<TaskEvent> = shape.object()?;

@@ -4,6 +4,7 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::learning::validate_risk;
 use super::{Activation, Cron, EachWay, Otherwise, Period, Phase, Rounding, VoteRules};
 use crate::core::limits;
 use crate::core::name::{Name, Text};
@@ -22,6 +23,7 @@ pub enum Check {
     Steps(Steps),
     Schedule(Box<Schedule>),
     Forecast(Forecast),
+    Latency(Latency),
 }
 
 /// How one source's samples in the window become one value.
@@ -200,6 +202,16 @@ metric_check! {
         /// How many items one worker has in flight at once. Default: 1.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub concurrency: Option<Measure>,
+        /// Forecast the arrivals. Give `drain_within`, and `arrivals` or `item_time`: the other is learned.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub forecast: bool,
+        /// With `forecast`, the accepted share of time in which the backlog grows. Default: 0.1.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub risk: Option<Measure>,
+        /// The clock that daily and weekly cycles follow, such as Europe/Lisbon. Default: UTC.
+        #[serde(default, deserialize_with = "timezone", skip_serializing_if = "Option::is_none")]
+        #[schemars(with = "Option<String>")]
+        pub timezone: Option<Tz>,
     }
 }
 
@@ -223,6 +235,28 @@ metric_check! {
         pub per_task: Measure,
         /// The accepted share of time above capacity. Default: 0.01.
         pub risk: Option<Measure>,
+        /// The clock that daily and weekly cycles follow, such as Europe/Lisbon. Default: UTC.
+        #[serde(default, deserialize_with = "timezone", skip_serializing_if = "Option::is_none")]
+        #[schemars(with = "Option<String>")]
+        pub timezone: Option<Tz>,
+    }
+}
+
+metric_check! {
+    /// Keeps a latency under an objective, by learning the load that one task can carry within it.
+    Latency, Max, {
+        /// The objective, in the metric's unit.
+        pub target: Measure,
+        /// A metric of the total load, such as requests a second.
+        pub load: Name,
+        /// How long before its `time` a latency may have been measured. Default: 1m.
+        pub lag: Option<Span>,
+        /// The accepted share of time with more load than the tasks can carry. Default: 0.01.
+        pub risk: Option<Measure>,
+        /// The clock that daily and weekly cycles follow, such as Europe/Lisbon. Default: UTC.
+        #[serde(default, deserialize_with = "timezone", skip_serializing_if = "Option::is_none")]
+        #[schemars(with = "Option<String>")]
+        pub timezone: Option<Tz>,
     }
 }
 
@@ -280,12 +314,6 @@ impl Average {
     }
 }
 
-impl Forecast {
-    pub fn risk(&self) -> f64 {
-        self.risk.map_or(0.01, |risk| risk.0)
-    }
-}
-
 impl Rule {
     pub fn matches(&self, value: f64) -> bool {
         self.above.is_none_or(|above| value > above.0)
@@ -326,6 +354,11 @@ impl Queue {
 
     fn validate(&self) -> Result<(), Problem> {
         positive(self.concurrency.map_or(1.0, |items| items.0), "concurrency")?;
+        if self.forecast {
+            return self.validate_forecast();
+        }
+        Problem::unless(self.risk.is_none(), "risk", "needs `forecast: true`")?;
+        Problem::unless(self.timezone.is_none(), "timezone", "needs `forecast: true`")?;
         match (self.per_task, self.item_time, self.drain_within) {
             (Some(per_task), None, None) => {
                 Problem::unless(self.arrivals.is_none(), "arrivals", "needs `item_time` and `drain_within`")?;
@@ -350,6 +383,7 @@ impl Check {
             Self::Steps(_) => "steps",
             Self::Schedule(_) => "schedule",
             Self::Forecast(_) => "forecast",
+            Self::Latency(_) => "latency",
         }
     }
 
@@ -362,29 +396,22 @@ impl Check {
             | Self::Exact(_)
             | Self::Steps(_)
             | Self::Schedule(_)
-            | Self::Forecast(_) => false,
+            | Self::Forecast(_)
+            | Self::Latency(_) => false,
         }
     }
 
     /// Whether it reads a load, which an outage of the tasks could make look low.
     pub fn measures_load(&self) -> bool {
         match self {
-            Self::Total(_) | Self::Average(_) | Self::Steps(_) | Self::Forecast(_) => true,
+            Self::Total(_) | Self::Average(_) | Self::Steps(_) | Self::Forecast(_) | Self::Latency(_) => true,
             Self::Exact(_) | Self::Queue(_) | Self::Schedule(_) => false,
         }
     }
 
     /// Whether it learns from all past samples. Such a check also times its own scale-in.
     pub fn learns(&self) -> bool {
-        match self {
-            Self::Forecast(_) => true,
-            Self::Total(_)
-            | Self::Average(_)
-            | Self::Exact(_)
-            | Self::Queue(_)
-            | Self::Steps(_)
-            | Self::Schedule(_) => false,
-        }
+        self.forecasting().is_some()
     }
 
     /// How far back it may ask how many tasks were running.
@@ -398,7 +425,8 @@ impl Check {
             | Self::Queue(_)
             | Self::Steps(_)
             | Self::Schedule(_)
-            | Self::Forecast(_) => Span::ZERO,
+            | Self::Forecast(_)
+            | Self::Latency(_) => Span::ZERO,
         }
     }
 
@@ -411,6 +439,7 @@ impl Check {
             Self::Queue(check) => Some((&check.metric, check.aggregation())),
             Self::Steps(check) => Some((&check.metric, check.aggregation())),
             Self::Forecast(check) => Some((&check.metric, check.aggregation())),
+            Self::Latency(check) => Some((&check.metric, check.aggregation())),
             Self::Schedule(_) => None,
         }
     }
@@ -431,6 +460,7 @@ impl Check {
             Self::Queue(check) => check.vote_rules(),
             Self::Steps(check) => check.vote_rules(),
             Self::Forecast(check) => check.vote_rules(),
+            Self::Latency(check) => check.vote_rules(),
             Self::Schedule(_) => VoteRules::default(),
         }
     }
@@ -444,6 +474,7 @@ impl Check {
                 queue.in_flight.iter().chain(&queue.arrivals).for_each(|metric| visit(metric, aggregation))
             }
             Self::Average(average) => average.plus.iter().for_each(|metric| visit(metric, aggregation)),
+            Self::Latency(latency) => visit(&latency.load, latency.load_aggregation()),
             Self::Total(_) | Self::Exact(_) | Self::Steps(_) | Self::Schedule(_) | Self::Forecast(_) => {}
         }
     }
@@ -475,9 +506,9 @@ impl Check {
             }
             Self::Forecast(forecast) => {
                 positive(forecast.per_task.0, "per_task")?;
-                let risk = forecast.risk();
-                Problem::unless(risk > 0.0 && risk < 1.0, "risk", "must be between 0 and 1, such as 0.01")
+                validate_risk(forecast.risk)
             }
+            Self::Latency(latency) => latency.validate(),
         }
     }
 }

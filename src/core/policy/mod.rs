@@ -2,6 +2,7 @@
 
 mod check;
 mod cron;
+mod learning;
 mod pace;
 mod pool;
 mod service;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use self::check::*;
 pub use self::cron::{Cron, Period, Phase};
+pub(crate) use self::learning::Forecasting;
 pub use self::pace::{RateLimit, Select, ServicePace};
 pub use self::pool::*;
 pub use self::service::ServicePolicy;

@@ -79,6 +79,8 @@ impl CheckContext<'_, '_> {
     pub fn check(mut self, index: usize, check: &Check) -> Opinion {
         let phase = self.target.service.phase(index, check, self.now);
         let Phase { active, until, .. } = phase.unwrap_or(Phase::ALWAYS);
+        let target = self.target;
+        let learned = target.service.forecasts.learned(check);
         let mut opinion = match check {
             _ if !active => {
                 note!(
@@ -93,10 +95,11 @@ impl CheckContext<'_, '_> {
             }
             Check::Exact(exact) => self.divide(&exact.metric, exact.aggregation(), None, exact.round),
             Check::Average(average) => self.average(average),
-            Check::Queue(queue) => self.queue(queue),
+            Check::Queue(queue) => self.queue(queue, learned),
             Check::Steps(steps) => self.steps(steps),
             Check::Schedule(schedule) => self.schedule(schedule, until),
-            Check::Forecast(forecast) => self.forecast(forecast),
+            Check::Forecast(forecast) => self.forecast(forecast, learned),
+            Check::Latency(latency) => self.latency(latency, learned),
         };
         opinion.count =
             opinion.count.map(|count| self.cap_jump(count, opinion.jump)).map(|count| self.limit(count));

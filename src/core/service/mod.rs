@@ -7,6 +7,7 @@ mod checks;
 mod forecast;
 mod health;
 mod idle;
+mod latency;
 mod queue;
 mod rate;
 mod removal;

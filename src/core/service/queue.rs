@@ -4,7 +4,7 @@ use super::checks::{CheckContext, Opinion, note};
 use crate::core::name::Name;
 use crate::core::number::{Figure, need_for, tasks_for};
 use crate::core::policy::{Aggregation, Companion, Queue};
-use crate::core::state::Reading;
+use crate::core::state::{Learned, Reading};
 use crate::core::time::{Span, Timestamp};
 
 /// How long workers must have been idle beside a backlog before more are called futile.
@@ -21,43 +21,16 @@ struct Need {
 }
 
 impl<'a> CheckContext<'a, '_> {
-    pub(super) fn queue(&mut self, check: &Queue) -> Opinion {
-        let (mut opinion, mut need, aggregation) = (Opinion::NONE, Need::default(), check.aggregation());
-        let (item_time, drain_within) =
-            (check.item_time.unwrap_or_default(), check.drain_within.unwrap_or_default());
-        let per_task =
-            check.per_task.map_or_else(|| drain_within.secs_f64() / item_time.secs_f64(), |given| given.0);
-
-        let (open, close) = if check.in_flight.is_some() { ("(", ")") } else { ("", "") };
-        note!(self, "{open}");
-        self.add_need(&check.metric, &aggregation, per_task, &mut need, &mut opinion);
-        if let Some(in_flight) = &check.in_flight {
-            note!(self, " + ");
-            self.add_need(in_flight, &aggregation, per_task, &mut need, &mut opinion);
-        }
-        match check.per_task {
-            _ if need.least.is_none() => note!(self, "{close}"),
-            Some(_) => note!(self, "{close} ÷ {} per task", Figure(per_task)),
-            None => note!(self, "{close} × {item_time} each ÷ {drain_within} to drain"),
-        }
-        let arrivals = self.companion(check, Companion::Arrivals, &mut opinion);
-        let unasked = arrivals.filter(|_| check.item_time.is_some()).map(|(metric, _)| metric);
-        if let Some(metric) = check.arrivals.as_ref().or(unasked) {
-            note!(self, " + ");
-            // A metric that the policy does not name is a help, and its gaps block nothing.
-            let mut own = opinion;
-            if self.add_need(metric, &aggregation, 1.0 / item_time.secs_f64(), &mut need, &mut own) {
-                note!(self, " a second × {item_time} each");
-            }
-            opinion =
-                if check.arrivals.is_some() { own } else { Opinion { partial: opinion.partial, ..own } };
-        }
+    pub(super) fn queue(&mut self, check: &Queue, learned: Option<&Learned>) -> Opinion {
+        let mut opinion = Opinion::NONE;
+        let count = match check.forecasting() {
+            Some(forecasting) => self.forecast_queue(check, &forecasting, learned, &mut opinion),
+            None => self.present_queue(check, &mut opinion),
+        };
         let in_flight = self.companion(check, Companion::InFlight, &mut opinion).map(|(_, it)| it.sum());
         opinion.in_hand = tasks_for(in_flight.unwrap_or(0.0), check.concurrency.map_or(1.0, |items| items.0));
 
-        let Some(least) = need.least else { return opinion };
-        let count = self.settle_silent(least, need.silent, || need.most);
-        let count = self.keep_for_arrivals(check, count, arrivals.map(|(_, it)| it.sum()), &mut opinion);
+        let Some(count) = count else { return opinion };
         let count = self.keep_for_items_in_hand(count, opinion.in_hand);
         let count = self.cap_at_max_workers(check, count, &mut opinion);
         let desired = self.desired;
@@ -71,6 +44,42 @@ impl<'a> CheckContext<'a, '_> {
             return Opinion { count: Some(desired), futile: true, ..opinion };
         }
         Opinion { count: Some(count), valid_until: opinion.valid_until.min(futile_from), ..opinion }
+    }
+
+    /// The workers for the backlog and the arrivals as they are now.
+    fn present_queue(&mut self, check: &Queue, opinion: &mut Opinion) -> Option<u32> {
+        let (mut need, aggregation) = (Need::default(), check.aggregation());
+        let (item_time, drain_within) =
+            (check.item_time.unwrap_or_default(), check.drain_within.unwrap_or_default());
+        let per_task =
+            check.per_task.map_or_else(|| drain_within.secs_f64() / item_time.secs_f64(), |given| given.0);
+
+        let (open, close) = if check.in_flight.is_some() { ("(", ")") } else { ("", "") };
+        note!(self, "{open}");
+        self.add_need(&check.metric, &aggregation, per_task, &mut need, opinion);
+        if let Some(in_flight) = &check.in_flight {
+            note!(self, " + ");
+            self.add_need(in_flight, &aggregation, per_task, &mut need, opinion);
+        }
+        match check.per_task {
+            _ if need.least.is_none() => note!(self, "{close}"),
+            Some(_) => note!(self, "{close} ÷ {} per task", Figure(per_task)),
+            None => note!(self, "{close} × {item_time} each ÷ {drain_within} to drain"),
+        }
+        let arrivals = self.companion(check, Companion::Arrivals, opinion);
+        let unasked = arrivals.filter(|_| check.item_time.is_some()).map(|(metric, _)| metric);
+        if let Some(metric) = check.arrivals.as_ref().or(unasked) {
+            note!(self, " + ");
+            // A metric that the policy does not name is a help, and its gaps block nothing.
+            let mut own = *opinion;
+            if self.add_need(metric, &aggregation, 1.0 / item_time.secs_f64(), &mut need, &mut own) {
+                note!(self, " a second × {item_time} each");
+            }
+            *opinion =
+                if check.arrivals.is_some() { own } else { Opinion { partial: opinion.partial, ..own } };
+        }
+        let count = self.settle_silent(need.least?, need.silent, || need.most);
+        Some(self.keep_for_arrivals(check, count, arrivals.map(|(_, it)| it.sum()), opinion))
     }
 
     /// The newest values of a metric that is published beside the backlog, if they are fresh.

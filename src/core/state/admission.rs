@@ -56,6 +56,12 @@ impl State {
                     "planned overrides of a target",
                 )
             }
+            Input::Forecast(event)
+                if !target.is_some_and(|target| target.forecasts(event.metric.as_ref())) =>
+            {
+                let of = event.metric.as_ref().map(|metric| format!(" of {metric}")).unwrap_or_default();
+                Err(format!("{} has no forecast{of}: apply its policy first", accepted.target))
+            }
             Input::Override(_) if accepted.target.as_str() == Name::ALL => Ok(()),
             _ if target.is_none() && self.targets.unmanaged() >= limits::UNMANAGED_TARGETS => {
                 self.room_for_targets(1)

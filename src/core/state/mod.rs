@@ -36,6 +36,7 @@ pub(crate) mod window;
 use serde::{Deserialize, Serialize};
 
 pub use self::forecasts::Forecasts;
+pub(crate) use self::forecasts::Learned;
 pub use self::outcomes::Flapping;
 pub use self::overrides::{ActiveOverride, Overrides, Pause};
 pub use self::platform::{Obstacle, Platform};
@@ -201,6 +202,11 @@ impl State {
                 if let Some(changes) = &mut effects.changes {
                     changes.answers.extend(answered.into_iter().map(|sent| (name.clone(), sent)));
                 }
+            }
+            Input::Forecast(event) => {
+                let id = self.targets.id_or_add(name);
+                self.edit_target(id, effects, |target| target.correct_forecasts(event, time));
+                self.notify_pool(id, Moved::Otherwise, effects);
             }
             Input::Policy(policy) => self.apply_policy(name, policy.as_ref(), time, effects),
             Input::Override(asked) if name.as_str() == Name::ALL => {

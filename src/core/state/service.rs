@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::changes::RecentChanges;
 use super::drain::Drain;
-use super::forecasts::Forecasts;
+use super::forecasts::{Forecasts, Signals};
 use super::outcomes::Outcomes;
 use super::reading::Reading;
 use super::running::RunningHistory;
@@ -187,7 +187,11 @@ impl Service {
             let keep = self.longest(self.series[at].name(), |aggregation| aggregation.window);
             self.series[at].keep(keep.unwrap_or_default());
         }
-        self.forecasts.follow(self.policy.as_deref(), &mut self.series, &self.tasks, now);
+        let (series, tasks) = (&mut self.series[..], &self.tasks);
+        let running = tasks.counts().running;
+        let signals = self.policy.as_deref().map(|policy| Signals { policy, series, tasks, running, now });
+        self.forecasts =
+            signals.map(|mut signals| self.forecasts.carried_over(&mut signals)).unwrap_or_default();
     }
 
     pub(super) fn apply_sample(&mut self, sample: &Sample, time: Timestamp, desired: u32, now: Timestamp) {
@@ -204,8 +208,10 @@ impl Service {
             return;
         }
         self.series[at].is_per_task = !sample.source.is_empty() && self.tasks.get(&sample.source).is_some();
-        if let Some(policy) = self.policy.as_ref().filter(|_| !self.forecasts.is_empty()) {
-            self.forecasts.hear(policy, &mut self.series[at], &self.tasks, (sample, time), now);
+        if let Some(policy) = self.policy.as_deref().filter(|_| !self.forecasts.is_empty()) {
+            let (series, tasks) = (&mut self.series[..], &self.tasks);
+            let running = if tasks.known() > 0 { tasks.counts().running } else { desired };
+            self.forecasts.apply_sample(sample, time, &mut Signals { policy, series, tasks, running, now });
         }
         self.learn(&sample.metric, now);
     }

@@ -110,6 +110,12 @@ fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<F
             let full = forecast.per_task.0;
             vec![Feed { peer_target: full * USUAL_UTILIZATION, ..feed(metric, Shape::Total, full) }]
         }
+        // Latency is taken to grow with each task's load, and to reach the objective at its capacity.
+        Check::Latency(latency) => {
+            let source = Some((latency.load.clone(), latency.load_aggregation()));
+            let load = Feed::new(source, Shape::Total, settings.capacity.unwrap_or(1.0));
+            vec![load, Feed { lag: latency.lag(), ..feed(metric, Shape::Average, latency.target.0) }]
+        }
         // Steps settle only on a metric that falls as tasks are added.
         Check::Steps(steps) => {
             let thresholds =

@@ -66,7 +66,7 @@ pub struct History {
 
 impl History {
     pub fn new(policy: &ServicePolicy, settings: &Settings, since: Timestamp, until: Timestamp) -> Self {
-        let learns = policy.checks.iter().any(|check| matches!(check, Check::Forecast(_)));
+        let learns = policy.checks.iter().any(Check::learns);
         let feeds = feeds::of(policy, settings, 0.0);
         let (engine, other_metrics, course, overrides, heard_at, policies, unanswered, answers) =
             Default::default();
@@ -103,7 +103,7 @@ impl History {
                 self.heard_at = accepted.message.received;
                 match &accepted.input {
                     Input::Policy(Some(Policy::Service(policy))) => return self.policy(accepted, policy),
-                    Input::Policy(_) => return,
+                    Input::Policy(_) | Input::Forecast(_) => return,
                     Input::Scaling(report) => {
                         self.answer(report, accepted.message.received);
                         (accepted.time(), "reported by the platform")

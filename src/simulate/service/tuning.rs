@@ -34,7 +34,7 @@ type Variant = (String, ServicePolicy);
 pub fn variants(policy: &ServicePolicy, world: &World) -> Vec<Variant> {
     let (first, capacity) = (&world.workload.feeds[0], rounded(world.capacity));
     let mut variants = adjusted(policy);
-    let forecasts = policy.checks.iter().any(|check| matches!(check, Check::Forecast(_)));
+    let forecasts = policy.checks.iter().any(Check::learns);
     // A ready-made average says nothing of the load without its count, so it cannot be forecast.
     if let Some(metric) =
         first.metric().filter(|_| !forecasts && matches!(first.shape, Shape::Total | Shape::PerTask))
@@ -118,7 +118,7 @@ pub fn add_arrivals(workload: &mut Workload, policy: &ServicePolicy, settings: &
 /// The policy's own checks, at each level of caution.
 fn adjusted(policy: &ServicePolicy) -> Vec<Variant> {
     // A forecast weighs its own scale-in.
-    let forecasts = policy.checks.iter().any(|check| matches!(check, Check::Forecast(_)));
+    let forecasts = policy.checks.iter().any(Check::learns);
     let debounces = if forecasts { vec![None] } else { DEBOUNCES.map(Some).to_vec() };
     let variant = |(level, debounce): (usize, Option<Span>)| {
         let mut policy = policy.clone();
@@ -146,6 +146,7 @@ fn adjust(check: &mut Check, level: usize) -> Option<String> {
         Check::Total(total) => Some(scale("per_task", &mut total.per_task, HEADROOMS[level])),
         Check::Average(average) => Some(scale("target", &mut average.target, HEADROOMS[level])),
         Check::Forecast(forecast) => Some(scale("risk", forecast.risk.insert(Measure(1.0)), RISKS[level])),
+        Check::Latency(latency) => Some(scale("risk", latency.risk.insert(Measure(1.0)), RISKS[level])),
         Check::Queue(queue) => match (&mut queue.per_task, &mut queue.drain_within) {
             (Some(per_task), _) => Some(scale("per_task", per_task, BACKLOGS[level])),
             (None, drain_within) => drain_within.as_mut().map(|span| {
