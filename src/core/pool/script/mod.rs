@@ -1,4 +1,7 @@
-//! An evaluator written in Rhai. It has no clock, files or network, and a budget of steps.
+//! An evaluator written in Rhai. It has no clock, files or network, and budgets of steps and work.
+
+mod compile;
+mod meter;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -6,9 +9,10 @@ use std::sync::{Arc, LazyLock};
 
 use rhai::packages::{Package, StandardPackage};
 use rhai::serde::{from_dynamic, to_dynamic};
-use rhai::{Array, Dynamic, Engine, EvalAltResult, Module, OptimizationLevel, Scope};
+use rhai::{Array, Dynamic, Engine, EvalAltResult, Module, Scope};
 use serde::{Deserialize, Serialize};
 
+use self::meter::Meter;
 use super::evaluator::{Evaluator, NodeCounts, Shortfall};
 use super::report::Class;
 use crate::core::name::{Labels, Name, Text};
@@ -18,10 +22,11 @@ use crate::core::resources::Resources;
 use crate::core::state::pool::{Shape, TaskKey};
 use crate::core::time::Span;
 
-/// The budgets: a base, and more for each entry of `tasks` and `nodes`.
-const OPERATIONS: (u64, u64) = (200_000, 200);
-const ELEMENTS: (usize, usize) = (5_000, 4);
-const STRING_BYTES: (usize, usize) = (1 << 16, 1 << 10);
+/// Calls within one another. A built-in function that calls a closure takes three levels.
+const CALL_LEVELS: usize = 48;
+/// Holds the deepest expressions at every level of calls, even in a debug build. Pages that are
+/// not touched take no memory.
+const STACK_BYTES: usize = 256 << 20;
 /// Calls of `pack` and `lifetime` in one run.
 const BUILT_IN_CALLS: u32 = 8;
 
@@ -150,22 +155,10 @@ fn variables(shortfall: &Shortfall) -> Result<Scope<'static>, Failure> {
     Ok(scope)
 }
 
-fn engine(shortfall: &Shortfall) -> Engine {
-    let entries = shortfall.tasks().len() + shortfall.nodes().len() + shortfall.recent_demand().count();
-    let elements = ELEMENTS.0 + ELEMENTS.1 * entries;
+fn engine(shortfall: &Shortfall, meter: &Arc<Meter>) -> Engine {
     let mut engine = Engine::new_raw();
-    engine
-        .register_global_module(STANDARD.clone())
-        .set_optimization_level(OptimizationLevel::None)
-        .set_max_operations(OPERATIONS.0 + OPERATIONS.1 * entries as u64)
-        .set_max_array_size(elements)
-        .set_max_map_size(8 * elements)
-        .set_max_string_size(STRING_BYTES.0 + STRING_BYTES.1 * entries)
-        .set_max_variables(1000)
-        // Rhai's own defaults differ between debug and release builds.
-        .set_max_call_levels(16)
-        .set_max_expr_depths(48, 32)
-        .disable_symbol("eval");
+    engine.register_global_module(STANDARD.clone()).set_max_variables(1000).set_max_call_levels(CALL_LEVELS);
+    meter.install(&mut engine);
     let no_sleep = || Err::<(), Failure>("a script cannot sleep".into());
     engine
         .register_fn("sleep", move |_: rhai::INT| no_sleep())
@@ -192,19 +185,52 @@ fn engine(shortfall: &Shortfall) -> Engine {
     engine
 }
 
+/// Rhai recurses, both to parse and to run, and the caller's stack may be small.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("script".into()).stack_size(STACK_BYTES);
+        let running = thread.spawn_scoped(scope, work).map_err(|error| format!("no thread: {error}"))?;
+        running.join().unwrap_or_else(|_| Err("the script failed inside its interpreter".into()))
+    })
+}
+
+impl Script<'_> {
+    /// Says why it does not parse.
+    pub fn check(&self) -> Result<(), String> {
+        on_large_stack(|| compile::compiled(self.0).map(drop))
+    }
+
+    fn run(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
+        let failed = |error: &dyn std::fmt::Display| format!("the script failed: {error}");
+        let script = compile::compiled(self.0).map_err(|error| failed(&error))?;
+        let entries = shortfall.tasks().len()
+            + shortfall.nodes().len()
+            + shortfall.groups().count()
+            + shortfall.recent_demand().count();
+        let meter = Meter::new(script.clone(), entries);
+        let mut scope = variables(shortfall).map_err(|error| failed(&error))?;
+        let result = engine(shortfall, &meter).eval_ast_with_scope::<Dynamic>(&mut scope, &script.ast);
+        let counts = match meter.cause() {
+            Some(cause) => Err(cause.to_owned()),
+            None => result.map_err(|error| failed(&error)).and_then(|result| node_counts(&result)),
+        };
+        meter.release();
+        counts
+    }
+}
+
+fn node_counts(result: &Dynamic) -> Result<NodeCounts, String> {
+    let nonsense =
+        |what: &dyn std::fmt::Display| format!("the script must return a map of group to count: {what}");
+    if !result.is_map() {
+        return Err(nonsense(&format_args!("it returned {}", result.type_name())));
+    }
+    let counts: BTreeMap<Name, Count> = from_dynamic(result).map_err(|error| nonsense(&error))?;
+    Ok(counts.into_iter().map(|(group, count)| (group, count.0)).collect())
+}
+
 impl Evaluator for Script<'_> {
     fn evaluate(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
-        let run = || engine(shortfall).eval_with_scope::<Dynamic>(&mut variables(shortfall)?, self.0);
-        let result = run().map_err(|error| match *error {
-            EvalAltResult::ErrorTooManyOperations(_) => "the script overran its budget of steps".to_string(),
-            error => format!("the script failed: {error}"),
-        })?;
-        let nonsense =
-            |what: &dyn std::fmt::Display| format!("the script must return a map of group to count: {what}");
-        if !result.is_map() {
-            return Err(nonsense(&format_args!("it returned {}", result.type_name())));
-        }
-        let counts: BTreeMap<Name, Count> = from_dynamic(&result).map_err(|error| nonsense(&error))?;
-        Ok(counts.into_iter().map(|(group, count)| (group, count.0)).collect())
+        on_large_stack(|| self.run(shortfall))
     }
 }
