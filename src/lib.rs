@@ -14,6 +14,7 @@ pub mod files;
 #[cfg(feature = "connectors")]
 pub mod import;
 pub mod plot;
+mod plugins;
 #[cfg(feature = "server")]
 pub mod query;
 pub mod replay;

@@ -122,6 +122,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'evenkeel_target_held{cluster="eu",target="stalled-web",reason="stalled"}', values: 1x30}
+      - {series: 'evenkeel_target_held{cluster="eu",target="lab",reason="set_aside"}', values: 1x30}
       - {series: 'evenkeel_target_held{cluster="eu",target="missing-web",reason="missing"}', values: 1x30}
       - {series: 'evenkeel_target_held{cluster="eu",target="blocked-web",reason="blocked"}', values: 1x30}
       - {series: 'evenkeel_target_held{cluster="eu",target="disconnected-web",reason="disconnected"}', values: 1x30}
@@ -133,6 +134,12 @@ tests:
           - exp_labels: {severity: critical, cluster: eu, target: stalled-web}
             exp_annotations:
               summary: "stalled-web lacks tasks or nodes that were ordered. `evenkeel explain` says which."
+      - eval_time: 1m
+        alertname: EvenkeelTargetSetAside
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu, target: lab}
+            exp_annotations:
+              summary: "lab is not being scaled, since its decision failed. `evenkeel explain` has the cause."
       - {eval_time: 4m, alertname: EvenkeelWorkloadMissing}
       - eval_time: 20m
         alertname: EvenkeelWorkloadMissing

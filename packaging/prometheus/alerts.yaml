@@ -61,6 +61,12 @@ groups:
         annotations:
           summary: "{{ $labels.target }} lacks tasks or nodes that were ordered. `evenkeel explain` says which."
 
+      - alert: EvenkeelTargetSetAside
+        expr: max by (cluster, target) (evenkeel_target_held{reason="set_aside"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} is not being scaled, since its decision failed. `evenkeel explain` has the cause."
+
       - alert: EvenkeelWorkloadMissing
         expr: max by (cluster, target) (evenkeel_target_held{reason="missing"})
         for: 5m

@@ -60,6 +60,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::BadInput;
+use crate::core::pool::Plugins;
 use crate::files::BadFile;
 
 const AFTER_HELP: &str = "Examples:
@@ -135,6 +136,19 @@ enum Command {
 /// Every command and flag.
 pub fn command() -> clap::Command {
     Cli::command()
+}
+
+/// [`main`], with a program's own evaluator or order for each of these pools.
+pub fn main_with<'a>(plugins: impl IntoIterator<Item = (&'a str, Plugins)>) -> ExitCode {
+    let named = plugins.into_iter().map(|(pool, plugins)| pool.parse().map(|pool| (pool, plugins)));
+    match named.collect::<Result<_, String>>() {
+        Ok(plugins) => crate::plugins::install(plugins),
+        Err(cause) => {
+            anstream::eprintln!("error: a plugin's pool: {cause}");
+            return ExitCode::from(2);
+        }
+    }
+    main()
 }
 
 /// Exits with 0 on success, 2 on bad input, and 1 on any other failure.

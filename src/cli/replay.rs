@@ -3,9 +3,9 @@
 use std::io::{self, BufReader, BufWriter};
 use std::path::PathBuf;
 
-use crate::core::Engine;
 use crate::core::input::Rejection;
 use crate::files::{self, BadFile};
+use crate::plugins;
 use crate::replay::{Error, Replay};
 
 /// Rejections shown one by one. The rest are only counted.
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             anstream::eprintln!("line {line}: rejected {:?}: {}", rejection.message.subject, rejection.cause);
         }
     };
-    match Replay::new(Engine::new(), out, args.decisions, warn).run(input) {
+    match Replay::new(plugins::new_engine(), out, args.decisions, warn).run(input) {
         Err(Error::BadLine { number, cause }) => Err(BadFile::new(&args.file, Some(number), cause).into()),
         Err(Error::Output(error)) => Err(error.into()),
         Ok(()) => {

@@ -3,22 +3,26 @@
 //! Every record that comes out has already been applied. Applying the same records to a new
 //! engine, in order, gives the same state.
 
+mod planner;
 mod pools;
+mod set_aside;
+mod staleness;
 
 use std::collections::BTreeMap;
 
+pub use self::planner::{PlanDraft, PlanJob};
 use super::agenda::{Deadlines, Queue};
 use super::input::Message;
 use super::input::{Accepted, Rejection};
 use super::name::Name;
-use super::pool::Plugins;
 use super::pool::budget::Claims;
+use super::pool::{Plugins, Slack};
 use super::record::{ClusterEvent, Decision, Explanation, Record};
 use super::service::{self, Context};
 use super::state::{Changes, Effects, LOOKAHEAD, State, TargetId};
 use super::time::{Span, Timestamp};
 
-/// A turn settles in two or three rounds. The cap turns a bug into a late decision, not a hang.
+/// A turn settles in two or three rounds. A target whose turn does not is set aside.
 const ROUNDS: usize = 16;
 
 #[derive(Debug, Default)]
@@ -35,12 +39,18 @@ pub struct Engine {
     brief_holds: bool,
     /// When a hold that this turn has left out, since it keeps flipping, may be logged.
     hold_due: Option<Timestamp>,
-    /// Due a decision, and set aside until the services that are in no pool have had theirs.
+    /// Due a decision, and kept back until the services that are in no pool have had theirs.
     pools: Queue,
     pooled: Queue,
     plugins: BTreeMap<Name, Plugins>,
     /// A cache, so that a pool is shared out again only when a claim on it changes.
     claims: Claims,
+    /// Another, so that a pool with room to spare is not shared out even then.
+    slack: BTreeMap<TargetId, Slack>,
+    /// Pools that are planned apart, and are due a plan.
+    due_plans: Queue,
+    /// The plans that [`Self::mark`] has started.
+    marked_plans: BTreeMap<Name, PlanJob>,
     /// Kept for their allocations.
     turns: Vec<TargetId>,
     decisions: Vec<Decision>,
@@ -86,6 +96,7 @@ impl Engine {
         self.state.apply(record, &mut self.effects);
         self.queue_touched();
         match record {
+            Record::Cluster { event: ClusterEvent::PlanStarted { .. }, .. } => {}
             Record::Cluster { event, .. } => self.batch_is_open = *event != ClusterEvent::Decided,
             Record::Input(_) => self.batch_is_open = true,
             Record::Rejected(_) | Record::Decision { .. } => {}
@@ -115,8 +126,18 @@ impl Engine {
     }
 
     /// Notes that a writer [`Started`](ClusterEvent::Started), or that there is a [`Gap`](ClusterEvent::Gap).
+    /// Given the start and the end of a plan from a log, it makes that plan again.
     pub fn mark(&mut self, event: ClusterEvent, time: Timestamp, log: &mut Vec<Record>) {
-        self.append(Record::Cluster { time, event }, log);
+        match event {
+            ClusterEvent::PlanStarted { pool } => self.mark_plan_started(pool, time, log),
+            ClusterEvent::PlanEnded { pool, rests_on, failure } => {
+                self.mark_plan_ended(pool, rests_on, failure, time, log);
+            }
+            ClusterEvent::Decided
+            | ClusterEvent::Started
+            | ClusterEvent::Gap { .. }
+            | ClusterEvent::PlannerStarted {} => self.append(Record::Cluster { time, event }, log),
+        }
     }
 
     /// Ends a batch: decides for every target that changed or is due. A [`ClusterEvent::Decided`] comes
@@ -135,7 +156,7 @@ impl Engine {
         for next in turns.chunks(LOOKAHEAD) {
             self.state.targets.prefetch_for_decision(next);
             for &id in next {
-                if !self.set_aside(id) {
+                if !self.queue_for_pool(id) {
                     self.take_turn(id, now, service::decide, log);
                 }
             }
@@ -161,10 +182,15 @@ impl Engine {
     pub fn explain(&self, name: &str, now: Timestamp) -> Option<Explanation> {
         let now = now.max(self.state.clock());
         let target = self.state.targets.named(name)?;
-        match target.service.policy {
+        let pool = target.pool_policy().and_then(|policy| self.state.targets.named(&policy.pool));
+        if let Some(held) = pool.unwrap_or(target).scaling.set_aside(now) {
+            return Some(set_aside::explanation(target, now, held.reason.clone()));
+        }
+        let explained = set_aside::attempt(|| match target.service.policy {
             Some(_) => service::explain(target, &Context::new(&self.state, target, now)),
             None => self.explain_pool(target, now),
-        }
+        });
+        explained.unwrap_or_else(|cause| Some(set_aside::explain_failure(target, now, &cause)))
     }
 
     fn append(&mut self, record: Record, log: &mut Vec<Record>) {
@@ -202,7 +228,7 @@ impl Engine {
     fn observe(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
         self.take_turn(id, now, service::observe, log);
         if self.state.targets.get(id).is_some_and(|target| target.pool.is_some()) {
-            self.observe_pool(id, now, log);
+            self.guarded(id, now, log, |engine, log| engine.observe_pool(id, now, log));
         }
     }
 
@@ -226,8 +252,12 @@ impl Engine {
         self.deadlines.set(id, self.hold_due.take().unwrap_or(deadline).min(deadline));
     }
 
-    /// Runs `step` and applies its decisions until it has no more, and notes the deadline.
     fn take_turn(&mut self, id: TargetId, now: Timestamp, step: service::Step, log: &mut Vec<Record>) {
+        self.guarded(id, now, log, |engine, log| engine.settle(id, now, step, log));
+    }
+
+    /// Runs `step` and applies its decisions until it has no more, and notes the deadline.
+    fn settle(&mut self, id: TargetId, now: Timestamp, step: service::Step, log: &mut Vec<Record>) {
         self.state.warm_caches(id, now);
         for _ in 0..ROUNDS {
             let Some(target) = self.state.targets.get(id) else { return };
@@ -241,7 +271,6 @@ impl Engine {
                 return self.end_turn(id, deadline);
             }
         }
-        debug_assert!(false, "a turn did not settle");
-        self.end_turn(id, now + Span::seconds(1));
+        self.set_aside(id, "its turn did not settle", now, log);
     }
 }

@@ -23,4 +23,4 @@ pub mod snapshot;
 pub mod state;
 pub mod time;
 
-pub use self::engine::Engine;
+pub use self::engine::{Engine, PlanDraft, PlanJob};

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::{BadFile, Documents};
 use crate::core::limits;
 use crate::core::name::Name;
-use crate::core::policy::Policy;
+use crate::core::policy::{EvaluatorChoice, Policy};
+use crate::core::pool::Script;
 use crate::core::problem::Problem;
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,12 @@ pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<PolicyInFile>, BadFile> {
                     "the policy is over the limit of {} bytes",
                     limits::POLICY_BYTES
                 )));
+            }
+            // Not part of validation, since a policy that is already in a log must still load.
+            if let Policy::Pool(pool) = &policy
+                && let EvaluatorChoice::Script(source) = &pool.evaluator
+            {
+                Script(source).check().map_err(|cause| Problem::at("script", cause).under("evaluator"))?;
             }
             if let Some(other) = files_by_name.insert(policy.name().clone(), file.clone()) {
                 return Err(Problem::new(format!("{} already has a policy in {other}", policy.name())));

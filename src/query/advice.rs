@@ -54,6 +54,9 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         }
         Code::Paused | Code::Override => format!("To hand it back to its policy: `evenkeel resume {target}`"),
         Code::Backoff => "Mend what the platform refused. The retry goes out by itself.".into(),
+        Code::SetAside => {
+            "Apply its policy again, without the part that fails, and report the cause as a bug.".into()
+        }
         Code::Stalled => {
             "Look on the platform at what is not ready: a quota, an image, a probe, a node.".into()
         }

@@ -13,6 +13,7 @@ use crate::core::name::Name;
 use crate::core::policy::{Check, Policy, ServicePolicy};
 use crate::core::record::Record;
 use crate::core::time::{Span, Timestamp};
+use crate::plugins;
 use crate::store::{Entry, Selection, Snapshot, Store};
 
 /// With more records than this to fold, loading the whole cluster's snapshot is likely quicker.
@@ -82,7 +83,7 @@ pub(super) async fn fold(
         Samples::None | Samples::All => None,
     };
     let bearings = view.bearings(scope, samples_since).await?;
-    let (mut reader, mut engine, mut after) = (store.reader().await?, Engine::new(), 0);
+    let (mut reader, mut engine, mut after) = (store.reader().await?, plugins::new_engine(), 0);
     let reaches_horizon = scope.samples != Samples::None && bearings.samples_from < bearings.horizon;
     if reaches_horizon
         || scope.samples == Samples::All
@@ -90,7 +91,7 @@ pub(super) async fn fold(
         || bearings.records > FEW_RECORDS
     {
         let snapshot = reader.snapshot_about(&scope.targets, bearings.from).await?;
-        (engine, after) = (Engine::from_state(snapshot.state), snapshot.position);
+        (engine, after) = (plugins::engine_from(snapshot.state), snapshot.position);
     }
     let selection = Selection {
         after,
@@ -133,7 +134,7 @@ pub(super) async fn fold_pool(
             |pool: &Name| name.strip_prefix(pool.as_str()).is_some_and(|rest| rest.starts_with('/'));
         members.contains(name) || name.as_str() == Name::ALL || names.iter().any(is_group)
     };
-    let (mut engine, mut has_newcomer) = (Engine::from_state(state), !members.contains(pool));
+    let (mut engine, mut has_newcomer) = (plugins::engine_from(state), !members.contains(pool));
     if !has_newcomer {
         let (through, until) = (bearings.through, Some(time));
         let selection = Selection { through, until, without_samples: true, ..Selection::after(position) };

@@ -14,8 +14,9 @@ pub enum Level {
 
 impl Concern {
     /// The holds that call for a look.
-    pub(super) const HOLDS: [(Code, Self); 15] = [
+    pub(super) const HOLDS: [(Code, Self); 16] = [
         (Code::Backoff, Self::Failing),
+        (Code::SetAside, Self::Failing),
         (Code::Stalled, Self::Failing),
         (Code::Unready, Self::Failing),
         (Code::Missing, Self::Failing),

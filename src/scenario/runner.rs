@@ -9,6 +9,7 @@ use crate::core::Engine;
 use crate::core::input::{Accepted, Message, Rejection};
 use crate::core::record::{ClusterEvent, Record};
 use crate::core::time::{Span, Timestamp};
+use crate::plugins;
 
 /// The expectations that fail at the first instant at which any does. Later ones would only echo them.
 pub fn run(script: &Script) -> Vec<Failure> {
@@ -75,7 +76,7 @@ impl<'a> Stage<'a> {
             }
         }
         let log = script.cues.iter().any(|cue| matches!(cue.action, Action::Outage(_))).then(Vec::new);
-        let (engine, witness) = (Engine::new(), Witness::new(script));
+        let (engine, witness) = (plugins::new_engine(), Witness::new(script));
         let mut stage = Self { engine, fleet, witness, inbox: Vec::new(), log, down_until: None, start };
         for (name, policy) in &script.policies {
             stage.publish(Message::new(format!("policy.{name}"), policy.clone(), start));
@@ -122,7 +123,7 @@ impl<'a> Stage<'a> {
         self.hear_fleet(now);
         let mut records = Vec::new();
         if self.down_until.take_if(|until| *until <= now).is_some() {
-            self.engine = Engine::new();
+            self.engine = plugins::new_engine();
             self.log.iter().flatten().for_each(|record| self.engine.apply(record));
             self.engine.mark(ClusterEvent::Started, now, &mut records);
         }

@@ -5,6 +5,7 @@ mod clock;
 mod http;
 mod intake;
 mod outbox;
+mod planning;
 mod requests;
 #[cfg(test)]
 mod simulation;

@@ -2,12 +2,13 @@
 //! or the server is asked to stop.
 //!
 //! The next batch is projected here while tasks parse the one after it and commit the one before.
+//! Large pools are planned on threads of their own.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -20,7 +21,8 @@ use super::writer::{Delivery, Writer};
 use super::{Role, Server, from_postgres, outbox, strays};
 use crate::core::record::Command;
 use crate::core::time::Timestamp;
-use crate::store::{Batch, Checkpoint, Committer, Reader};
+use crate::core::{PlanDraft, PlanJob};
+use crate::store::{Batch, Checkpoint, Committer, Position, Reader};
 
 /// Deliveries that may wait for the writer.
 const QUEUED_DELIVERIES: usize = 8;
@@ -30,11 +32,14 @@ const TICK: Duration = Duration::from_millis(500);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// For each step of a clean stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
+/// As much as the main thread has, where `verify` makes the same plans.
+const PLAN_STACK_BYTES: usize = 8 << 20;
 
 /// What a task has finished.
 enum Done {
     Commit(Box<Committer>, Checkpoint),
     Publication,
+    Plan(Position, Box<PlanDraft>),
     Lookup { last: u64 },
 }
 
@@ -216,6 +221,9 @@ impl<'a> Term<'a> {
             let committer = self.committer.take().expect("one commit follows another");
             self.tasks.spawn(commit(self.server.clone(), committer, batch));
         }
+        for (position, job) in self.writer.take_plans() {
+            self.tasks.spawn(plan(position, job));
+        }
         if self.writer.is_unsure() && !std::mem::replace(&mut self.is_looking_up, true) {
             let bus = self.server.bus.clone();
             self.tasks.spawn(async move { Ok(Done::Lookup { last: bus.event_stream().await?.last }) });
@@ -230,6 +238,7 @@ impl<'a> Term<'a> {
                 self.writer.committed();
             }
             Done::Publication => self.writer.published(),
+            Done::Plan(position, draft) => self.writer.planned(position, *draft),
             Done::Lookup { last } => {
                 self.is_looking_up = false;
                 self.writer.stream_stands_at(last);
@@ -244,6 +253,14 @@ impl<'a> Term<'a> {
             }
         });
     }
+}
+
+/// Not one of the runtime's blocking threads, since a stop would wait for that.
+async fn plan(position: Position, job: PlanJob) -> anyhow::Result<Done> {
+    let (sender, draft) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("planner".into()).stack_size(PLAN_STACK_BYTES);
+    thread.spawn(move || _ = sender.send(job.run())).context("cannot start a thread for a plan")?;
+    Ok(Done::Plan(position, draft.await.context("a plan's thread ended with no result")?.into()))
 }
 
 async fn commit(server: Server, mut committer: Box<Committer>, batch: Batch) -> anyhow::Result<Done> {

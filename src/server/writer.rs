@@ -5,12 +5,15 @@
 //! There is no recovery here. After any failure the writer is dropped, and the next starts from
 //! what the log holds.
 
+use super::planning::Planning;
 use super::throttle::Throttle;
-use crate::core::Engine;
 use crate::core::input::{Accepted, Input, Rejection};
+use crate::core::policy::Policy;
 use crate::core::record::{ClusterEvent, Command, Decision, Record};
 use crate::core::state::{LOOKAHEAD, State};
 use crate::core::time::{Span, Timestamp};
+use crate::core::{Engine, PlanDraft, PlanJob};
+use crate::plugins;
 use crate::store::projections::Projector;
 use crate::store::{Batch, Checkpoint, Position, Rows, Snapshot};
 
@@ -61,6 +64,9 @@ pub struct Writer {
     /// Input has come since the last decision.
     has_news: bool,
     throttle: Throttle,
+    planning: Planning,
+    /// Plans whose start is logged, and that no thread has been given.
+    jobs: Vec<(Position, PlanJob)>,
     /// Kept for its allocation.
     log: Vec<Record>,
 
@@ -92,10 +98,12 @@ impl Writer {
     ) -> Self {
         unpublished.retain(|(_, command)| held(command) < Some(command.generation));
         let mut writer = Self {
-            engine: Engine::from_state(state),
+            engine: plugins::engine_from(state),
             sight: Sight::Deaf,
             has_news: false,
             throttle: Throttle::default(),
+            planning: Planning::default(),
+            jobs: Vec::new(),
             log: Vec::new(),
             rows: Rows::after(position),
             projector: Projector::default(),
@@ -109,6 +117,9 @@ impl Writer {
         };
         writer.engine.take_changes();
         writer.engine.mark(ClusterEvent::Started, now, &mut writer.log);
+        if writer.state().targets.iter().any(|(_, target)| target.pool_policy().is_some()) {
+            writer.start_planner(now);
+        }
         writer.stage(now);
         writer
     }
@@ -164,8 +175,17 @@ impl Writer {
             for mut parsed in rest.by_ref().take(LOOKAHEAD) {
                 let (Ok(Accepted { message, .. }) | Err(Rejection { message, .. })) = &mut parsed;
                 message.received = message.received.min(now);
+                if let Ok(Accepted { input: Input::Policy(Some(Policy::Pool(_))), message, .. }) = &parsed {
+                    self.start_planner(message.received);
+                }
                 self.engine.ingest_parsed(parsed, &mut self.log);
             }
+        }
+    }
+
+    fn start_planner(&mut self, now: Timestamp) {
+        if !self.state().has_planner {
+            self.engine.mark(ClusterEvent::PlannerStarted {}, now, &mut self.log);
         }
     }
 
@@ -200,9 +220,39 @@ impl Writer {
         if may {
             self.has_news = false;
             self.engine.decide(now, &mut self.log);
+            self.end_plans(now);
             self.stage(now);
+            self.start_plans(now);
         }
         may
+    }
+
+    fn end_plans(&mut self, now: Timestamp) {
+        self.planning.drop_replaced(self.engine.state());
+        while let Some((position, draft)) = self.planning.next_to_end(now) {
+            self.engine.end_plan(draft, position, now, &mut self.log);
+            self.engine.decide(now, &mut self.log);
+        }
+    }
+
+    fn start_plans(&mut self, now: Timestamp) {
+        self.planning.note_due(self.engine.take_due_plans());
+        while let Some(pool) = self.planning.next_to_start(now) {
+            let Some(job) = self.engine.start_plan(&pool, now, &mut self.log) else { continue };
+            self.stage(now);
+            self.planning.started(pool, self.rows.through, self.engine.state(), now);
+            self.jobs.push((self.rows.through, job));
+        }
+    }
+
+    /// The plans to make on other threads. Each comes back through [`Self::planned`], with its position.
+    pub fn take_plans(&mut self) -> Vec<(Position, PlanJob)> {
+        std::mem::take(&mut self.jobs)
+    }
+
+    /// The next [`Self::decide`] logs what still stands of it.
+    pub fn planned(&mut self, position: Position, draft: PlanDraft) {
+        self.planning.finished(position, draft);
     }
 
     /// Makes all that is waiting due, before a clean stop.
@@ -213,8 +263,8 @@ impl Writer {
 
     /// When to call [`Self::decide`] and [`Self::next_commit`] if nothing else happens.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let deadline =
-            self.engine.next_deadline().filter(|_| self.sight == Sight::Current && self.has_room());
+        let deadline = self.engine.next_deadline().into_iter().chain(self.planning.next_wake()).min();
+        let deadline = deadline.filter(|_| self.sight == Sight::Current && self.has_room());
         let commit = self.commit_by.filter(|_| self.committing.is_none());
         [deadline, commit, self.throttle.summary_due()].into_iter().flatten().min()
     }
@@ -307,7 +357,11 @@ impl Writer {
             _ if command.is_some() => Span::ZERO,
             Record::Input(Accepted { input: Input::Metric(_), .. })
             | Record::Decision { decision: Decision::Wanted(_), .. }
-            | Record::Cluster { event: ClusterEvent::Decided, .. } => SAMPLE_LINGER,
+            | Record::Cluster {
+                event:
+                    ClusterEvent::Decided | ClusterEvent::PlanStarted { .. } | ClusterEvent::PlanEnded { .. },
+                ..
+            } => SAMPLE_LINGER,
             _ => LINGER,
         };
         self.commit_within(linger, now);

@@ -8,6 +8,7 @@ use crate::core::name::{Name, Text};
 use crate::core::number::Count;
 use crate::core::record::{Command, Decision, Record};
 use crate::core::time::Timestamp;
+use crate::plugins;
 
 pub struct Driver {
     engine: Engine,
@@ -18,7 +19,7 @@ pub struct Driver {
 
 impl Default for Driver {
     fn default() -> Self {
-        Self { engine: Engine::new().with_brief_holds(), log: Vec::new(), warnings: Vec::new() }
+        Self { engine: plugins::new_engine().with_brief_holds(), log: Vec::new(), warnings: Vec::new() }
     }
 }
 

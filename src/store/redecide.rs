@@ -9,6 +9,7 @@ use crate::core::name::Name;
 use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::state::State;
 use crate::core::time::Timestamp;
+use crate::plugins;
 
 /// The version of the rules that this program decides by. Each term's `started` row holds it. Raise
 /// it in any release that can decide otherwise on the same log.
@@ -51,14 +52,24 @@ pub struct Redecider {
     /// The decisions since the last comparison: in the log, and made again.
     logged: Vec<(Position, Decided)>,
     remade: Vec<Record>,
+    /// The decisions at hand are those of a plan that started before this engine did.
+    takes_on_trust: bool,
     pub decisions: u64,
     pub differences: Vec<Difference>,
 }
 
 impl Redecider {
     pub fn new(Snapshot { position, state }: Snapshot) -> Self {
-        let (logged, remade, decisions, differences) = Default::default();
-        Self { engine: Engine::from_state(state), position, logged, remade, decisions, differences }
+        let (logged, remade, takes_on_trust, decisions, differences) = Default::default();
+        Self {
+            engine: plugins::engine_from(state),
+            position,
+            logged,
+            remade,
+            takes_on_trust,
+            decisions,
+            differences,
+        }
     }
 
     /// Takes the next entry. `folded` is the log up to and with it. After a difference it goes on
@@ -75,20 +86,26 @@ impl Redecider {
         self.position = position;
         match record {
             Record::Rejected(_) => {}
+            Record::Decision { .. } if self.takes_on_trust => self.engine.apply(&record),
             Record::Decision { time, target, decision } => {
                 self.logged.push((position, (target, time, decision)))
             }
             // What the core notes on taking in an input is logged before that input.
             Record::Input(accepted) => {
+                self.takes_on_trust = false;
                 self.engine.ingest_parsed(Ok(accepted), &mut self.remade);
                 if !matches!(self.remade.last(), Some(Record::Input(_))) {
                     self.differ(position, None, json!("an input"), json!("a repeat, or past a limit"));
-                    self.engine = Engine::from_state(folded.clone());
+                    self.engine = plugins::engine_from(folded.clone());
                 }
                 self.compare(folded);
             }
             Record::Cluster { time, event } => {
                 self.compare(folded);
+                self.takes_on_trust = matches!(
+                    &event,
+                    ClusterEvent::PlanEnded { pool, failure: None, .. } if !self.engine.is_planning(pool)
+                );
                 match event {
                     ClusterEvent::Decided => self.engine.decide(time, &mut self.remade),
                     event => self.engine.mark(event, time, &mut self.remade),
@@ -146,7 +163,7 @@ impl Redecider {
             }
         }
         if self.differences.len() > before {
-            self.engine = Engine::from_state(folded.clone());
+            self.engine = plugins::engine_from(folded.clone());
         }
     }
 

@@ -13,7 +13,7 @@ use super::binary::Encoder;
 use super::redecide::RULES;
 use crate::core::input::{Accepted, Input, Message, Rejection, Sample};
 use crate::core::name::{Name, Text};
-use crate::core::record::{ClusterEvent, Decision, Record};
+use crate::core::record::{ClusterEvent, Record};
 use crate::core::time::Timestamp;
 
 /// A row's place in its cluster's log, counted from 1.
@@ -121,8 +121,15 @@ impl Rows {
                 row(position, time, Some(json!({ "rules": RULES }).to_string()))
             }
             Record::Cluster { time, event: ClusterEvent::Decided } => row(position, time, Some("{}".into())),
+            Record::Cluster {
+                time,
+                event:
+                    event @ (ClusterEvent::PlannerStarted {}
+                    | ClusterEvent::PlanStarted { .. }
+                    | ClusterEvent::PlanEnded { .. }),
+            } => row(position, time, Some(content(kind, &event))),
             Record::Decision { time, target, decision } => {
-                RecordRow { target: Some(target), ..row(position, time, Some(content(&decision))) }
+                RecordRow { target: Some(target), ..row(position, time, Some(content(kind, &decision))) }
             }
             Record::Rejected(Rejection { message, cause }) => {
                 let data = json!({ "subject": message.subject, "cause": cause }).to_string();
@@ -204,10 +211,10 @@ impl Rows {
     }
 }
 
-/// A decision's JSON without the `{"kind": …}` that serde puts around it.
-fn content(decision: &Decision) -> String {
-    let tagged = serde_json::to_string(decision).expect("decisions have only text for keys");
-    tagged[decision.kind().len() + r#"{"":"#.len()..tagged.len() - 1].into()
+/// A decision's or an event's JSON without the `{"kind": …}` that serde puts around it.
+fn content(kind: &str, value: &impl Serialize) -> String {
+    let tagged = serde_json::to_string(value).expect("records have only text for keys");
+    tagged[kind.len() + r#"{"":"#.len()..tagged.len() - 1].into()
 }
 
 /// `jsonb` refuses a zero byte, which would fail the whole batch. A subject or a script can hold one.

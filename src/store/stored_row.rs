@@ -92,6 +92,7 @@ impl StoredRow {
         let message = |subject: CompactString| Message::new(subject, self.payload.clone(), received);
         // A later version may be stricter than the one that took it in.
         let input = |subject| message(subject).parse().map_or_else(Record::Rejected, Record::Input);
+        let tagged = || [b"{\"", kind.as_bytes(), b"\":", data, b"}"].concat();
         Ok(match kind {
             "metric" => {
                 let (metric, source) = (str::from_utf8(&self.metric)?, str::from_utf8(&self.source)?);
@@ -114,14 +115,18 @@ impl StoredRow {
                 time,
                 event: ClusterEvent::Gap { cause: serde_json::from_slice::<Note>(data)?.cause },
             },
+            "planner.started" | "plan.started" | "plan.ended" => {
+                Record::Cluster { time, event: serde_json::from_slice(&tagged())? }
+            }
             "rejected" => {
                 let Note { subject, cause } = serde_json::from_slice(data)?;
                 Record::Rejected(Rejection { message: message(subject), cause })
             }
-            _ => {
-                let tagged = [b"{\"", kind.as_bytes(), b"\":", data, b"}"].concat();
-                Record::Decision { time, target: parsed(target)?, decision: serde_json::from_slice(&tagged)? }
-            }
+            _ => Record::Decision {
+                time,
+                target: parsed(target)?,
+                decision: serde_json::from_slice(&tagged())?,
+            },
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel::core::input::Message;
-use evenkeel::core::record::{ClusterEvent, Command, Record};
+use evenkeel::core::record::{ClusterEvent, Code, Command, Decision, Record};
 use evenkeel::core::time::{Span, Timestamp};
 use evenkeel::core::{Engine, snapshot};
 use evenkeel::replay::{Exporter, Replay};
@@ -103,6 +103,12 @@ pub fn play(
                     now = next;
                 }
             }
+        }
+    }
+    // The engine survives a panic, so a failed assertion in it would otherwise pass unseen.
+    for record in &log {
+        if let Record::Decision { decision: Decision::Held(held), .. } = record {
+            assert_ne!(held.reason.code, Code::SetAside, "{}", held.reason.text);
         }
     }
     log

@@ -13,6 +13,8 @@ mod histories;
 mod import;
 #[cfg(feature = "connectors")]
 mod import_sources;
+mod isolation;
+mod late_events;
 mod messages;
 mod placement_loop;
 mod pool_plans;

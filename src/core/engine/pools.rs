@@ -1,19 +1,23 @@
 //! The turns of pools. Budgets come first, then the services that they limit, then the nodes, so
-//! that a service's nodes are ordered in the same decision as its tasks.
+//! that a service's nodes are ordered in the same decision as its tasks. A pool that is
+//! planned apart is only noted as due: see `planner`.
 
 use std::sync::Arc;
 
 use super::{Engine, ROUNDS};
-use crate::core::pool::{Depth, Outcome, Plan, Plugins, Pool, budget};
-use crate::core::record::{Decision, Explanation, Record};
+use crate::core::pool::{Claim, Depth, Outcome, Plan, Plugins, Pool, budget};
+use crate::core::record::{Decision, Explanation, Record, Wanted};
 use crate::core::service::{self, Context};
 use crate::core::state::{Target, TargetId};
 use crate::core::time::{Span, Timestamp};
 
+/// Input that has gone undecided for longer than this is a backlog, and not just a batch.
+const BACKLOG: Span = Span::seconds(10);
+
 impl Engine {
     /// Queues a pool, or a service that declares its demand in one. The latter must wait its turn.
     #[inline]
-    pub(super) fn set_aside(&mut self, id: TargetId) -> bool {
+    pub(super) fn queue_for_pool(&mut self, id: TargetId) -> bool {
         let Some(target) = self.state.targets.get(id) else { return false };
         if target.pool.is_some() {
             self.pools.push(id);
@@ -44,7 +48,7 @@ impl Engine {
         // A command changes `desired`, which a claim may rest on.
         for _ in 0..ROUNDS {
             self.pooled.drain_into(&mut services);
-            sharing.extend(services.iter().filter_map(|id| self.renew_claim(*id, now)));
+            sharing.extend(services.iter().filter_map(|id| self.renew_claim(*id, now, log)));
             services.iter().for_each(|id| self.pooled.push(*id));
             sharing.sort_unstable();
             sharing.dedup();
@@ -65,7 +69,11 @@ impl Engine {
         pools.sort_unstable();
         pools.dedup();
         for pool in pools {
-            self.take_pool_turn(pool, now, log);
+            if self.is_planned_apart(pool) {
+                self.request_plan(pool);
+                continue;
+            }
+            self.guarded(pool, now, log, |engine, log| engine.take_pool_turn(pool, now, log));
             // The nodes that it removed may have been unlike those that could take their place.
             if !std::mem::take(&mut self.effects.touched).is_empty() {
                 self.share(pool, now, log);
@@ -74,21 +82,42 @@ impl Engine {
         }
     }
 
-    /// Returns the service's pool, if the claim has changed.
-    fn renew_claim(&mut self, id: TargetId, now: Timestamp) -> Option<TargetId> {
-        self.state.warm_caches(id, now);
+    /// Returns the service's pool, if that must be shared out again.
+    pub(super) fn renew_claim(
+        &mut self,
+        id: TargetId,
+        now: Timestamp,
+        log: &mut Vec<Record>,
+    ) -> Option<TargetId> {
+        let claim = self.guarded(id, now, log, |engine, _| {
+            engine.state.warm_caches(id, now);
+            let target = engine.state.targets.get(id)?;
+            service::claim(target, &Context::new(&engine.state, target, now))
+        });
         let target = self.state.targets.get(id)?;
-        let claim = service::claim(target, &Context::new(&self.state, target, now));
+        // One that is set aside keeps what it has.
+        let claim =
+            claim.unwrap_or_else(|| target.desired().map(|count| Claim { wanted: count, least: count }));
         let before = match claim {
             Some(claim) => self.claims.insert(target.name.clone(), claim),
             None => self.claims.remove(&target.name),
         };
-        self.state.targets.id(target.service.declared_pool().filter(|_| claim != before)?)
+        let pool = self.state.targets.id(target.service.declared_pool().filter(|_| claim != before)?)?;
+        let slack = self.slack.get_mut(&pool).zip(claim);
+        (!slack.is_some_and(|(slack, claim)| slack.admits(&target.name, claim))).then_some(pool)
     }
 
-    fn share(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
-        let changes = self.pool(id).map(|pool| budget::changes(&self.state, pool, &self.claims, now));
-        for (service, count) in changes.unwrap_or_default() {
+    pub(super) fn share(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
+        self.slack.remove(&id);
+        if self.is_shared_apart(id) {
+            return self.request_plan(id);
+        }
+        let shared = self.guarded(id, now, log, |engine, _| {
+            engine.pool(id).map(|pool| budget::share(&engine.state, pool, &engine.claims, now))
+        });
+        let Some(budget::Shared { changes, slack }) = shared.flatten() else { return };
+        self.slack.extend(slack.map(|slack| (id, slack)));
+        for (service, count) in changes {
             let Some(service) = self.state.targets.id(&service) else { continue };
             self.decisions.push(Decision::Budget { count });
             self.commit(service, now, log);
@@ -96,7 +125,7 @@ impl Engine {
         }
     }
 
-    fn pool(&self, id: TargetId) -> Option<&Arc<Pool>> {
+    pub(super) fn pool(&self, id: TargetId) -> Option<&Arc<Pool>> {
         self.state.targets.get(id)?.pool.as_ref()
     }
 
@@ -129,10 +158,7 @@ impl Engine {
         Some((plan, groups))
     }
 
-    fn take_pool_turn(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
-        if let Some(until) = self.pool(id).map(|pool| pool.rests_until()).filter(|until| *until > now) {
-            return self.deadlines.set(id, until);
-        }
+    pub(super) fn take_pool_turn(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
         let mut depth = Depth::Usual;
         for _ in 0..ROUNDS {
             let Some((plan, groups)) = self.adopt_plan(id, now, depth, log) else { return };
@@ -167,6 +193,9 @@ impl Engine {
 
     /// Logs the counts that a pool's groups want, and acts on nothing.
     pub(super) fn observe_pool(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
+        if self.is_planned_apart(id) {
+            return self.note_unobserved(id, now, log);
+        }
         // A large pool is followed through a backlog only as often as it is surveyed.
         if let Some(until) = self.pool(id).map(|pool| pool.survey_rests_until()).filter(|until| *until > now)
         {
@@ -178,6 +207,20 @@ impl Engine {
             self.commit(target, now, log);
         }
         self.deadlines.set(id, plan.deadline);
+    }
+
+    /// A pool that is planned apart is not followed through a backlog. Nobody knows what it wanted
+    /// then, so that time must not count towards a scale-in.
+    fn note_unobserved(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
+        let Some((pool, since)) = self.pool(id).zip(self.state.undecided_since) else { return };
+        let Some(policy) = pool.policy.clone().filter(|_| pool.changed_at > since + BACKLOG) else { return };
+        for group in &policy.groups {
+            let Some(group) = self.state.group_id(&policy.pool, &group.name) else { continue };
+            let wanted = self.state.targets.get(group).and_then(|group| group.scaling.debounce().current());
+            let blind = wanted.filter(|wanted| !wanted.blind).map(|wanted| Wanted { blind: true, ..wanted });
+            self.decisions.extend(blind.map(Decision::Wanted));
+            self.commit(group, now, log);
+        }
     }
 
     pub(super) fn explain_pool(&self, target: &Target, now: Timestamp) -> Option<Explanation> {

@@ -9,6 +9,7 @@ use super::demand;
 use super::nodes::{PoolNodes, Slot, Staying};
 use super::pool_view::{self, PoolView};
 use super::report::Class;
+use super::slack::Slack;
 use crate::core::name::Name;
 use crate::core::pacing::Bounds;
 use crate::core::placement::BuiltInOrder;
@@ -60,6 +61,8 @@ struct Share<'a> {
     stake: f64,
     /// One of its tasks.
     task: PendingTasks,
+    /// Its tasks that have a node.
+    on_nodes: u32,
 }
 
 impl Share<'_> {
@@ -69,37 +72,57 @@ impl Share<'_> {
     }
 }
 
-/// The budgets that differ from those that the services have. `None` is no limit.
-pub fn changes(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Vec<(Name, Option<u32>)> {
+/// What sharing a pool out came to.
+pub struct Shared {
+    /// The budgets that differ from those that the services have. `None` is no limit.
+    pub changes: Vec<(Name, Option<u32>)>,
+    /// Where the pool has room to spare. It holds until the pool next changes.
+    pub slack: Option<Slack>,
+}
+
+pub fn share(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Shared {
     let services = || pool.services.iter().filter_map(|name| state.targets.named(name));
     let clock = Clock::new(pool, now);
     let view = (!pool.services.is_empty()).then(|| PoolView::of(state, pool, &clock)).flatten();
-    let view = view.filter(|view| view.policy.mode != Mode::Shadow).map(Arc::new);
-    let cuts = view.map(|view| cuts(services(), claims, pool, &view, state)).unwrap_or_default();
+    let (mut cuts, mut slack) = (Vec::new(), None);
+    if let Some(view) = view.filter(|view| view.policy.mode != Mode::Shadow).map(Arc::new) {
+        let shares = shares(services(), claims, pool, &view);
+        let each = shares.iter().map(|share| (&share.target.name, &share.task, share.on_nodes, share.claim));
+        slack = is_intact(pool, &view).then(|| Slack::of(&view, each)).flatten();
+        if slack.is_none() {
+            cuts = cuts_among(shares, pool, &view, state);
+        }
+    }
     let budget = |name: &Name| cuts.binary_search_by_key(&name, |(cut, _)| cut).ok().map(|at| cuts[at].1);
     let budgets = services().map(|target| (target, budget(&target.name)));
-    budgets
-        .filter(|(target, budget)| target.service.budget != *budget)
-        .map(|(target, budget)| (target.name.clone(), budget))
-        .collect()
+    let changed = budgets.filter(|(target, budget)| target.service.budget != *budget);
+    Shared { changes: changed.map(|(target, budget)| (target.name.clone(), budget)).collect(), slack }
 }
 
-/// The services that get less than they want, in order of name.
-fn cuts<'a>(
+fn shares<'a>(
     services: impl Iterator<Item = &'a Target>,
     claims: &Claims,
     pool: &Pool,
     view: &Arc<PoolView>,
-    state: &State,
-) -> Vec<(&'a Name, u32)> {
+) -> Vec<Share<'a>> {
     let shares = services.filter_map(|target| {
         let (claim, member) = (*claims.get(&target.name)?, pool.members.get(&target.name).map(Arc::as_ref));
         let task = PendingTasks::of(demand::template(target, member), 1, TaskKey::default(), view);
         let stake = f64::from(claim.wanted) * target.service.policy.as_ref()?.weight();
-        // One that no group can hold takes no room from the others.
-        (task.feasible_groups != 0 && claim.wanted > 0).then_some(Share { target, claim, stake, task })
+        Some(Share { target, claim, stake, task, on_nodes: member.map_or(0, |member| member.on_nodes) })
     });
-    let shares: Vec<Share<'_>> = shares.collect();
+    shares.collect()
+}
+
+/// The services that get less than they want, in order of name.
+fn cuts_among<'a>(
+    mut shares: Vec<Share<'a>>,
+    pool: &Pool,
+    view: &Arc<PoolView>,
+    state: &State,
+) -> Vec<(&'a Name, u32)> {
+    // One that no group can hold takes no room from the others.
+    shares.retain(|share| share.task.feasible_groups != 0 && share.claim.wanted > 0);
     if can_grow_to_hold(&shares, pool, view) {
         return Vec::new();
     }
@@ -108,19 +131,20 @@ fn cuts<'a>(
     cut.map(|(share, count)| (&share.target.name, count)).collect()
 }
 
+/// The tasks that have a node will keep it.
+fn is_intact(pool: &Pool, view: &PoolView) -> bool {
+    pool.lost.is_empty() && view.groups.iter().all(|group| group.counted <= group.bounds.max)
+}
+
 /// The usual case, found without a look at any node: new nodes alone could hold all that has none.
 fn can_grow_to_hold(shares: &[Share<'_>], pool: &Pool, view: &PoolView) -> bool {
-    let missing = shares.iter().map(|share| {
-        let on_nodes = pool.members.get(&share.target.name).map_or(0, |member| member.on_nodes);
-        share.task.times(share.claim.wanted.saturating_sub(on_nodes))
-    });
+    let missing =
+        shares.iter().map(|share| share.task.times(share.claim.wanted.saturating_sub(share.on_nodes)));
     let groups = &view.groups;
     let kinds = Kind::all(view, &vec![0; groups.len()], |group| {
         groups[group].bounds.max.saturating_sub(groups[group].counted)
     });
-    pool.lost.is_empty()
-        && groups.iter().all(|group_state| group_state.counted <= group_state.bounds.max)
-        && packing::pack(&missing.collect_vec(), &kinds, Effort::Quick).score.left == 0
+    is_intact(pool, view) && packing::pack(&missing.collect_vec(), &kinds, Effort::Quick).score.left == 0
 }
 
 /// The pool at its maximum, less what other work has taken.

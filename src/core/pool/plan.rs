@@ -34,10 +34,6 @@ const LONGEST_REST: Span = Span::minutes(1);
 /// How long it stands where nothing changes.
 const LONGEST_STAND: Span = Span::minutes(10);
 
-/// A scale-out plan of more steps than this, some milliseconds, is followed by a rest.
-const LONG_PLAN: usize = 8_000;
-const PLAN_REST: Span = Span::millis(500);
-
 /// Whether a logged survey will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -65,7 +61,6 @@ pub struct Plan {
     /// What the tasks that no group can hold ask for.
     pub(super) unplaceable: Resources,
     pub deadline: Timestamp,
-    pub(super) rests_until: Option<Timestamp>,
     /// What to log for the pool before its groups are decided.
     pub news: Vec<Decision>,
 }
@@ -84,7 +79,6 @@ struct Sizing {
     load: Load,
     /// What the tasks that keep their nodes take.
     settled: Amounts,
-    settled_tasks: u64,
     anticipated: Anticipated,
     fitted: Fitted,
     /// Of the nodes that are ready or on their way.
@@ -133,8 +127,6 @@ impl Plan {
 
         plan.describe(&sizing.fitted, &order.purchase, &order.headroom);
         plan.deadline = clock.deadline();
-        plan.rests_until =
-            (sizing.is_long(pool) && pool.changed_at > pool.rested_at).then(|| now + PLAN_REST);
         Some(plan)
     }
 
@@ -164,7 +156,7 @@ impl Plan {
         self.report.demand = classes;
         self.report.capacity = view.space.resources(&capacity);
         self.report.anticipated = total(anticipated.order.iter(), view);
-        Sizing { load, settled: settled.amounts, settled_tasks: settled.tasks, anticipated, fitted, capacity }
+        Sizing { load, settled: settled.amounts, anticipated, fitted, capacity }
     }
 
     fn note_waiting(&mut self, fitted: &Fitted, Context { state, pool, clock, .. }: Context<'_>) {
@@ -281,7 +273,6 @@ impl Plan {
             report: PoolReport { pool: name.clone(), ..PoolReport::default() },
             unplaceable: Resources::default(),
             deadline: Timestamp::NEVER,
-            rests_until: None,
             news: Vec::new(),
         }
     }
@@ -315,14 +306,5 @@ impl Plan {
         self.report.stays = candidates.stays.iter().take(LISTED).cloned().collect();
         self.candidates = Some(candidates);
         survey
-    }
-}
-
-impl Sizing {
-    fn is_long(&self, pool: &Pool) -> bool {
-        let fitted = &self.fitted;
-        let played =
-            if pool.knows_durations && !fitted.rest.is_empty() { self.settled_tasks as usize / 8 } else { 0 };
-        2 * fitted.needs.len() + fitted.fit.placed.len() + played > LONG_PLAN
     }
 }

@@ -115,7 +115,6 @@ impl Plan {
             let Explanation { reason, until, inputs, .. } = self.explain(state);
             out.push(Decision::Held(Held { reason, until, inputs }.into()));
         }
-        out.extend(self.rests_until.map(|until| Decision::Resting { until }));
         let pool = state.targets.named(&self.report.pool);
         self.deadline.min(pool.map_or(Timestamp::NEVER, |pool| state.overrides_change_at(pool, self.now)))
     }

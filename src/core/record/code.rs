@@ -64,6 +64,8 @@ codes! {
     Disconnected = "disconnected",
     /// A pace's `limits` are used up, or that direction is not `enabled`.
     Limited = "limited",
+    /// Its decision failed or overran, so none is made for a while.
+    SetAside = "set_aside",
     UpOnly = "up_only",
     /// The command that it would send is already logged.
     Shadow = "shadow",

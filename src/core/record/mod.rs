@@ -46,6 +46,9 @@ impl Record {
             Self::Cluster { event: ClusterEvent::Decided, .. } => "batch",
             Self::Cluster { event: ClusterEvent::Started, .. } => "started",
             Self::Cluster { event: ClusterEvent::Gap { .. }, .. } => "gap",
+            Self::Cluster { event: ClusterEvent::PlannerStarted {}, .. } => "planner.started",
+            Self::Cluster { event: ClusterEvent::PlanStarted { .. }, .. } => "plan.started",
+            Self::Cluster { event: ClusterEvent::PlanEnded { .. }, .. } => "plan.ended",
         }
     }
 
@@ -68,6 +71,21 @@ pub enum ClusterEvent {
     Started,
     /// Input was lost, so no count is known until the platform reports again.
     Gap { cause: String },
+    /// From here on, large pools and those with a script or a plugin are planned apart.
+    #[serde(rename = "planner.started")]
+    PlannerStarted {},
+    /// A pool's plan rests on the log up to here. It takes the place of any that has not ended.
+    #[serde(rename = "plan.started")]
+    PlanStarted { pool: Name },
+    /// Those of the plan's decisions that still stand follow this record.
+    #[serde(rename = "plan.ended")]
+    PlanEnded {
+        pool: Name,
+        /// The position of its start.
+        rests_on: i64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<String>,
+    },
 }
 
 /// What the decider did about one target.
@@ -103,7 +121,7 @@ pub enum Decision {
     /// A task of a pool waits although there is room for it, or none does any more.
     #[serde(rename = "pool.waiting")]
     Waiting { wait: Option<Box<pool::Wait>> },
-    /// A pool's plan took long, so the next waits a moment and leaves the writer to the services.
+    /// Only in older logs. It changes nothing.
     #[serde(rename = "pool.resting")]
     Resting { until: Timestamp },
     /// A script or a program's own evaluator failed, and `pack` decided.

@@ -33,6 +33,8 @@ impl Flips {
 
     /// From when a hold with this code may be logged.
     pub fn allows_at(&self, code: Code) -> Timestamp {
-        if self.recent.contains(&Some(code)) { self.full_at - BURST } else { Timestamp::EPOCH }
+        // Setting a target aside is more than a note: it stops the target's turns.
+        let is_damped = code != Code::SetAside && self.recent.contains(&Some(code));
+        if is_damped { self.full_at - BURST } else { Timestamp::EPOCH }
     }
 }

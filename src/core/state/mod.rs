@@ -15,6 +15,7 @@ mod overrides;
 mod plans;
 mod platform;
 pub mod pool;
+mod pool_copy;
 mod pools;
 pub(crate) mod precedence;
 mod prefetch;
@@ -73,6 +74,10 @@ pub struct State {
     pub cluster_override: Overrides,
     pub targets: Targets,
     pub(crate) ids: Recent,
+    /// Whether the log has a [`ClusterEvent::PlannerStarted`].
+    pub(crate) has_planner: bool,
+    /// When the first input since the last [`ClusterEvent::Decided`] arrived.
+    pub(crate) undecided_since: Option<Timestamp>,
 }
 
 /// What applying records did, for those who follow the state.
@@ -128,7 +133,14 @@ impl State {
                 let id = self.targets.id_or_add(target);
                 self.apply_decision(id, decision, *time, effects);
             }
-            Record::Cluster { time, event: ClusterEvent::Decided } => self.clock = self.clock.max(*time),
+            Record::Cluster { time, event: ClusterEvent::Decided } => {
+                (self.clock, self.undecided_since) = (self.clock.max(*time), None);
+            }
+            Record::Cluster {
+                time,
+                event: ClusterEvent::PlanStarted { .. } | ClusterEvent::PlanEnded { .. },
+            } => self.clock = self.clock.max(*time),
+            Record::Cluster { event: ClusterEvent::PlannerStarted {}, .. } => self.has_planner = true,
             // These two leave the clock alone: a backlog that is older may follow them.
             Record::Cluster { event: ClusterEvent::Started, .. } => self.touch_all(effects),
             Record::Cluster { event: ClusterEvent::Gap { .. }, .. } => {
@@ -172,6 +184,7 @@ impl State {
     fn apply_input(&mut self, accepted: &Accepted, effects: &mut Effects) {
         self.clock = self.clock.max(accepted.message.received);
         let (name, time, now) = (&accepted.target, accepted.time(), self.clock);
+        self.undecided_since.get_or_insert(now);
         if let Some(id) = accepted.id {
             self.ids.insert(id, now + limits::ID_MEMORY, now, limits::IDS);
         }

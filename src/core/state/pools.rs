@@ -300,7 +300,9 @@ impl State {
         }
         let key = (pool, &group);
         let before = self.known_node(key, &event.node).map(Node::as_reported);
-        if before.is_some() || !self.has_gone(key, &event.node) {
+        let is_too_old =
+            self.group(pool, &group).is_some_and(|it| it.gone.may_have_forgotten(time, self.clock));
+        if before.is_some() || !self.has_gone(key, &event.node) && !is_too_old {
             let mut after = before.clone().unwrap_or_else(|| Node::new(&event.node, &group));
             after.apply(event, time, self.pool(pool).and_then(|pool| pool.nodes_at).unwrap_or_default());
             if before.as_ref() != Some(&after) {
@@ -412,7 +414,7 @@ impl State {
             .tasks
             .iter()
             .filter(|(_, task)| owner == subject || target.service.pool_of(task) == Some(subject));
-        let unlisted = covered.filter(|(_, task)| task.state.is_some() && task.heard < time);
+        let unlisted = covered.filter(|(_, task)| task.can_be_omitted(time));
         for task in unlisted.map(|(name, _)| name.clone()).collect::<Vec<Text>>() {
             let change = self.edit_target(id, effects, |target| target.omit_task(&task, time, now));
             self.reindex_task(id, change, effects);

@@ -67,24 +67,37 @@ impl Serialize for Recent {
 
 /// The tasks that have stopped, or the nodes that have gone, within [`limits::MEMORY`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct StoppedNames(pub Option<Box<Recent>>);
+#[serde(default)]
+pub(crate) struct StoppedNames {
+    pub names: Option<Box<Recent>>,
+    /// When the first and the last stop arrived. These outlast the names.
+    pub first_and_last: Option<(Timestamp, Timestamp)>,
+}
 
 impl StoppedNames {
     pub fn contains(&self, name: &str, now: Timestamp) -> bool {
-        self.0.as_ref().is_some_and(|names| names.contains(xxh3_64(name.as_bytes()), now))
+        self.names.as_ref().is_some_and(|names| names.contains(xxh3_64(name.as_bytes()), now))
+    }
+
+    /// Whether an event of `time` could be from before a stop whose name has been forgotten.
+    pub fn may_have_forgotten(&self, time: Timestamp, now: Timestamp) -> bool {
+        let forgotten_through = now - limits::MEMORY;
+        self.first_and_last
+            .is_some_and(|(first, last)| first <= forgotten_through && time <= last.min(forgotten_through))
     }
 
     pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, |names| names.len())
+        self.names.as_ref().map_or(0, |names| names.len())
     }
 
     pub fn insert(&mut self, name: &str, now: Timestamp) {
-        let (names, digest) = (self.0.get_or_insert_default(), xxh3_64(name.as_bytes()));
+        self.first_and_last = Some((self.first_and_last.map_or(now, |(first, _)| first), now));
+        let (names, digest) = (self.names.get_or_insert_default(), xxh3_64(name.as_bytes()));
         names.insert(digest, now + limits::MEMORY, now, limits::STOPPED_PER_TARGET);
     }
 
     pub fn tidy(&mut self, now: Timestamp) {
-        self.0.iter_mut().for_each(|names| names.forget(now, usize::MAX));
-        self.0.take_if(|names| names.is_empty());
+        self.names.iter_mut().for_each(|names| names.forget(now, usize::MAX));
+        self.names.take_if(|names| names.is_empty());
     }
 }

@@ -9,13 +9,16 @@ use super::flips::Flips;
 use super::platform::Platform;
 use crate::core::input::{PlatformReport, ReportStatus};
 use crate::core::policy::Pacing;
-use crate::core::record::{Code, Cooldown, Decision, Direction};
+use crate::core::record::{Code, Cooldown, Decision, Direction, Reason};
 use crate::core::time::{Span, Timestamp};
 
 /// Commands that can still be answered. An answer to an older one could not change `desired`.
 const REMEMBERED_COMMANDS: usize = 8;
 const FIRST_RETRY: Span = Span::seconds(5);
 const LONGEST_RETRY: Span = Span::minutes(1);
+/// `desired` gives way to the live tasks at most this often, however short `timeout` is. Each time
+/// can bring a command that the platform has already ignored once.
+const BETWEEN_FOLLOWS: Span = Span::seconds(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +78,13 @@ impl Backoff {
     }
 }
 
+/// A hold with the code [`Code::SetAside`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SetAside {
+    pub reason: Reason,
+    pub until: Timestamp,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScalingState {
@@ -90,6 +100,8 @@ pub struct ScalingState {
     /// The trouble that `hold` outranks.
     pub(crate) masked: Option<Code>,
     pub(crate) flips: Flips,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) set_aside: Option<Box<SetAside>>,
     pub(crate) shadowed: Option<u32>,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) cooldowns: Vec<Cooldown>,
@@ -121,6 +133,10 @@ impl ScalingState {
     /// The code of the last hold, unless a command has come since.
     pub fn hold(&self) -> Option<Code> {
         self.hold
+    }
+
+    pub(crate) fn set_aside(&self, now: Timestamp) -> Option<&SetAside> {
+        self.set_aside.as_deref().filter(|held| now < held.until)
     }
 
     /// Whether a hold differs from the last that was logged.
@@ -169,7 +185,7 @@ impl ScalingState {
     /// When `desired` gives way to the live tasks. A platform that reports its count knows better.
     pub fn follows_live_at(&self, timeout: Span) -> Timestamp {
         let since = self.excess_since.filter(|_| self.observed_at.is_none());
-        since.map_or(Timestamp::NEVER, |since| since + timeout)
+        since.map_or(Timestamp::NEVER, |since| (since + timeout).max(self.followed_at + BETWEEN_FOLLOWS))
     }
 
     pub(super) fn note_excess(&mut self, is_in_excess: bool, now: Timestamp) {
@@ -214,6 +230,8 @@ impl ScalingState {
             Decision::Held(held) => {
                 (self.hold, self.masked) = (Some(held.reason.code), held.inputs.masked);
                 self.flips.record(held.reason.code, time);
+                let until = held.until.filter(|_| held.reason.code == Code::SetAside);
+                self.set_aside = until.map(|until| SetAside { reason: held.reason.clone(), until }.into());
                 if held.inputs.wanted == held.inputs.desired {
                     self.shadowed = None;
                 }
@@ -349,7 +367,7 @@ impl ScalingState {
         if mode_changed || !after.is_some_and(|pacing| pacing.debounces()) {
             self.restart_debounce();
         }
-        self.hold = after.and(self.hold);
+        (self.hold, self.set_aside) = (after.and(self.hold), None);
     }
 
     /// Makes cooldowns due now. The next decision logs their end.

@@ -212,12 +212,12 @@ impl Target {
             Decision::Demand(_)
             | Decision::Surveyed(_)
             | Decision::Waiting { .. }
-            | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {
                 self.pool.iter_mut().for_each(|pool| Arc::make_mut(pool).apply_decision(decision, time));
             }
             Decision::Commanded(_)
             | Decision::Held(_)
+            | Decision::Resting { .. }
             | Decision::Wanted(_)
             | Decision::CooldownStarted(_)
             | Decision::CooldownEnded(_) => {}

@@ -59,6 +59,13 @@ impl Targets {
         self.size
     }
 
+    /// A copy that holds only these targets. Its totals stay those of the whole.
+    pub(super) fn only(&self, kept: impl Iterator<Item = TargetId>) -> Self {
+        let mut slots = vec![None; self.slots.len()];
+        kept.for_each(|id| slots[id.index()].clone_from(&self.slots[id.index()]));
+        Self { slots, free: Vec::new(), ids: self.ids.clone(), managed: self.managed, size: self.size }
+    }
+
     /// The id `steps` along, going round and round.
     pub(super) fn cycle(&self, steps: u64) -> Option<TargetId> {
         steps.checked_rem(self.slots.len() as u64).map(|index| TargetId(index as u32))

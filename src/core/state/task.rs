@@ -24,6 +24,8 @@ pub struct Task {
     pub(crate) precedence: Precedence,
     /// The time of the newest event of any kind.
     pub heard: Timestamp,
+    /// The time of the newest event that gave a state, whether or not it won.
+    pub(crate) stated_at: Timestamp,
     /// When it was first running. `None` while it is new.
     pub ready_since: Option<Timestamp>,
     /// It has run for [`Self::SETTLING`] without a break and then left `running`, or was not seen to start.
@@ -62,6 +64,12 @@ impl Task {
         self.state == Some(TaskState::Running)
     }
 
+    /// Whether an inventory at `time` that leaves it out takes it out. A later `busy` does not keep
+    /// it, since that would not bring it back if it came after the inventory.
+    pub(super) fn can_be_omitted(&self, time: Timestamp) -> bool {
+        self.state.is_some() && self.stated_at.max(self.precedence.time) < time
+    }
+
     /// It has been running, and is `starting` again.
     pub fn is_unready(&self) -> bool {
         self.state == Some(TaskState::Starting) && self.ready_since.is_some()
@@ -94,9 +102,11 @@ impl Task {
                 (self.busy, self.busy_since) = (event.busy, time);
             }
         }
-        let is_newest =
-            self.precedence.yields_to(event.revision, time) && (self.state.is_some() || time >= omitted_at);
+        // For a task with no state, `since` is when it was left out, perhaps by a pool that it has left.
+        let is_listed = self.state.is_some() || time >= omitted_at.max(self.since);
+        let is_newest = self.precedence.yields_to(event.revision, time) && is_listed;
         if let Some(state) = event.state {
+            self.stated_at = self.stated_at.max(time);
             // A stop is final, so it wins in whichever order it arrives.
             let has_won = is_newest || state == TaskState::Stopped;
             self.precedence.note(event.revision, time, has_won);

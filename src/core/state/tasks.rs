@@ -157,7 +157,9 @@ impl Tasks {
         now: Timestamp,
     ) -> Option<TaskChange> {
         let before = self.known.get(&event.task).cloned();
-        if before.is_none() && self.has_stopped(&event.task, now) {
+        if before.is_none()
+            && (self.has_stopped(&event.task, now) || self.stopped.may_have_forgotten(time, now))
+        {
             return None;
         }
         let mut task = before.as_deref().cloned().unwrap_or_default();
@@ -167,9 +169,9 @@ impl Tasks {
         changed.then(|| self.record(TaskChange { name: event.task.clone(), before, after: task.into() }, now))
     }
 
-    /// Takes out a task that an inventory at `time` did not list, unless it was heard of since.
+    /// Takes out a task that an inventory at `time` did not list, unless it has had a state since.
     pub(super) fn omit(&mut self, name: &Text, time: Timestamp, now: Timestamp) -> Option<TaskChange> {
-        let before = self.known.get(name).filter(|task| task.state.is_some() && task.heard < time)?.clone();
+        let before = self.known.get(name).filter(|task| task.can_be_omitted(time))?.clone();
         let mut task = Task::clone(&before);
         task.enter(None, time);
         Some(self.record(TaskChange { name: name.clone(), before: Some(before), after: task.into() }, now))

@@ -252,7 +252,8 @@ impl Rewriter<'_> {
     /// Turns the method `name(arguments)` into `CALL("name", arguments)`.
     fn metered(&self, call: &mut FnCallExpr, position: Position) -> Box<FnCallExpr> {
         self.values(&mut call.args);
-        let (name, template) = (Expr::StringConstant(call.name.clone(), position), &self.calls[call.args.len()]);
+        let (name, template) =
+            (Expr::StringConstant(call.name.clone(), position), &self.calls[call.args.len()]);
         with_arguments(template, std::iter::once(name).chain(call.args.drain(..)))
     }
 }

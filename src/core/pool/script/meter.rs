@@ -124,7 +124,10 @@ impl Meter {
     }
 
     fn charge(&self, work: usize) -> Result<(), Failure> {
-        self.require(spend(&self.work_left, work), "overran its budget of work: it copies or searches too much")
+        self.require(
+            spend(&self.work_left, work),
+            "overran its budget of work: it copies or searches too much",
+        )
     }
 
     fn require_size(&self, bytes: usize, limit: usize) -> Result<(), Failure> {
@@ -219,7 +222,8 @@ impl Meter {
     fn search_work(&self, name: &str, arguments: &[&mut Dynamic]) -> Result<usize, Failure> {
         let receiver: &Dynamic = arguments[0];
         let Ok(length) = receiver.as_array_ref().map(|items| items.len()) else {
-            let is_lookup = matches!(name, "len" | "is_empty" | "contains" | "get" | "set" | "remove" | "mixin");
+            let is_lookup =
+                matches!(name, "len" | "is_empty" | "contains" | "get" | "set" | "remove" | "mixin");
             return if receiver.is_map() && is_lookup { Ok(0) } else { self.weight(receiver) };
         };
         if let Some(Ok(function)) = arguments.get(1).map(|argument| argument.as_immutable_string_ref())

@@ -47,7 +47,6 @@ pub(super) struct Pool {
     changed_since_survey: bool,
     changed_at: Timestamp,
     evaluator_error: Option<String>,
-    rest: (Timestamp, Timestamp),
     tidied_at: Timestamp,
 }
 
@@ -66,8 +65,6 @@ impl From<Pool> for live::Pool {
             changed_since_survey: old.changed_since_survey,
             changed_at: old.changed_at,
             evaluator_error: old.evaluator_error,
-            rested_at: old.rest.0,
-            rests_until: old.rest.1,
             tidied_at: old.tidied_at,
             ..Self::default()
         }

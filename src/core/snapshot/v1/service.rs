@@ -40,7 +40,7 @@ impl From<Tasks> for live::Tasks {
 }
 
 pub(super) fn stopped_names(old: Option<Recent>) -> live::StoppedNames {
-    live::StoppedNames(old.map(|names| Box::new(names.into())))
+    live::StoppedNames { names: old.map(|names| Box::new(names.into())), first_and_last: None }
 }
 
 #[derive(Deserialize)]

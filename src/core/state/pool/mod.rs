@@ -110,10 +110,6 @@ pub struct Pool {
     pub(crate) changed_since_survey: bool,
     pub(crate) changed_at: Timestamp,
     pub(crate) evaluator_error: Option<String>,
-    /// When a long plan was last logged.
-    pub(crate) rested_at: Timestamp,
-    /// No plan is made before this.
-    pub(crate) rests_until: Timestamp,
     pub(crate) tidied_at: Timestamp,
 }
 
@@ -163,9 +159,13 @@ impl Pool {
         )
     }
 
+    pub(crate) fn live_tasks(&self) -> u64 {
+        self.classes.iter().map(|(tasks, _)| tasks).sum()
+    }
+
     /// What the newest task requires, unless most of the live ones do not.
     pub(crate) fn usual_requires(&self) -> Option<Arc<Labels>> {
-        let live: u64 = self.classes.iter().map(|(tasks, _)| tasks).sum();
+        let live = self.live_tasks();
         let like = |labels: &Arc<Labels>| self.requiring.get(labels).map_or(0, |tasks| u64::from(*tasks));
         self.newest_requires.clone().filter(|labels| 2 * like(labels) >= live)
     }
@@ -191,11 +191,6 @@ impl Pool {
     /// Something that a survey rests on may be different.
     pub(crate) fn note_stale(&mut self) {
         self.changed_since_survey = true;
-    }
-
-    /// No plan is made before this.
-    pub(crate) fn rests_until(&self) -> Timestamp {
-        self.rests_until
     }
 
     /// Until when a logged survey stands, whatever happens.
@@ -234,7 +229,6 @@ impl Pool {
                 (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
             }
             Decision::Waiting { wait } => self.wait.clone_from(wait),
-            Decision::Resting { until } => (self.rested_at, self.rests_until) = (time, *until),
             Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
             Decision::Commanded(_)
             | Decision::Held(_)
@@ -243,6 +237,7 @@ impl Pool {
             | Decision::Idle { .. }
             | Decision::CooldownStarted(_)
             | Decision::CooldownEnded(_)
+            | Decision::Resting { .. }
             | Decision::Budget { .. } => {}
         }
     }

@@ -148,7 +148,7 @@ impl Node {
     }
 
     /// Whether a plan would see no difference between the two.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         (&self.group, self.state, &self.resources, &self.labels)
             == (&other.group, other.state, &other.resources, &other.labels)
             && (&self.taints, self.protected, self.conditions)

@@ -1,0 +1,93 @@
+//! Events that come late, twice or out of order, and timeouts that are too short.
+
+use evenkeel::core::Engine;
+use serde_json::{Value, json};
+
+use crate::histories::at;
+use crate::isolation::Cluster;
+
+fn cluster() -> Cluster {
+    Cluster::new(Engine::new(), &json!({}))
+}
+
+fn live(cluster: &Cluster, target: &str) -> u32 {
+    cluster.engine.state().targets.named(target).unwrap().counts().live()
+}
+
+#[test]
+fn a_busy_event_that_overtakes_an_inventory_keeps_no_task() {
+    let inventory = ("inventory.web", json!({"tasks": [], "time": at(10)}));
+    let busy = ("task.web", json!({"task": "a", "busy": true, "time": at(20)}));
+    for order in [[&inventory, &busy], [&busy, &inventory]] {
+        let mut cluster = cluster();
+        cluster.publish("task.web", &json!({"task": "a", "state": "running"}));
+        cluster.now = at(30);
+        order.iter().for_each(|(subject, data)| cluster.publish(subject, data));
+        assert_eq!(live(&cluster, "web"), 0);
+    }
+}
+
+#[test]
+fn a_repeat_from_before_a_stop_revives_nothing_however_late_it_comes() {
+    let task = |name: &str, state: &str, second: i64| -> Value {
+        json!({"task": name, "state": state, "pool": "p", "resources": {"cpu": 1000}, "time": at(second)})
+    };
+    let node = |state: &str, second: i64| json!({"node": "n1", "state": state, "time": at(second)});
+    let mut cluster = cluster();
+    cluster.now = at(20);
+    cluster.publish("task.job", &task("a", "pending", 10));
+    cluster.publish("task.job", &task("a", "stopped", 20));
+    cluster.publish("node.p", &node("ready", 10));
+    cluster.publish("node.p", &node("gone", 20));
+    for hours in [2, 30] {
+        cluster.run_to(hours * 3600);
+        cluster.publish("task.job", &task("a", "pending", 10));
+        cluster.publish("task.job", &task("a", "running", 15));
+        cluster.publish("node.p", &node("ready", 10));
+        cluster.run_to(hours * 3600);
+        assert_eq!((live(&cluster, "job"), live(&cluster, "p/std")), (0, 0));
+    }
+    assert!(cluster.commands("p/std").is_empty());
+    // What is dated after the last stop is no repeat, however old.
+    cluster.publish("task.job", &task("b", "pending", 30));
+    assert_eq!(live(&cluster, "job"), 1);
+}
+
+#[test]
+fn a_repeat_revives_no_omitted_task_after_its_service_has_left_the_pool() {
+    let (mut cluster, running) = (cluster(), json!({"task": "a", "state": "running", "time": at(0)}));
+    cluster.publish("policy.web", &json!({"max": 5, "pool": "p", "resources": {"cpu": 100}}));
+    cluster.publish("task.web", &running);
+    cluster.now = at(10);
+    cluster.publish("inventory.p", &json!({"tasks": []}));
+    cluster.publish("policy.web", &json!({"max": 5}));
+    cluster.publish("task.web", &running);
+    assert_eq!(live(&cluster, "web"), 0);
+}
+
+#[test]
+fn the_shortest_timeout_brings_no_storm_of_commands() {
+    let groups = json!([{"name": "std", "resources": {"cpu": 4000}, "max": 2}]);
+    let mut cluster = Cluster::new(Engine::new(), &json!({"groups": groups, "timeout": "1ms"}));
+    cluster.publish("policy.web", &json!({"max": 2, "timeout": "1ms"}));
+    for n in 1..=3 {
+        cluster.publish("task.web", &json!({"task": format!("t{n}"), "state": "running"}));
+        cluster.publish("node.p", &json!({"node": format!("n{n}"), "state": "ready"}));
+    }
+    cluster.run_to(100);
+    for target in ["web", "p/std"] {
+        assert!((2..=5).contains(&cluster.commands(target).len()), "{:#?}", cluster.commands(target));
+    }
+}
+
+#[test]
+fn nor_does_it_for_nodes_that_never_join() {
+    let mut cluster = Cluster::new(Engine::new(), &json!({"timeout": "1ms", "up": {"cooldown": "0s"}}));
+    cluster.task("a", 1000, None);
+    for second in 1..=100 {
+        cluster.run_to(second);
+        let applied = json!({"status": "applied", "command": cluster.commands("p/std").last().unwrap().id});
+        cluster.publish("scaling.p/std", &applied);
+    }
+    assert!(cluster.commands("p/std").len() <= 12, "{:#?}", cluster.commands("p/std"));
+}
