@@ -18,7 +18,7 @@ use crate::floors;
 use crate::rig::{Rig, memory, percentile, until_ok};
 use crate::workload::{self, Event};
 
-const BETWEEN_PROBES: Duration = Duration::from_millis(20);
+pub const BETWEEN_PROBES: Duration = Duration::from_millis(20);
 const REPORT_EVERY: Duration = Duration::from_secs(15);
 const MANY_TARGETS: usize = 100_000;
 const NODES: usize = 1000;
@@ -39,7 +39,7 @@ async fn stored(bus: &Bus, stream: &str, subject: &str) -> Result<Subscriber> {
 }
 
 /// Publishes a rising number, and waits for what comes of it.
-struct Probe {
+pub struct Probe {
     bus: Bus,
     subject: String,
     answers: Subscriber,
@@ -48,7 +48,7 @@ struct Probe {
 
 impl Probe {
     /// A target that is commanded for each sample.
-    async fn of_serve(rig: &Rig) -> Result<Self> {
+    pub async fn of_serve(rig: &Rig) -> Result<Self> {
         let policy =
             json!({"max": 1_000_000, "checks": [{"exact": {"metric": "load"}}], "up": {"cooldown": "0s"}});
         rig.bus.publish("policy.probe", policy.to_string()).await?;
@@ -84,7 +84,7 @@ impl Probe {
         })
     }
 
-    async fn milliseconds(&mut self) -> Result<f64> {
+    pub async fn milliseconds(&mut self) -> Result<f64> {
         self.count += 1;
         let start = Instant::now();
         self.bus.client.publish(self.subject.clone(), self.count.to_string().into()).await?;
@@ -95,7 +95,7 @@ impl Probe {
     }
 }
 
-fn report(what: &str, times: &mut [f64]) -> f64 {
+pub fn report(what: &str, times: &mut [f64]) -> f64 {
     let [median, p99, most] = [0.5, 0.99, 1.0].map(|share| percentile(times, share));
     println!(
         "{what}: median {median:.2} ms, 99th percentile {p99:.2} ms, most {most:.1} ms, of {}",

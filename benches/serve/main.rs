@@ -4,6 +4,7 @@
 
 mod floors;
 mod growth;
+mod isolation;
 mod latency;
 mod rig;
 mod throughput;
@@ -12,7 +13,7 @@ mod workload;
 use anyhow::{Result, bail};
 
 /// `growth` takes ten minutes and 10 GB of disk, so it runs only when it is named.
-const USUAL: [&str; 6] = ["throughput", "latency", "loaded", "steady", "failover", "scaling"];
+const USUAL: [&str; 7] = ["throughput", "latency", "loaded", "isolation", "steady", "failover", "scaling"];
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,6 +29,7 @@ async fn main() -> Result<()> {
             "throughput" => throughput::run(&rig).await?,
             "latency" => latency::idle(&rig).await?,
             "loaded" => latency::loaded(&rig).await?,
+            "isolation" => isolation::run().await?,
             "steady" => latency::steady(&rig).await?,
             "failover" => latency::failover(&rig).await?,
             "scaling" => growth::scaling(&rig).await?,

@@ -109,3 +109,40 @@ impl Running {
         if self.draft.is_some() { self.started_at } else { self.started_at + LONGEST_PLAN }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::Engine;
+    use crate::core::input::Message;
+    use crate::core::record::{ClusterEvent, Code};
+
+    fn apply_policy(engine: &mut Engine, max: u32, now: Timestamp) {
+        let groups = format!(r#"[{{"name": "std", "max": {max}}}]"#);
+        let policy = format!(r#"{{"groups": {groups}, "evaluator": {{"script": "1"}}}}"#);
+        engine.ingest(Message::new("policy.p", policy, now), &mut Vec::new());
+    }
+
+    #[test]
+    fn a_plan_that_overruns_sets_its_pool_aside_and_a_new_policy_waits_for_nothing() {
+        let (mut engine, mut planning, mut log) = (Engine::new(), Planning::default(), Vec::new());
+        let (pool, start): (Name, _) = ("p".parse().unwrap(), Timestamp::EPOCH + Span::hours(1));
+        engine.mark(ClusterEvent::PlannerStarted {}, start, &mut log);
+        apply_policy(&mut engine, 1, start);
+        planning.started(pool.clone(), 7, engine.state(), start);
+        planning.note_due(vec![pool.clone()]);
+        assert_eq!((planning.next_to_start(start), planning.next_wake()), (None, Some(start + LONGEST_PLAN)));
+
+        let (position, draft) = planning.next_to_end(start + LONGEST_PLAN).unwrap();
+        engine.end_plan(draft, position, start + LONGEST_PLAN, &mut log);
+        let reason = engine.explain("p", start + LONGEST_PLAN).unwrap().reason;
+        assert!(reason.code == Code::SetAside && reason.text.contains("more than 1m"), "{reason:?}");
+        let later = start + Span::minutes(2);
+        assert_eq!(planning.next_to_start(later), None);
+
+        apply_policy(&mut engine, 2, later);
+        planning.drop_replaced(engine.state());
+        assert_eq!(planning.next_to_start(later), Some(pool.clone()));
+        assert!(engine.start_plan(&pool, later, &mut log).is_some());
+    }
+}

@@ -51,13 +51,13 @@ async fn tamper(stack: &Stack, change: &str) {
     stack.execute(&format!("SET LOCAL session_replication_role = replica; {change}")).await;
 }
 
-async fn logged_commands(stack: &Stack) -> Vec<(String, u64)> {
+pub async fn logged_commands(stack: &Stack) -> Vec<(String, u64)> {
     let all = "SELECT jsonb_agg(jsonb_build_array(command, to_count) ORDER BY target, position)
         FROM evenkeel.decisions WHERE action <> 'hold'";
     serde_json::from_value(stack.scalar(all).await).unwrap()
 }
 
-fn replayed_commands(stack: &Stack, lines: &[u8]) -> Vec<(String, u64)> {
+pub fn replayed_commands(stack: &Stack, lines: &[u8]) -> Vec<(String, u64)> {
     let file = stack.folder().join("replay.jsonl");
     fs::write(&file, lines).unwrap();
     let out = stack.run(&["replay", file.to_str().unwrap()]).ok();

@@ -20,6 +20,7 @@ mod forecast;
 mod limits;
 mod manual;
 mod outages;
+mod planner;
 mod pods;
 mod pooler;
 mod scene;
