@@ -25,11 +25,15 @@ fn event(subject: &str, data: &Value) -> Event {
 }
 
 fn pool(groups: usize, labels: usize, script: Option<&str>) -> Vec<Event> {
-    let labels: serde_json::Map<_, _> = (0..labels).map(|n| (format!("{n:0>300}"), json!("v".repeat(300)))).collect();
+    let labels: serde_json::Map<_, _> =
+        (0..labels).map(|n| (format!("{n:0>300}"), json!("v".repeat(300)))).collect();
     let group = |n| json!({"name": format!("g{n}"), "resources": {"cpu": 16_000 + 100 * n, "memory": 65_536}, "labels": labels, "max": 20_000});
     let evaluator = script.map_or(json!("lifetime"), |script| json!({ "script": script }));
     vec![
-        event("policy.pool", &json!({"groups": (0..groups).map(group).collect::<Vec<_>>(), "evaluator": evaluator})),
+        event(
+            "policy.pool",
+            &json!({"groups": (0..groups).map(group).collect::<Vec<_>>(), "evaluator": evaluator}),
+        ),
         event("inventory.pool", &json!({"nodes": [], "tasks": []})),
     ]
 }
@@ -54,7 +58,10 @@ fn declared_services() -> Vec<Event> {
     let service = |n: usize| {
         let checks = json!([{"exact": {"metric": "load"}}]);
         let policy = json!({"max": 99, "checks": checks, "pool": "pool", "resources": {"cpu": 100 + n}});
-        [event(&format!("policy.s{n}"), &policy), event(&format!("scaling.s{n}"), &json!({"status": "observed", "count": 1}))]
+        [
+            event(&format!("policy.s{n}"), &policy),
+            event(&format!("scaling.s{n}"), &json!({"status": "observed", "count": 1})),
+        ]
     };
     (0..DECLARED_SERVICES).flat_map(service).collect()
 }
@@ -63,7 +70,12 @@ fn declared_services() -> Vec<Event> {
 type Change = fn(usize) -> Event;
 
 pub async fn run() -> Result<()> {
-    let small_task: Change = |n| event("task.jobs", &json!({"task": format!("j{n}"), "state": "pending", "pool": "pool", "resources": {"cpu": 1 + n}}));
+    let small_task: Change = |n| {
+        event(
+            "task.jobs",
+            &json!({"task": format!("j{n}"), "state": "pending", "pool": "pool", "resources": {"cpu": 1 + n}}),
+        )
+    };
     let sample: Change = |n| event(&format!("metric.s{}.load", n % DECLARED_SERVICES), &json!(2 + n % 7));
     let own_nodes = (0..5000).map(|n| pending(n, &json!({"host": format!("n{n}")}))).collect();
     let cases = [
@@ -76,7 +88,11 @@ pub async fn run() -> Result<()> {
         ("100 groups and 500 unlike tasks", vec![pool(100, 0, None), unlike(500)], small_task),
         ("3,000 declared services", vec![pool(1, 0, None), declared_services()], sample),
         ("100 long labels and 3,500 nodes", vec![pool(1, 100, None), nodes(3500)], small_task),
-        ("5,000 nodes and 10,000 unlike tasks", vec![pool(1, 0, None), nodes(5000), unlike(10_000)], small_task),
+        (
+            "5,000 nodes and 10,000 unlike tasks",
+            vec![pool(1, 0, None), nodes(5000), unlike(10_000)],
+            small_task,
+        ),
     ];
     for (what, events, change) in cases {
         let rig = Rig::start().await?;

@@ -6,7 +6,9 @@ use crate::audit::{logged_commands, replayed_commands};
 use crate::support::Stack;
 
 async fn until_desired(stack: &Stack, target: &str, count: u32) {
-    stack.until_sql(&format!("SELECT desired = {count} FROM evenkeel.allocations WHERE target = '{target}'")).await;
+    stack
+        .until_sql(&format!("SELECT desired = {count} FROM evenkeel.allocations WHERE target = '{target}'"))
+        .await;
 }
 
 #[tokio::test]
@@ -22,7 +24,8 @@ async fn plans_made_apart_outlast_a_bad_script_and_a_kill_and_are_made_again_fro
     stack.publish("inventory.lab", json!({"nodes": [], "tasks": []})).await;
     let (checks, resources) = (json!([{"exact": {"metric": "load"}}]), json!({"cpu": 2000}));
     let pace = json!({"debounce": "0s", "cooldown": "0s"});
-    let web = json!({"max": 99, "checks": checks, "pool": "lab", "resources": resources, "up": pace, "down": pace});
+    let web =
+        json!({"max": 99, "checks": checks, "pool": "lab", "resources": resources, "up": pace, "down": pace});
     stack.publish("policy.web", web).await;
     stack.publish("scaling.web", json!({"status": "observed", "count": 1})).await;
     stack.publish("metric.web.load", 6).await;
@@ -39,7 +42,8 @@ async fn plans_made_apart_outlast_a_bad_script_and_a_kill_and_are_made_again_fro
     stack.publish("metric.web.load", 8).await;
     until_desired(&stack, "lab/std", 4).await;
 
-    let each_names_its_start = "SELECT bool_and(start.kind IS NOT DISTINCT FROM 'plan.started') FROM evenkeel.events ended
+    let each_names_its_start =
+        "SELECT bool_and(start.kind IS NOT DISTINCT FROM 'plan.started') FROM evenkeel.events ended
         LEFT JOIN evenkeel.events start ON start.position = (ended.data ->> 'rests_on')::bigint
         WHERE ended.kind = 'plan.ended'";
     assert!(stack.scalar::<bool>(each_names_its_start).await);

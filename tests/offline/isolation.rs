@@ -363,7 +363,7 @@ fn a_backlog_runs_no_script_and_does_not_count_towards_a_scale_in() {
 }
 
 #[test]
-fn a_pool_of_many_services_is_shared_out_in_its_plan() {
+fn a_pool_of_many_services_is_shared_out_in_its_plan_and_none_outgrows_its_share() {
     let groups = json!([{"name": "std", "resources": {"cpu": 4000}, "max": 50}]);
     let mut cluster = Cluster::new(Engine::new(), &json!({"groups": groups}));
     cluster.engine.mark(ClusterEvent::PlannerStarted {}, at(0), &mut cluster.log);
@@ -371,8 +371,14 @@ fn a_pool_of_many_services_is_shared_out_in_its_plan() {
         json!({"pool": "p", "resources": {"cpu": 1000}, "down": {"debounce": "0s", "cooldown": "0s"}});
     (0..150).for_each(|service| cluster.add_service(&format!("s{service}"), &declared));
     cluster.publish("metric.s0.load", &json!(500));
+    cluster.run_to(1);
+    assert_eq!(cluster.desired("s0"), 51, "a scale-out is limited with no wait for a plan");
+
+    cluster.publish("policy.s1", &Value::Null);
+    cluster.run_to(2);
+    assert_eq!(cluster.desired("s0"), 51);
     cluster.plan();
-    assert_eq!(cluster.engine.state().targets.named("s0").unwrap().service.budget, Some(51));
+    assert_eq!(cluster.desired("s0"), 52);
     cluster.assert_export_reproduces();
 }
 

@@ -66,6 +66,22 @@ fn a_repeat_revives_no_omitted_task_after_its_service_has_left_the_pool() {
 }
 
 #[test]
+fn a_sample_from_before_a_source_was_retired_stays_out_of_its_window() {
+    let sample = |value: Option<u32>, second| json!({"value": value, "source": "a", "time": at(second)});
+    let (old, retirement, new) = (sample(Some(50), 1), sample(None, 2), sample(Some(3), 3));
+    for order in [[&old, &retirement, &new, &old], [&old, &new, &retirement, &new]] {
+        let mut cluster = cluster();
+        let checks = json!([{"total": {"metric": "load", "per_task": 1, "window": "1m", "over": "max"}}]);
+        cluster.publish("policy.web", &json!({"max": 99, "checks": checks}));
+        cluster.publish("scaling.web", &json!({"status": "observed", "count": 3}));
+        cluster.now = at(5);
+        order.iter().for_each(|data| cluster.publish("metric.web.load", data));
+        let inputs = cluster.engine.explain("web", at(5)).unwrap().inputs;
+        assert_eq!(inputs.checks[0].samples[0].value, 3.0);
+    }
+}
+
+#[test]
 fn the_shortest_timeout_brings_no_storm_of_commands() {
     let groups = json!([{"name": "std", "resources": {"cpu": 4000}, "max": 2}]);
     let mut cluster = Cluster::new(Engine::new(), &json!({"groups": groups, "timeout": "1ms"}));

@@ -270,7 +270,7 @@ fn a_large_pool_is_surveyed_seldom_and_afresh_before_nodes_go() {
 }
 
 #[test]
-fn a_long_plan_is_followed_by_a_short_rest() {
+fn a_long_plan_does_not_delay_the_next() {
     let mut pool = Pool::new(&json!({"up": {"cooldown": "0s"}}), 0);
     (0..4100).for_each(|task| {
         let resources = json!({"cpu": 3000.0 + f64::from(task) / 10.0});
@@ -281,8 +281,7 @@ fn a_long_plan_is_followed_by_a_short_rest() {
     });
     assert_eq!(pool.run_to(0), 4100);
     pool.task("late", 4000, None);
-    assert_eq!(pool.run_to(0), 4100);
-    assert_eq!(pool.run_to(1), 4101);
+    assert_eq!(pool.run_to(0), 4101);
 }
 
 #[test]

@@ -20,7 +20,7 @@ const SMALL_NODES: usize = 100;
 const SMALL_TASKS: u64 = 1_000;
 const SMALL_SERVICES: usize = 16;
 const SMALL_WAITING_SHAPES: usize = 16;
-/// Within these its budgets still are, so that no service is ever ordered beyond its share.
+/// Beyond these its budgets are part of the plan too, except when a service that has none scales out.
 const SHARED_NODES: usize = 500;
 const SHARED_SERVICES: usize = 100;
 
@@ -212,6 +212,11 @@ impl Engine {
                 && has_changed
             {
                 survey.stands_until = survey.rests_until;
+            }
+            if let (Decision::Budget { .. }, Some(service)) = (&decision, self.state.targets.get(target)) {
+                // Its claim may have risen since, so its turn must look at that afresh.
+                self.claims.remove(&service.name);
+                self.slack.remove(&id);
             }
             // A service acts on its budget in its own turn, and a group ends its cooldowns there.
             if target != id {

@@ -44,7 +44,10 @@ impl Engine {
     fn take_round(&mut self, now: Timestamp, log: &mut Vec<Record>) {
         let (mut pools, mut services) = (Vec::new(), Vec::new());
         self.pools.drain_into(&mut pools);
-        let mut sharing = pools.clone();
+        for pool in &pools {
+            self.slack.remove(pool);
+        }
+        let mut sharing: Vec<_> = pools.iter().copied().filter(|pool| !self.is_shared_apart(*pool)).collect();
         // A command changes `desired`, which a claim may rest on.
         for _ in 0..ROUNDS {
             self.pooled.drain_into(&mut services);
@@ -103,15 +106,27 @@ impl Engine {
             None => self.claims.remove(&target.name),
         };
         let pool = self.state.targets.id(target.service.declared_pool().filter(|_| claim != before)?)?;
-        let slack = self.slack.get_mut(&pool).zip(claim);
-        (!slack.is_some_and(|(slack, claim)| slack.admits(&target.name, claim))).then_some(pool)
+        if self
+            .slack
+            .get_mut(&pool)
+            .zip(claim)
+            .is_some_and(|(slack, claim)| slack.admits(&target.name, claim))
+        {
+            return None;
+        }
+        self.slack.remove(&pool);
+        // A scale-out that no budget limits cannot wait for a plan: running tasks are not taken back.
+        let is_unlimited_rise =
+            target.service.budget.is_none() && claim.map(|claim| claim.wanted) > target.desired();
+        if self.is_shared_apart(pool) && !is_unlimited_rise {
+            self.request_plan(pool);
+            return None;
+        }
+        Some(pool)
     }
 
     pub(super) fn share(&mut self, id: TargetId, now: Timestamp, log: &mut Vec<Record>) {
         self.slack.remove(&id);
-        if self.is_shared_apart(id) {
-            return self.request_plan(id);
-        }
         let shared = self.guarded(id, now, log, |engine, _| {
             engine.pool(id).map(|pool| budget::share(&engine.state, pool, &engine.claims, now))
         });

@@ -27,7 +27,7 @@ pub(super) struct Staleness<'a> {
     pool: Versions<&'a Arc<Pool>>,
     id: TargetId,
     owner: &'a Target,
-    /// The groups of which no further decision stands.
+    /// The groups and services of which no further decision stands.
     refused: BTreeSet<TargetId>,
     /// No group's orders have changed.
     groups_stand: bool,
@@ -54,8 +54,13 @@ impl<'a> Staleness<'a> {
             // The group's own turn has ended it, or will.
             Decision::CooldownEnded(_) => false,
             Decision::Budget { .. } => {
-                let service = self.state.now.targets.get(target);
-                service.is_some_and(|service| service.service.declared_pool() == Some(&self.owner.name))
+                let services = self.state.then.targets.get(target).zip(self.state.now.targets.get(target));
+                let stands = services.is_some_and(|(then, now)| {
+                    now.service.declared_pool() == Some(&self.owner.name)
+                        && now.service.budget == then.service.budget
+                });
+                self.refused.extend((!stands).then_some(target));
+                stands
             }
             // It sums up the groups' holds.
             Decision::Held(_) if target == self.id => self.is_whole(),

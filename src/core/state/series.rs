@@ -114,9 +114,14 @@ impl Series {
             self.last_seen = self.last_seen.max(value.and(Some(time)));
             self.departed.retain(|(at, _)| Some(*at) >= self.last_seen);
         }
+        source.retired_at = source.retired_at.max(value.is_none().then_some(time));
         match (source.value, value) {
             (None, _) => source.window = None,
-            (Some(_), Some(value)) if self.keep > Span::ZERO => {
+            // It has come back since.
+            (Some(_), None) => source.window.iter_mut().for_each(|window| window.forget_until(time)),
+            (Some(_), Some(value))
+                if self.keep > Span::ZERO && (is_newest || Some(time) > source.retired_at) =>
+            {
                 let window = source.window.get_or_insert_default();
                 window.insert(time, value);
                 window.forget_until(now - self.keep);

@@ -27,6 +27,9 @@ pub(crate) struct Source {
     pub value: Option<f64>,
     /// The value before that.
     pub previous: Option<f64>,
+    /// When it was last retired. No sample from before then enters its window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retired_at: Option<Timestamp>,
     pub ceiling: Option<f64>,
     pub window: Option<Box<Window>>,
     /// The last jump that was not confirmed.
