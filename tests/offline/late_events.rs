@@ -67,7 +67,7 @@ fn a_repeat_revives_no_omitted_task_after_its_service_has_left_the_pool() {
 
 #[test]
 fn a_sample_from_before_a_source_was_retired_stays_out_of_its_window() {
-    let sample = |value: Option<u32>, second| json!({"value": value, "source": "a", "time": at(second)});
+    let sample = |value: Option<u32>, second| json!({"value": value, "gone": value.is_none(), "source": "a", "time": at(second)});
     let (old, retirement, new) = (sample(Some(50), 1), sample(None, 2), sample(Some(3), 3));
     for order in [[&old, &retirement, &new, &old], [&old, &new, &retirement, &new]] {
         let mut cluster = cluster();
