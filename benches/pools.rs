@@ -41,18 +41,21 @@ enum Variant {
     Durations,
     /// Three zones, and a third of the targets with spread, anti-affinity or affinity.
     Constraints,
+    /// The same with 60 targets, each of which has a task on about half the nodes.
+    LargeTargets,
     /// Each node has a label of its own, and one pending task that requires it.
     OwnLabels,
     /// A group for every 50 nodes that the others have, a pending task for every 10, and no node.
     ManyGroups,
 }
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 8] = [
     Case { name: "64 sizes", grain: 250, variant: Variant::Plain },
     Case { name: "no two alike", grain: 1, variant: Variant::Plain },
     Case { name: "with durations", grain: 250, variant: Variant::Durations },
     Case { name: "constraints", grain: 250, variant: Variant::Constraints },
     Case { name: "constraints, unlike", grain: 1, variant: Variant::Constraints },
+    Case { name: "large targets", grain: 1, variant: Variant::LargeTargets },
     Case { name: "own labels", grain: 1, variant: Variant::OwnLabels },
     Case { name: "many groups", grain: 1, variant: Variant::ManyGroups },
 ];
@@ -100,7 +103,7 @@ impl Bench {
         let mut task = json!({"task": number, "state": state, "pool": "main", "node": node, "resources": resources, "duration": duration});
         let target = self.target_of(number);
         match self.case.variant {
-            Variant::Constraints => task["constraints"] = constraints(target),
+            Variant::Constraints | Variant::LargeTargets => task["constraints"] = constraints(target),
             Variant::OwnLabels if state == "pending" => {
                 task["requires"] = json!({format!("own-{}", number % self.nodes): true})
             }
@@ -111,7 +114,11 @@ impl Bench {
 
     /// With constraints, the tasks on one node are of different targets.
     fn target_of(&self, number: usize) -> usize {
-        let shift = if self.case.variant == Variant::Constraints { number / self.nodes } else { 0 };
+        let shift = if matches!(self.case.variant, Variant::Constraints | Variant::LargeTargets) {
+            number / self.nodes
+        } else {
+            0
+        };
         (number + shift) % self.targets
     }
 
@@ -151,7 +158,7 @@ fn groups(variant: Variant, nodes: usize) -> Vec<Value> {
     };
     let sizes = [("large", 48, 46.0), ("medium", 24, 24.0), ("small", 16, 17.0)];
     match variant {
-        Variant::Constraints => {
+        Variant::Constraints | Variant::LargeTargets => {
             let in_zone = |zone| {
                 sizes.map(|(name, cores, cost)| {
                     group(format!("{name}-{zone}"), cores, 4096, cost, json!({"zone": zone}))
@@ -176,7 +183,11 @@ fn groups(variant: Variant, nodes: usize) -> Vec<Value> {
 /// The first decision; then, each as median and longest, one more task and steady churn.
 fn measure(case: Case, nodes: usize) -> [Duration; 5] {
     let now = Timestamp::from_micros(1_799_053_200_000_000);
-    let targets = if case.variant == Variant::Constraints { nodes / NODES_PER_TARGET } else { TARGETS };
+    let targets = match case.variant {
+        Variant::Constraints => nodes / NODES_PER_TARGET,
+        Variant::LargeTargets => 2 * RUNNING_PER_NODE,
+        Variant::Plain | Variant::Durations | Variant::OwnLabels | Variant::ManyGroups => TARGETS,
+    };
     let mut bench = Bench {
         case,
         nodes,
@@ -191,12 +202,14 @@ fn measure(case: Case, nodes: usize) -> [Duration; 5] {
     let (ready, pending) = match case.variant {
         Variant::ManyGroups => (0, nodes / 10),
         Variant::OwnLabels => (nodes, nodes),
-        Variant::Plain | Variant::Durations | Variant::Constraints => (nodes, nodes * PENDING_PER_NODE),
+        Variant::Plain | Variant::Durations | Variant::Constraints | Variant::LargeTargets => {
+            (nodes, nodes * PENDING_PER_NODE)
+        }
     };
     for node in 0..ready {
         let name = format!("node-{node}");
         let (group, labels) = match case.variant {
-            Variant::Constraints => {
+            Variant::Constraints | Variant::LargeTargets => {
                 (format!("large-{}", ZONES[node % ZONES.len()]), Some(json!({HOSTNAME: name})))
             }
             Variant::OwnLabels => ("large".into(), Some(json!({format!("own-{node}"): true}))),

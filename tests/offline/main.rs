@@ -16,6 +16,7 @@ mod import_sources;
 mod isolation;
 mod late_events;
 mod messages;
+mod placement;
 mod placement_loop;
 mod pool_plans;
 mod pool_properties;

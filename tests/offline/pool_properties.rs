@@ -33,11 +33,17 @@ fn service_policy() -> impl Strategy<Value = Value> {
 fn history() -> impl Strategy<Value = Vec<Move>> {
     let states =
         json!(["pending", "pending", "starting", "running", "running", "running", "stopping", "stopped"]);
+    let term = |key: &str| json!([{"topology_key": key, "selector": [{"key": "app", "operator": "Exists"}]}]);
+    let constraints = json!([
+        null, null, null, null, null, {"host_ports": [80], "tolerations": ["*"]}, {"affinity": term("zone")},
+        {"labels": {"app": 1}, "anti_affinity": term("@node")}, {"labels": {"app": 2}, "topology_spread": term("zone")},
+    ]);
     let job = object(json!({
         "task": ["j1", "j2", "j3", "j4", "j5", "j6", "j7"], "state": states, "pool": ["p"], "node": [null, null, "n1", "n2", "n3"],
         "resources": [{"cpu": 500}, {"cpu": 3000}, {"cpu": 1000, "memory": 3000}, {"cpu": 6000}],
         "duration": [null, null, null, "15s", "10m"], "requires": [null, null, null, {"zone": "b"}],
-        "spread": [null, null, true], "movable": [null, null, null, false],
+        "spread": [null, null, true], "movable": [null, null, null, false], "constraints": constraints,
+        "daemon": [null, null, null, null, null, null, null, true], "waits_for": [null, null, null, null, null, "a gate"],
     }));
     let task = object(
         json!({"task": ["w1", "w2", "w3", "w4"], "state": states, "node": [null, "n1", "n2"], "version": ["v1", "v1", "v2"]}),
@@ -45,7 +51,8 @@ fn history() -> impl Strategy<Value = Vec<Move>> {
     let nodes = |names: Value, group: &str| {
         let states = ["starting", "ready", "ready", "ready", "ready", "draining", "gone"];
         object(
-            json!({"node": names, "group": [group], "state": states, "resources": [null, null, null, {"cpu": 2000}]}),
+            json!({"node": names, "group": [group], "state": states, "resources": [null, null, null, {"cpu": 2000}],
+                   "labels": [null, null, null, {"zone": "c"}], "taints": [null, null, null, null, [], ["x:NoSchedule"]]}),
         )
     };
     let listed = json!([

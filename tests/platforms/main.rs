@@ -14,6 +14,7 @@ mod prometheus;
 mod rabbitmq;
 mod rigs;
 mod sources;
+mod scheduler;
 #[path = "../support/mod.rs"]
 mod support;
 mod twins;

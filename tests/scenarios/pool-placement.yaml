@@ -493,3 +493,27 @@ steps:
     data: {task: "web{n}", state: pending, pool: p, resources: {cpu: 100},
       constraints: {tolerations: [spot], host_ports: [443]}}
   - {at: 1s, expect: {p/spot: {desired: 3}, p/steady: {desired: 0}}}
+---
+name: a group that has never had a node is taken to run Linux
+policies: [{pool: p, groups: [{name: std, resources: {cpu: 4000}, max: 9}]}]
+fleet: {p/std: {count: 0}}
+steps:
+  - {at: 0s, publish: task.web, data: {task: web, state: pending, pool: p, resources: {cpu: 1000}, requires: {kubernetes.io/os: linux}}}
+  - {at: 0s, expect: {p/std: {desired: 1}}}
+---
+name: a trend is anticipated in a pool whose groups are all tainted
+policies: [{pool: p, anticipate: trend, groups: [{name: spot, resources: {cpu: 4000}, taints: ["spot:NoSchedule"], max: 9, startup: 3m}]}]
+fleet: {p/spot: {count: 0, startup: 3m}}
+steps:
+  - at: 1m
+    publish: task.job
+    times: 2
+    data: {task: "j{n}", state: pending, pool: p, resources: {cpu: 4000}, constraints: {tolerations: [spot]}}
+  - {at: 2m, expect: {p/spot: {desired: 4}}}
+---
+name: a multiple of an extended resource counts units, and one of disk counts bytes
+policies: [{pool: p, groups: [{name: std, resources: {example.com/slots: 1M, seats: 2k, disk: 2Gi}, max: 9}]}]
+fleet: {p/std: {count: 0}}
+steps:
+  - {at: 0s, publish: task.a, data: {task: "a{n}", state: pending, pool: p, resources: {example.com/slots: 500k, seats: 1000, disk: 1024}}, times: 4}
+  - {at: 0s, expect: {p/std: {desired: 2}}}

@@ -112,11 +112,13 @@ pub(super) enum Purpose {
 pub(super) struct Counter {
     scope: Arc<Scope>,
     pub column: Arc<Column>,
-    is_per_node: bool,
+
     /// For spread: the domains that exist, with or without a task.
     domains: Arc<HashSet<usize>>,
     /// With no zeros.
     tasks: HashMap<usize, u64>,
+    /// Where each host is a domain: those that hold a task.
+    occupied_hosts: Option<HostSet>,
     /// How many domains hold each number of tasks.
     histogram: BTreeMap<u64, usize>,
     /// Domains that exist only as the plan has put tasks on a template there.
@@ -134,9 +136,10 @@ impl Counter {
     ) -> Self {
         let mut counter = Self {
             column: index.column(&scope.key),
-            is_per_node: is_per_node(&scope.key),
+
             domains,
             tasks: HashMap::default(),
+            occupied_hosts: is_per_node(&scope.key).then(HostSet::new),
             histogram: BTreeMap::new(),
             planned_domains: 0,
             cursors: scope.selector.tokens().into_iter().map(|token| (token, 0)).collect(),
@@ -144,7 +147,7 @@ impl Counter {
         };
         // A template's residents are the daemons of a node that is not there yet. They bear only on that node.
         let daemons_count = match scope.purpose {
-            Purpose::Limit | Purpose::Affinity => counter.is_per_node,
+            Purpose::Limit | Purpose::Affinity => counter.is_per_node(),
             Purpose::Spread(_) => false,
         };
         for host in residents.selected_by(&scope.selector) {
@@ -157,7 +160,7 @@ impl Counter {
 
     pub(super) fn catch_up(&mut self, moves: &Moves, index: &HostIndex) {
         // A template stands for many nodes, among which the packer keeps tasks apart.
-        let templates_count = !self.is_per_node || matches!(self.scope.purpose, Purpose::Affinity);
+        let templates_count = !self.is_per_node() || matches!(self.scope.purpose, Purpose::Affinity);
         for at in 0..self.cursors.len() {
             let (token, counted) = self.cursors[at];
             let Some(listed) = moves.by_token.get(&token) else { continue };
@@ -182,6 +185,10 @@ impl Counter {
         if after > 0 {
             self.tasks.insert(domain, after);
         }
+        if let Some(occupied) = &mut self.occupied_hosts {
+            occupied.grow(host + 1);
+            occupied.set(host, after > 0);
+        }
         if matches!(self.scope.purpose, Purpose::Spread(_)) {
             self.move_in_histogram(before, after);
             if !self.domains.contains(&domain) {
@@ -202,6 +209,15 @@ impl Counter {
         }
     }
 
+    fn is_per_node(&self) -> bool {
+        self.occupied_hosts.is_some()
+    }
+
+    /// `None` unless each host is a domain.
+    pub(super) fn occupied_hosts(&self) -> Option<&HostSet> {
+        self.occupied_hosts.as_ref()
+    }
+
     pub(super) fn tasks_in(&self, domain: usize) -> u64 {
         self.tasks.get(&domain).copied().unwrap_or(0)
     }
@@ -215,7 +231,7 @@ impl Counter {
     /// host is a domain: to count a zone out would let scale-in fold all zones into one.
     pub(super) fn domains_without(&self, closed: Option<&HostSet>) -> usize {
         let gone = match (&self.scope.purpose, closed) {
-            (Purpose::Spread(eligible), Some(closed)) if self.is_per_node => {
+            (Purpose::Spread(eligible), Some(closed)) if self.is_per_node() => {
                 eligible.intersection_count(closed)
             }
             _ => 0,

@@ -1,11 +1,11 @@
 //! Nodes by label and by taint: an inverted index, from which a rule's nodes come as a bit set
 //! without a look at each node. Its parts are built when a rule first reads them.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use smallvec::SmallVec;
 
 use super::lock;
@@ -80,6 +80,13 @@ impl Members {
         Self::Many(set)
     }
 
+    fn iter(&self) -> impl Iterator<Item = usize> {
+        match self {
+            Self::Few(hosts) => Either::Left(hosts.iter().copied()),
+            Self::Many(hosts) => Either::Right(hosts.ones()),
+        }
+    }
+
     pub(super) fn add_to(&self, set: &mut HostSet) {
         match self {
             Self::Few(hosts) => set.extend(hosts.iter().copied()),
@@ -94,8 +101,12 @@ pub(super) struct Column {
     /// In order of value.
     pub domains: Vec<(Text, Members)>,
     labelled: Members,
-    domain_of: HashMap<usize, usize>,
+    /// By host. It is filled only for a label that a rule parts hosts by.
+    domain_of: OnceLock<Vec<Option<u32>>>,
 }
+
+/// A label that no host has.
+static ABSENT: LazyLock<Arc<Column>> = LazyLock::new(|| Column::new(Vec::new(), 0).into());
 
 impl Column {
     fn new(mut values: Vec<(&Text, usize)>, hosts: usize) -> Self {
@@ -103,18 +114,23 @@ impl Column {
         let lots = || values.chunk_by(|a, b| a.0 == b.0);
         let members =
             |lot: &[(&Text, usize)]| Members::new(lot.iter().map(|(_, host)| *host).collect(), hosts);
-        let numbered =
-            lots().enumerate().flat_map(|(domain, lot)| lot.iter().map(move |(_, host)| (*host, domain)));
         Self {
             domains: lots().map(|lot| (lot[0].0.clone(), members(lot))).collect(),
             labelled: members(&values),
-            domain_of: numbered.collect(),
+            domain_of: OnceLock::new(),
         }
     }
 
     /// `None` for a host without the label.
     pub(super) fn domain_of(&self, host: usize) -> Option<usize> {
-        self.domain_of.get(&host).copied()
+        let by_host = self.domain_of.get_or_init(|| {
+            let mut by_host = vec![None; self.labelled.iter().max().map_or(0, |last| last + 1)];
+            for ((_, hosts), domain) in self.domains.iter().zip(0..) {
+                hosts.iter().for_each(|host| by_host[host] = Some(domain));
+            }
+            by_host
+        });
+        by_host.get(host).copied().flatten().map(|domain| domain as usize)
     }
 }
 
@@ -150,7 +166,8 @@ impl HostIndex {
         let values = if columns.len() < SINGLE_PASSES || is_per_node(key) {
             (0..self.hosts.len()).filter_map(value).collect()
         } else {
-            self.by_key().get(key).into_iter().flatten().copied().filter_map(value).collect()
+            let Some(hosts) = self.by_key().get(key) else { return ABSENT.clone() };
+            hosts.iter().copied().filter_map(value).collect()
         };
         columns.entry(key.clone()).or_insert(Column::new(values, self.hosts.len()).into()).clone()
     }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use super::hosts::HostSet;
 use super::nodes::Nodes;
 use super::space;
 
@@ -164,6 +165,8 @@ enum Stop {
 /// Yields the nodes that have room for a task, in order of rank.
 #[derive(Debug, Default)]
 pub struct Search {
+    /// Nodes that it passes over.
+    pub skipped: HostSet,
     places: Range<usize>,
     frontier: BinaryHeap<Reverse<(u64, Stop)>>,
 }
@@ -194,7 +197,8 @@ impl Search {
         if branch >= index.leaves {
             for place in index.places_under(branch).filter(|place| self.places.contains(place)) {
                 let node = index.members[place];
-                if space::fits(need, nodes.room(node)) && nodes.is_open(node) {
+                if !self.skipped.contains(node) && space::fits(need, nodes.room(node)) && nodes.is_open(node)
+                {
                     self.frontier.push(Reverse((turn(index.ranks[place]), Stop::Node(node as u32))));
                 }
             }

@@ -49,6 +49,13 @@ pub struct Nodes {
     predicate: Mutex<Predicate>,
 }
 
+#[derive(Default)]
+pub(super) struct Candidates {
+    /// `None` is all nodes.
+    pub among: Option<Arc<HostSet>>,
+    pub except: HostSet,
+}
+
 impl Clone for Nodes {
     fn clone(&self) -> Self {
         Self {
@@ -129,10 +136,13 @@ impl Nodes {
         (self.rules_bind_all || !shape.is_plain()).then(|| self.predicate().rules_for(shape))
     }
 
-    /// The nodes that are worth trying for such a task. `None` is all of them.
-    pub(super) fn candidates(&self, shape: &Shape) -> Option<Arc<HostSet>> {
-        let rules = self.rules_for(shape)?;
-        Some(self.predicate().candidates(&rules)).filter(|hosts| hosts.count_ones(..self.len()) < self.len())
+    /// The nodes that are worth trying for such a task.
+    pub(super) fn candidates(&self, shape: &Shape) -> Candidates {
+        let Some(rules) = self.rules_for(shape) else { return Candidates::default() };
+        let predicate = self.predicate();
+        let among =
+            Some(predicate.candidates(&rules)).filter(|hosts| !hosts.contains_all_in_range(..self.len()));
+        Candidates { among, except: predicate.taken(&rules) }
     }
 
     pub(super) fn capacity(&self, node: usize) -> &[f64] {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::hosts::{FEW, HostSet};
 use super::index::{Index, Rank, Search};
-use super::nodes::Nodes;
+use super::nodes::{Candidates, Nodes};
 use super::task::PendingTasks;
 use crate::core::policy::OrderChoice;
 
@@ -121,10 +121,12 @@ impl BuiltInOrder {
 
 impl Order for BuiltInOrder {
     fn reset(&mut self, need: &PendingTasks, nodes: &Nodes) {
-        let candidates = nodes.candidates(&need.shape);
+        let Candidates { among: candidates, except } = nodes.candidates(&need.shape);
+        let most = FEW.min(nodes.len() / SMALL_SHARE);
         let few = candidates
             .as_deref()
-            .filter(|hosts| hosts.count_ones(..nodes.len()) <= FEW.min(nodes.len() / SMALL_SHARE));
+            .filter(|hosts| hosts.ones().nth(most).is_none_or(|host| host >= nodes.len()));
+        self.search.skipped = except;
         self.few = few.map(|hosts| self.index(Some(hosts), nodes));
         self.current = self.few.is_none().then(|| self.select(candidates, nodes));
         let Some(index) = self.current.map(|at| &self.indexes[at].index).or(self.few.as_ref()) else {

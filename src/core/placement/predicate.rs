@@ -231,8 +231,13 @@ impl Predicate {
     }
 
     fn passes(&self, rules: &Rules, check: &Check, domain: Option<usize>) -> bool {
+        self.passes_with(rules, check, domain.map(|domain| self.counters[check.counter].tasks_in(domain)))
+    }
+
+    /// `tasks` are those selected in the host's domain, and `None` for a host that is in no domain.
+    fn passes_with(&self, rules: &Rules, check: &Check, tasks: Option<u64>) -> bool {
         let counter = &self.counters[check.counter];
-        match (check.rule.test, domain.map(|domain| counter.tasks_in(domain))) {
+        match (check.rule.test, tasks) {
             (Test::FewerThan(limit), tasks) => tasks.is_none_or(|tasks| tasks < limit.into()),
             (Test::AtLeastOne | Test::Skew(_), None) => false,
             (Test::AtLeastOne, Some(tasks)) => tasks > 0 || self.may_go_first(rules, check),
@@ -291,6 +296,19 @@ impl Predicate {
             }
         }
         candidates
+    }
+
+    /// Hosts that refuse it for holding even one selected task, where there are many such. They change
+    /// with every placement, so a search skips them and no index is made without them.
+    pub(super) fn taken(&self, rules: &Rules) -> HostSet {
+        let mut taken = HostSet::new();
+        for check in &rules.checks {
+            let counter = &self.counters[check.counter];
+            if counter.occupied().len() > FEW && !self.passes_with(rules, check, Some(1)) {
+                counter.occupied_hosts().into_iter().for_each(|hosts| taken.union_with(hosts));
+            }
+        }
+        taken
     }
 
     /// The selected tasks in the host's domains, which tells a crowded place from an empty one.

@@ -25,8 +25,16 @@ impl Nodes {
     fn first_obstacle(&self, need: &PendingTasks) -> String {
         let (index, mut templates) = (self.pool.index(), self.pool.template_hosts().collect_vec());
         let all = templates.len();
+        let is_large_enough = |group: usize| space::fits(&need.amounts, &self.kinds[group].room);
         for filter in Filter::all_of(&need.shape) {
-            let (passing, before) = (filter.passing(index), templates.clone());
+            let passing = filter.passing(index);
+            // If only tainted groups are large enough, the taint is the thing to know.
+            if matches!(filter, Filter::Taints(_))
+                && templates.iter().any(|(_, group)| is_large_enough(*group))
+            {
+                templates.retain(|(_, group)| is_large_enough(*group));
+            }
+            let before = templates.clone();
             templates.retain(|(host, _)| passing.contains(*host));
             if !templates.is_empty() {
                 continue;
@@ -49,7 +57,7 @@ impl Nodes {
             };
         }
         let suitable = templates.iter().map(|(_, group)| &self.kinds[*group].room[..]).collect_vec();
-        templates.retain(|(_, group)| space::fits(&need.amounts, &self.kinds[*group].room));
+        templates.retain(|(_, group)| is_large_enough(*group));
         let Some((host, _)) = templates.first() else {
             return self.shortage(need, &suitable, suitable.len() < all);
         };

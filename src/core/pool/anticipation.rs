@@ -2,6 +2,7 @@
 
 use super::clock::Clock;
 use super::pool_view::PoolView;
+use crate::core::constraints::{Constraints, Toleration};
 use crate::core::number::tasks_for;
 use crate::core::placement::PendingTasks;
 use crate::core::placement::space::{self, Amounts};
@@ -104,7 +105,13 @@ fn invent(rise: &[f64], pool: &Pool, present: &DemandSample, view: &PoolView) ->
         let each: Amounts = rise.iter().map(|amount| amount / f64::from(count.max(1))).collect();
         let shape =
             Shape { resources: view.space.resources(&each), requires: requires.clone(), ..Shape::default() };
-        let need = PendingTasks::of(shape, count, TaskKey::default(), view);
+        let mut need = PendingTasks::of(shape, count, TaskKey::default(), view);
+        if need.feasible_groups == 0 {
+            // The tasks that ran in a tainted group tolerated it, and so will the next.
+            let tolerant = Constraints { tolerations: vec![Toleration::default()], ..Constraints::default() };
+            let shape = Shape { constraints: Some(tolerant.into()), ..need.shape };
+            need = PendingTasks::of(shape, count, TaskKey::default(), view);
+        }
         if count == 0 || need.feasible_groups != 0 {
             return (count > 0).then_some(need);
         }

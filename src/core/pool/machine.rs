@@ -1,6 +1,6 @@
 //! What a group's machines are like: what its policy says, and for the rest what its nodes have shown.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 use smallvec::smallvec;
@@ -16,6 +16,13 @@ use crate::core::time::Span;
 
 /// The kubelet's default, for a group that states no `pods` in a pool where another does.
 pub(super) const USUAL_PODS: f64 = 110.0;
+
+/// What is assumed of a group until it has had a node, as cluster-autoscaler does. Most pods and
+/// daemons select these labels, and one node puts a wrong guess right.
+static NO_NODE_YET: LazyLock<[Zone; 1]> = LazyLock::new(|| {
+    let usual = [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")].into_iter();
+    [Zone::with_labels(usual.filter_map(|(key, value)| key.parse().ok().zip(value.parse().ok())).collect())]
+});
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Machine {
@@ -52,8 +59,8 @@ impl Machine {
             .chain(unannounced)
             .filter(|(name, _)| group.resources.stated(name).is_none());
 
-        let (labels, no_zone) = (Arc::new(group.labels.clone()), [Zone::default()]);
-        let zones = if likeness.zones.is_empty() { &no_zone[..] } else { &likeness.zones };
+        let labels = Arc::new(group.labels.clone());
+        let zones = if likeness.zones.is_empty() { &NO_NODE_YET[..] } else { &likeness.zones };
         let templates = zones.iter().map(|zone| Host {
             name: format!("{}{NEW}", zone.newest_node().map_or(group.name.as_str(), Text::as_str))
                 .parse()

@@ -1,9 +1,10 @@
 //! A pool's nodes as placement is to see them: which can take tasks, and what each has to offer.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::clock::Clock;
@@ -61,7 +62,11 @@ impl Slot {
         }
         let warm_at =
             group.zip(node.first_ready.as_ref()).map(|(group, first)| first.at + group.machine.warm_up);
-        let Some(warm_at) = warm_at.filter(|warm_at| clock.now < *warm_at) else { return slot };
+        let may_change =
+            || node.resources.is_some() || node.taints.is_some() || view.templates.daemons().next().is_some();
+        let Some(warm_at) = warm_at.filter(|warm_at| clock.now < *warm_at && may_change()) else {
+            return slot;
+        };
         let capacity = expected();
         let is_unfinished = !space::fits(&capacity, &slot.capacity)
             || node.taints().iter().any(|taint| will_be_lifted(taint, node, group));
@@ -96,7 +101,7 @@ impl Slot {
     }
 
     /// Whether tasks that read only these labels could not tell it from a new node of its group.
-    fn is_like_new(&self, view: &PoolView, read: &BTreeSet<&str>) -> bool {
+    fn is_like_new(&self, view: &PoolView, read: &HashSet<&str>) -> bool {
         let Some(group) = self.group.map(|group| &view.groups[group]) else { return false };
         let is_like_a_template = || {
             let own = self.host(view);
@@ -223,11 +228,12 @@ impl PoolNodes {
     ) -> Self {
         let groups = pool.groups.iter().filter_map(|group| state.group(&view.policy.pool, group));
         let leaving = groups.flat_map(|facts| facts.leaving().map(|(name, _)| name));
-        let going: foldhash::HashSet<&Text> =
+        let going: HashSet<&Text> =
             leaving.chain(view.groups.iter().flat_map(|group| &group.stuck)).collect();
         let constrained = needs.iter().filter(|need| !need.shape.is_plain());
-        let read: BTreeSet<&str> =
-            constrained.flat_map(|need| need.shape.label_keys().map(Text::as_str)).collect();
+        let read = LazyCell::new(|| {
+            constrained.flat_map(|need| need.shape.label_keys().map(Text::as_str)).collect::<HashSet<_>>()
+        });
 
         let (mut slots, mut starting, mut bystanders) =
             (Vec::with_capacity(pool.nodes.len()), Vec::new(), Vec::new());

@@ -62,6 +62,10 @@ pub(crate) struct Likeness {
 }
 
 impl Zone {
+    pub fn with_labels(labels: Labels) -> Self {
+        Self { labels: labels.into(), ..Self::default() }
+    }
+
     pub fn newest_node(&self) -> Option<&Text> {
         self.samples.first().map(|sample| &sample.node)
     }
