@@ -13,8 +13,8 @@ mod pools;
 mod prometheus;
 mod rabbitmq;
 mod rigs;
-mod sources;
 mod scheduler;
+mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod twins;

@@ -517,3 +517,14 @@ fleet: {p/std: {count: 0}}
 steps:
   - {at: 0s, publish: task.a, data: {task: "a{n}", state: pending, pool: p, resources: {example.com/slots: 500k, seats: 1000, disk: 1024}}, times: 4}
   - {at: 0s, expect: {p/std: {desired: 2}}}
+---
+name: tasks that must share a node buy only one, though they overfill it
+policies: [{pool: p, groups: [{name: std, resources: {cpu: 4000}, max: 9, startup: 1m}]}]
+fleet: {p/std: {count: 0, startup: 1m}}
+steps:
+  - at: 0s
+    publish: task.ring
+    times: 12
+    data: {task: "r{n}", state: pending, pool: p, resources: {cpu: 1000},
+      constraints: {labels: {app: ring}, affinity: [{topology_key: "@node", selector: [{key: app, operator: In, values: [ring]}]}]}}
+  - {at: 5m, expect: {p: {peak: 1, reason: unplaceable}}}

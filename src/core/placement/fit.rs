@@ -200,7 +200,8 @@ impl Nodes {
         by_groups.remove(&0);
         let mut left = fit.left[at] - by_groups.values().sum::<u32>();
         let most_on_a_new_node = self.predicate().most_on_a_new_node(&rules, fit.left[at]);
-        let mut buyer = Buyer::new(self, need, &rules, most_on_a_new_node);
+        let mut buyer =
+            Buyer { has_bought: !by_groups.is_empty(), ..Buyer::new(self, need, &rules, most_on_a_new_node) };
         while left > 0 {
             if !keys.is_empty() {
                 let unplaced = self.place(at, need, left, order, &mut fit.placed);
@@ -250,6 +251,7 @@ struct Buyer<'a> {
     most_on_a_node: u32,
     /// They must all be on the same node.
     is_for_one_node: bool,
+    has_bought: bool,
 }
 
 impl<'a> Buyer<'a> {
@@ -264,13 +266,14 @@ impl<'a> Buyer<'a> {
             rules,
             copies: nodes.kinds.iter().map(|kind| space::copies(&need.amounts, &kind.room).max(1)).collect(),
             bought: vec![0; nodes.kinds.len()],
+            has_bought: false,
             most_on_a_node: limits.chain(most_by_spread).min().unwrap_or(u32::MAX),
             is_for_one_node: by_node().any(|check| matches!(check.rule.test, Test::AtLeastOne)),
         }
     }
 
     fn is_done(&self) -> bool {
-        self.is_for_one_node && self.bought.iter().any(|tasks| *tasks > 0)
+        self.is_for_one_node && self.has_bought
     }
 
     /// The nodes that a group needs in all, with `more` of these tasks.
@@ -308,6 +311,7 @@ impl<'a> Buyer<'a> {
         nodes.predicate().record(self.rules, host, tasks.into());
         nodes.planned[group] += f64::from(tasks) / f64::from(self.copies[group]);
         self.bought[group] += tasks;
+        self.has_bought = true;
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::hosts::{Host, HostSet};
 use super::lock;
 use super::packing::Kind;
-use super::predicate::{Pool, Predicate, Rules};
+use super::predicate::{PoolIndex, Predicate, Rules};
 use super::space::{self, Space};
 use super::task::{PendingTasks, Shape};
 use super::template::Templates;
@@ -35,7 +35,7 @@ pub(crate) trait Cluster: fmt::Debug + Send + Sync {
 /// [`Order`](super::Order) and an evaluator know a node by its index here.
 #[derive(Debug)]
 pub struct Nodes {
-    pub(super) pool: Arc<Pool>,
+    pub(super) pool: Arc<PoolIndex>,
     pub(super) space: Space,
     /// By group: what can be bought.
     pub(super) kinds: Arc<[Kind]>,
@@ -82,7 +82,8 @@ impl Nodes {
     ) -> Self {
         let (closed, rules_bind_all) =
             (vec![false; cluster.len()], cluster.has_taints() || cluster.has_topology_rules());
-        let pool = Arc::new(Pool::new(cluster, templates, kinds.iter().map(|kind| kind.free > 0).collect()));
+        let pool =
+            Arc::new(PoolIndex::new(cluster, templates, kinds.iter().map(|kind| kind.free > 0).collect()));
         let (planned, predicate) = (vec![0.0; kinds.len()], Predicate::new(pool.clone()).into());
         Self { pool, space, kinds: kinds.into(), planned, free, closed, rules_bind_all, predicate }
     }

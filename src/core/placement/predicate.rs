@@ -22,7 +22,7 @@ const KEPT_SHAPES: usize = 1024;
 
 /// What no plan changes. Hosts are the cluster's nodes and then the templates.
 #[derive(Debug)]
-pub(super) struct Pool {
+pub(super) struct PoolIndex {
     pub cluster: Arc<dyn Cluster>,
     pub templates: Arc<Templates>,
     /// By group: whether it has nodes on order, whose domains are about to exist.
@@ -34,7 +34,7 @@ pub(super) struct Pool {
 
 type Domains = Arc<HashSet<usize>>;
 
-impl Pool {
+impl PoolIndex {
     pub(super) fn new(cluster: Arc<dyn Cluster>, templates: Arc<Templates>, on_order: Vec<bool>) -> Self {
         let (index, residents, domains) = Default::default();
         Self { cluster, templates, on_order, index, residents, domains }
@@ -102,7 +102,7 @@ type ShapeAddress = (Option<usize>, Option<usize>, Option<Name>);
 
 #[derive(Clone, Debug)]
 pub(super) struct Predicate {
-    pub pool: Arc<Pool>,
+    pub pool: Arc<PoolIndex>,
     moves: Moves,
     /// The hosts whose tasks the plan has evicted.
     drained: Option<HostSet>,
@@ -115,7 +115,7 @@ pub(super) struct Predicate {
 }
 
 impl Predicate {
-    pub(super) fn new(pool: Arc<Pool>) -> Self {
+    pub(super) fn new(pool: Arc<PoolIndex>) -> Self {
         let (moves, counters, counter_of, avoided, watched, rules) = Default::default();
         Self { pool, moves, drained: None, counters, counter_of, avoided, watched, rules }
     }

@@ -71,15 +71,15 @@ impl Random {
         let taints = ["gpu", "spot"].map(|key| {
             self.maybe(0.15, |random| json!({"key": key, "value": random.pick(&["", "true"]), "effect": random.pick(&EFFECTS)}))
         });
+        let has = json!({
+            "cpu": self.pick(&["1", "2", "3500m", "8"]), "memory": self.pick(&["2Gi", "4G", "16Gi"]), "pods": self.pick(&["2", "4", "110", "110"]),
+            "ephemeral-storage": self.pick(&["3Gi", "100G"]), GPU: self.maybe_one(0.4, &["0", "1", "4"]),
+        });
         // The node controller, which does not run here, gives a cordoned node this taint.
         let cordon =
             self.maybe(0.05, |_| json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}));
         let is_cordoned = cordon.is_some();
         let taints: Vec<Value> = taints.into_iter().chain([cordon]).flatten().collect();
-        let has = json!({
-            "cpu": self.pick(&["1", "2", "3500m", "8"]), "memory": self.pick(&["2Gi", "4G", "16Gi"]), "pods": self.pick(&["2", "4", "110", "110"]),
-            "ephemeral-storage": self.pick(&["3Gi", "100G"]), GPU: self.maybe_one(0.4, &["0", "1", "4"]),
-        });
         compact(json!({
             "metadata": {"name": name, "labels": labels},
             "spec": {"taints": taints, "unschedulable": is_cordoned},

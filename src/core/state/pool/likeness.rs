@@ -106,6 +106,10 @@ impl Likeness {
             self.note_arrival(node);
         }
         let name = zone_of(&sample.labels);
+        let is_full = |zone: &Zone| zone.name == name && zone.samples.len() == NODES_PER_ZONE;
+        if before.is_some_and(|before| before.is_like(node)) && !is_new && self.zones.iter().any(is_full) {
+            return;
+        }
         for other in self.zones.iter_mut().filter(|zone| zone.name != name) {
             // Its zone may be labelled a little after it is ready.
             other.samples.retain(|known| known.node != node.name);
