@@ -131,6 +131,8 @@ proptest! {
             let state = engine.state();
             for node in state.node_reports("p") {
                 let tasks = state.targets.iter().flat_map(|(_, target)| target.service.tasks.iter().map(move |(_, task)| (target, task)));
+                // Daemons come off a node's capacity, and are not among its tasks.
+                let tasks = tasks.filter(|(_, task)| task.standing().daemon != Some(true));
                 let here = tasks.filter(|(target, task)| task.is_live() && target.service.pool_of(task).is_some() && task.node.as_ref() == Some(&node.node));
                 let cpu: Vec<f64> = here.map(|(target, task)| {
                     task.resources.as_ref().or_else(|| target.service.policy.as_ref()?.resources.as_ref()).map_or(0.0, |needs| needs.get("cpu"))

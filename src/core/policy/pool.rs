@@ -54,9 +54,9 @@ pub struct Group {
     pub reserved: Resources,
     #[serde(default)]
     pub labels: Labels,
-    /// In kubectl's spelling, such as `gpu=true:NoSchedule`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub taints: Vec<Taint>,
+    /// In kubectl's spelling, such as `gpu=true:NoSchedule`. Default: learned from its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taints: Option<Vec<Taint>>,
     /// The price of one node, in any unit. Default: 1.
     pub cost: Option<Measure>,
     #[serde(default)]
@@ -126,7 +126,7 @@ impl Group {
             "labels",
             format_args!("more than the limit of {}", limits::LIST),
         )?;
-        within_limit(self.taints.len(), "taints")?;
+        within_limit(self.taints.as_ref().map_or(0, Vec::len), "taints")?;
         for (resource, reserved) in self.reserved.iter() {
             let Some(has) = self.resources.stated(resource) else { continue };
             Problem::unless(

@@ -61,6 +61,12 @@ impl Machine {
 
         let labels = Arc::new(group.labels.clone());
         let zones = if likeness.zones.is_empty() { &NO_NODE_YET[..] } else { &likeness.zones };
+        // A stated list stands until ordered nodes contradict it. One node's taint may be a person's, and
+        // where no other group could take the tasks, it is worth a second node to find out.
+        let is_only_group = facts.policy.as_ref().is_some_and(|policy| policy.groups.len() == 1);
+        let believes_taints = |zone: &Zone| {
+            facts.has_delivered() || !(group.taints.is_some() || is_only_group && zone.has_one_sample())
+        };
         let templates = zones.iter().map(|zone| Host {
             name: format!("{}{NEW}", zone.newest_node().map_or(group.name.as_str(), Text::as_str))
                 .parse()
@@ -69,7 +75,15 @@ impl Machine {
                 true => smallvec![zone.labels.clone(), labels.clone()],
                 false => smallvec![labels.clone(), zone.labels.clone()],
             },
-            taints: group.taints.iter().chain(&zone.taints).sorted().dedup().cloned().collect(),
+            taints: group
+                .taints
+                .iter()
+                .flatten()
+                .chain(zone.taints.iter().filter(|_| believes_taints(zone)))
+                .sorted()
+                .dedup()
+                .cloned()
+                .collect(),
             template_of: Some(at),
         });
         Self {

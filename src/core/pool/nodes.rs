@@ -88,7 +88,9 @@ impl Slot {
         let taints = match (&node.taints, template, self.group) {
             (Some(own), ..) => &own[..],
             (None, Some(template), _) => &template.taints,
-            (None, None, group) => group.map_or(&[][..], |group| &view.policy.groups[group].taints),
+            (None, None, group) => {
+                group.map_or(&[][..], |group| view.policy.groups[group].taints.as_deref().unwrap_or_default())
+            }
         };
         let lasting = taints.iter().filter(|taint| !(is_new && will_be_lifted(taint, node, group)));
         let is_cordoned = node.conditions.cordoned || node.state == Some(NodeState::Draining);

@@ -66,6 +66,10 @@ impl Zone {
         Self { labels: labels.into(), ..Self::default() }
     }
 
+    pub fn has_one_sample(&self) -> bool {
+        self.samples.len() == 1
+    }
+
     pub fn newest_node(&self) -> Option<&Text> {
         self.samples.first().map(|sample| &sample.node)
     }
