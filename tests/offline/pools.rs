@@ -127,6 +127,7 @@ fn each_order_tries_nodes_as_it_says() {
     let script = "throw nodes.map(|node| node.free.cpu ?? 0.0).map(|cpu| cpu.to_int()).to_string()";
     for (order, free) in [
         (json!("tightest"), "[3000, 200, 100, 4000]"),
+        (json!("emptiest"), "[2100, 2000, 1000, 2200]"),
         (json!("first"), "[300, 2000, 1000, 4000]"),
         (json!("last_match"), "[300, 2000, 1000, 4000]"),
         (json!("after_last_match"), "[2100, 1100, 100, 4000]"),

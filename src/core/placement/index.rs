@@ -21,6 +21,8 @@ pub enum Rank {
     AsGiven,
     /// The least free room first. Empty nodes come after the rest, so that they stay empty.
     Tightness,
+    /// The least share in use first, summed over a node's resources but for `pods`.
+    Emptiness,
 }
 
 #[derive(Debug)]
@@ -98,6 +100,14 @@ impl Index {
         match self.rank {
             _ if !nodes.is_open(node) => u64::MAX,
             Rank::AsGiven => place as u64,
+            Rank::Emptiness => {
+                let capacity = nodes.space.with_tasks(nodes.capacity(node).into(), 0.0);
+                let stated = capacity.iter().zip(nodes.room(node)).filter(|(has, _)| **has > 0.0);
+                let used = stated.fold(0.0, |used, (has, room)| used + (1.0 - room / has).max(0.0));
+                u64::from(!nodes.is_ready(node)) << 61
+                    | u64::from((used as f32).to_bits()) << 30
+                    | node as u64
+            }
             Rank::Tightness => {
                 let room = space::size(nodes.room(node));
                 let tier = 2 * u64::from(!nodes.is_ready(node))

@@ -104,6 +104,7 @@ impl BuiltInOrder {
         };
         match &self.choice {
             OrderChoice::Tightest => Index::new(members, Rank::Tightness, nodes),
+            OrderChoice::Emptiest => Index::new(members, Rank::Emptiness, nodes),
             OrderChoice::Priority(label) => {
                 // Numbers, the highest first; then other values by name; then nodes without the label.
                 members.sort_by_cached_key(|node| {
@@ -161,6 +162,6 @@ impl Order for BuiltInOrder {
     }
 
     fn fills(&self) -> bool {
-        self.choice != OrderChoice::AfterLastMatch
+        !matches!(self.choice, OrderChoice::AfterLastMatch | OrderChoice::Emptiest)
     }
 }

@@ -97,6 +97,8 @@ pub enum OrderChoice {
     /// The node with the least free room first.
     #[default]
     Tightest,
+    /// The node with the largest share of free room first, as Kubernetes's scheduler does by default.
+    Emptiest,
     /// By name.
     First,
     /// By name, from the node that took the last task.
@@ -158,7 +160,14 @@ impl PoolPolicy {
 
     /// Whether its decisions depend on past demand, which is then logged.
     pub fn reads_history(&self) -> bool {
-        self.anticipate != Anticipate::None || matches!(self.evaluator, EvaluatorChoice::Script(_))
+        self.anticipate != Anticipate::None
+            || matches!(self.evaluator, EvaluatorChoice::Script(_))
+            || self.has_choice_of_size()
+    }
+
+    /// Whether its groups' nodes differ in their resources.
+    pub(crate) fn has_choice_of_size(&self) -> bool {
+        self.groups.windows(2).any(|pair| pair[0].resources != pair[1].resources)
     }
 
     pub fn pacing(&self) -> Pacing {

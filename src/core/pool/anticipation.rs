@@ -1,14 +1,16 @@
 //! Demand over time, and the demand that `anticipate` adds to the present.
 
+use std::ops::Range;
+
 use super::clock::Clock;
 use super::pool_view::PoolView;
 use crate::core::constraints::{Constraints, Toleration};
 use crate::core::number::tasks_for;
 use crate::core::placement::PendingTasks;
-use crate::core::placement::space::{self, Amounts};
+use crate::core::placement::space::{self, Amounts, Space};
 use crate::core::policy::{Anticipate, PoolPolicy};
 use crate::core::record::DemandSample;
-use crate::core::state::pool::{History, Pool, Shape, TaskKey};
+use crate::core::state::pool::{History, Pool, RECENT, Shape, TaskKey};
 use crate::core::time::Span;
 
 /// The least time between two samples, which bounds both the log and the history.
@@ -25,11 +27,30 @@ impl History {
             || policy.anticipate == Anticipate::Forecast && clock.has_reached(*time + HEARTBEAT)
     }
 
-    /// Demand one `span` ago, or the earliest that is known.
-    fn before(&self, span: Span, clock: &Clock) -> Option<&DemandSample> {
+    /// Whether it reaches back as far as it is kept.
+    pub(super) fn is_full(&self, clock: &Clock) -> bool {
+        self.samples.front().is_some_and(|(first, _)| clock.has_reached(*first + RECENT))
+    }
+
+    /// The place of the sample that held one `span` ago, or else of the earliest.
+    fn place_before(&self, span: Span, clock: &Clock) -> usize {
         let later = self.samples.partition_point(|(time, _)| *time + span <= clock.now).max(1);
         self.samples.get(later).into_iter().for_each(|(time, _)| clock.wake_at(*time + span));
-        self.samples.get(later - 1).map(|(_, sample)| sample)
+        later - 1
+    }
+
+    /// The most of each resource that was demanded in the last `span`.
+    pub(super) fn peak_within(&self, span: Span, space: &Space, clock: &Clock) -> Option<Amounts> {
+        self.peak(self.place_before(span, clock)..self.samples.len(), space)
+    }
+
+    /// The most of each resource in the samples at these places. `None` where there are none.
+    fn peak(&self, places: Range<usize>, space: &Space) -> Option<Amounts> {
+        let samples = self.samples.iter().take(places.end).skip(places.start);
+        samples.map(|(_, sample)| space.measure(sample.resources.iter())).reduce(|mut peak, level| {
+            space::raise(&mut peak, &level);
+            peak
+        })
     }
 }
 
@@ -51,40 +72,44 @@ impl Anticipated {
         };
         let now = space.measure(present.resources.iter());
         let invent = |rise: Amounts| {
-            let parts = split(rise, view).into_iter();
+            let parts = split(rise, view).into_iter().filter(|part| space::size(part) > 0.0);
             parts.filter_map(|part| invent(&part, pool, present, view)).collect::<Vec<_>>()
         };
+        // The levels of demand to order nodes for, and to keep them for.
+        let (mut order, mut keep) = (now.clone(), space.zero());
         match view.policy.anticipate {
-            Anticipate::None => Self::default(),
+            Anticipate::None => {}
             Anticipate::Trend => {
-                let before = history.before(view.longest_startup(), clock);
-                let order = before.map(|before| invent(rise(&space.measure(before.resources.iter()), now)));
-                Self { order: order.unwrap_or_default(), keep: Vec::new() }
+                // Bursts that come and go are no trend, so a rise counts only above the earlier peak.
+                let earlier = 0..history.place_before(view.longest_startup(), clock) + 1;
+                if let Some(peak) = history.peak(earlier, space) {
+                    space::add(&mut order, &rise(&peak, now.clone()), 1.0);
+                }
             }
             Anticipate::Forecast => {
                 let outlooks = || {
                     history.forecasts.iter().filter_map(|(name, forecast)| Some((name, forecast.outlook()?)))
                 };
-                let mut order = space
-                    .measure(outlooks().map(|(name, outlook)| (name, outlook.expected.min(outlook.order))));
-                order.iter_mut().zip(&now).for_each(|(order, now)| *order = order.max(*now));
-                let keep = space.measure(outlooks().map(|(name, outlook)| (name, outlook.keep)));
-                Self { keep: invent(rise(&order, keep)), order: invent(rise(&now, order)) }
+                let expected = outlooks().map(|(name, outlook)| (name, outlook.expected.min(outlook.order)));
+                space::raise(&mut order, &space.measure(expected));
+                keep = space.measure(outlooks().map(|(name, outlook)| (name, outlook.keep)));
             }
         }
+        if let Some(peak) =
+            view.room_debounce().and_then(|debounce| history.peak_within(debounce, space, clock))
+        {
+            space::raise(&mut keep, &peak);
+        }
+        Self { keep: invent(rise(&order, keep)), order: invent(rise(&now, order)) }
     }
 }
 
 /// Parts the resources that every group has from the rest. Were they mixed, one more GPU would
 /// send all the expected work to the nodes that have GPUs.
-fn split(rise: Amounts, view: &PoolView) -> [Amounts; 2] {
-    let is_common = |at: usize| view.groups.iter().all(|group_state| group_state.capacity[at] > 0.0);
-    [true, false].map(|common| {
-        rise.iter()
-            .enumerate()
-            .map(|(at, amount)| if is_common(at) == common { *amount } else { 0.0 })
-            .collect()
-    })
+fn split(mut rise: Amounts, view: &PoolView) -> [Amounts; 2] {
+    let common = view.common(&rise);
+    space::add(&mut rise, &common, -1.0);
+    [common, rise]
 }
 
 /// A rise as tasks of about the usual size, so that room in pieces too small for them is no room.

@@ -23,7 +23,10 @@ pub(super) fn spread_order(purchase: &mut Purchase, headroom: &mut [u32], view: 
             continue;
         }
         let like = view.groups_where(|other| {
-            is_like(group, other) && other.failures == group.failures && other.room > 0
+            is_like(group, other)
+                && other.failures == group.failures
+                && other.loss_factor <= group.loss_factor
+                && other.room > 0
         });
         // Where a task may go then depends on where the others do.
         let is_tied = tasks.iter().any(|need| need.shape.has_topology_rules());

@@ -310,6 +310,7 @@ impl Trial<'_> {
             purchase.nodes[at] += runners[at];
             purchase.tasks[at].extend(tasks);
         }
-        (purchase, is_enough)
+        // Packing alone would not find these nodes again.
+        (Purchase { free: None, ..purchase }, is_enough)
     }
 }

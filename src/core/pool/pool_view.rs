@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::clock::Clock;
 use super::health::Health;
 use super::machine::{Machine, USUAL_PODS};
+use super::pricing;
 use crate::core::input::NodeState;
 use crate::core::limits;
 use crate::core::name::{Name, Text};
@@ -14,15 +15,17 @@ use crate::core::pacing::{Bounds, Hold};
 use crate::core::placement::packing::Kind;
 use crate::core::placement::space::{self, Amounts, Space};
 use crate::core::placement::{GroupSet, Shape, Templates};
-use crate::core::policy::{Group, Mode, PoolPolicy};
+use crate::core::policy::{Group, Mode, Pacing, PoolPolicy};
 use crate::core::record::{Code, Direction};
 use crate::core::resources::Resources;
-use crate::core::state::pool::{Node, NodeGroup, Pool, doubled};
+use crate::core::state::pool::{Node, NodeGroup, Pool, RECENT, doubled};
 use crate::core::state::{Backoff, State, Target};
 use crate::core::time::{Span, Timestamp};
 
 /// After this, a failure to deliver is forgotten whatever the other groups do.
 const FAILURE_MEMORY: Span = Span::minutes(180);
+/// Where the debounce is on the pool's free room, a group waits for one in this many parts of it.
+const DEBOUNCE_PARTS: i64 = 5;
 
 /// A group, as something that nodes can be ordered from.
 #[derive(Clone, Debug)]
@@ -63,9 +66,19 @@ pub struct GroupState {
     pub(super) dead: u32,
     /// Its count is unknown or is an operator's, so none of its nodes is spare.
     pub(super) is_frozen: bool,
+    /// What `cost` is multiplied by, for the nodes that it loses and for their size.
+    pub(super) loss_factor: f64,
+    pub(super) size_factor: f64,
+    /// The scale-in debounce is on the pool's free room, and not on its own count.
+    debounces_by_pool: bool,
 }
 
 impl GroupState {
+    /// What a new node counts as costing.
+    pub(super) fn price(&self) -> f64 {
+        self.cost * self.loss_factor * self.size_factor
+    }
+
     pub(super) fn unnamed_nodes(&self) -> u32 {
         self.unnamed.iter().map(|(nodes, _)| nodes).sum()
     }
@@ -148,6 +161,9 @@ impl GroupState {
             late: 0,
             dead: 0,
             is_frozen: desired.is_none() || is_paused,
+            loss_factor: 1.0,
+            size_factor: 1.0,
+            debounces_by_pool: false,
         }
     }
 
@@ -227,6 +243,8 @@ pub struct PoolView {
     pub groups: Vec<GroupState>,
     pub templates: Arc<Templates>,
     pub(super) health: Health,
+    /// It has a choice of sizes, and mostly runs tasks that keep their nodes.
+    pub(super) is_batch: bool,
 }
 
 impl PoolView {
@@ -251,10 +269,44 @@ impl PoolView {
             let mut group = GroupState::new(group, target, new_node, &space, clock);
             group.count(pool, facts, policy.mode, clock);
             group.dead = health.dead_in(&group.name).count() as u32;
+            group.loss_factor = pricing::loss_factor(facts, clock);
             (group, facts)
         });
         let groups = with_failures(groups.collect(), clock);
-        Some(Self { groups, templates: templates.into(), policy, space, health })
+        let is_batch = policy.has_choice_of_size() && pricing::runs_batch_work(pool, clock);
+        let mut view = Self { groups, templates: templates.into(), policy, space, health, is_batch };
+        if is_batch {
+            pricing::favor_small_nodes(&mut view.groups, &view.space);
+        }
+        if view.room_debounce().is_some() {
+            // A node with a task that could be evicted waits for the whole debounce.
+            let with_movable = pool.nodes().filter(|node| node.tasks.len() > node.pinned as usize);
+            let with_movable: foldhash::HashSet<&Name> = with_movable.map(|node| &node.group).collect();
+            view.groups
+                .iter_mut()
+                .for_each(|group| group.debounces_by_pool = !with_movable.contains(&group.name));
+        }
+        Some(view)
+    }
+
+    /// For how long the pool keeps room for its peak demand. A scheduler that spreads batch tasks leaves
+    /// no one node empty for long, however much room there is.
+    pub(super) fn room_debounce(&self) -> Option<Span> {
+        Some(self.policy.pacing().down.debounce).filter(|debounce| self.is_batch && *debounce <= RECENT)
+    }
+
+    pub(super) fn pacing(&self, group: usize) -> Pacing {
+        let mut pacing = self.policy.pacing();
+        if self.groups[group].debounces_by_pool {
+            pacing.down.debounce = Span::from_micros(pacing.down.debounce.micros() / DEBOUNCE_PARTS);
+        }
+        pacing
+    }
+
+    /// The part of `amounts` that is of resources which every group has.
+    pub(super) fn common(&self, amounts: &[f64]) -> Amounts {
+        let is_common = |at: usize| self.groups.iter().all(|group| group.capacity[at] > 0.0);
+        amounts.iter().enumerate().map(|(at, amount)| if is_common(at) { *amount } else { 0.0 }).collect()
     }
 
     pub fn group_of(&self, node: &Node) -> Option<usize> {
@@ -335,12 +387,11 @@ fn less_daemons(mut has: Amounts, least: &[f64], node: &Node, space: &Space) -> 
 impl Kind {
     /// One for each group. `free` counts its empty nodes, and `room` how many more it may have.
     pub fn all(view: &PoolView, free: &[u32], room: impl Fn(usize) -> u32) -> Vec<Self> {
-        let dearest =
-            view.groups.iter().map(|group_state| group_state.cost).fold(f64::MIN_POSITIVE, f64::max);
+        let dearest = view.groups.iter().map(GroupState::price).fold(f64::MIN_POSITIVE, f64::max);
         let kinds = view.groups.iter().enumerate().map(|(at, group_state)| Self {
             room: space::roomy(&group_state.capacity),
             // No node is wholly free: of two plans that cost nothing, the smaller is better.
-            cost: (group_state.cost / dearest).max(1e-7) + 1e3 * f64::from(group_state.failures),
+            cost: (group_state.price() / dearest).max(1e-7) + 1e3 * f64::from(group_state.failures),
             free: free[at],
             limit: free[at].saturating_add(room(at)),
         });

@@ -57,7 +57,7 @@ impl Plan {
         let group_state = &self.view.groups[group];
         let target = state.targets.named(&group_state.target)?;
         let order = target.overrides.active(self.now);
-        let (pacing, desired) = (self.view.policy.pacing(), group_state.desired.unwrap_or(0));
+        let (pacing, desired) = (self.view.pacing(group), group_state.desired.unwrap_or(0));
         let gate = Gate { scaling: &target.scaling, pacing, desired, now: self.now };
         let pause = state.pause_on(target, self.now).map(|pause| pause.order);
         let pool = state.pool(&self.report.pool)?;

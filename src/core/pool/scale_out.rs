@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::clock::Clock;
 use super::evaluator::{Evaluator, NodeCounts, Plugins, Purchase, Shortfall};
+use super::leftover;
 use super::lifetime;
 use super::nodes::PoolNodes;
 use super::pool_view::{GroupState, PoolView};
@@ -49,6 +50,7 @@ impl Fitted {
             clock.wake_at_next_tick();
             self.ask(evaluator, pool, plugins, clock)
         };
+        let ahead = |purchase: Purchase| leftover::buy_ahead(purchase, pool, view, clock);
         match (&plugins.evaluator, &view.policy.evaluator) {
             _ if self.rest.is_empty() => {
                 let idle = view.groups.iter().map(GroupState::unnamed_nodes).collect();
@@ -56,7 +58,7 @@ impl Fitted {
             }
             (Some(evaluator), _) => own(&**evaluator),
             (None, EvaluatorChoice::Script(source)) => own(&Script(source)),
-            (None, EvaluatorChoice::Pack) => (self.pack(), None),
+            (None, EvaluatorChoice::Pack) => (ahead(self.pack()), None),
             (None, EvaluatorChoice::Lifetime) => {
                 // Durations can only lower an order, so they matter only where there would be one.
                 let unnamed: Vec<u32> = view.groups.iter().map(GroupState::unnamed_nodes).collect();
@@ -73,7 +75,10 @@ impl Fitted {
                 }
                 let idle = vec![0; view.groups.len()];
                 (
-                    timed.map_or_else(|| self.pack(), |purchase| Purchase { idle, free: None, ..purchase }),
+                    timed.map_or_else(
+                        || ahead(self.pack()),
+                        |purchase| Purchase { idle, free: None, ..ahead(purchase) },
+                    ),
                     None,
                 )
             }
@@ -203,7 +208,7 @@ struct Cover<'a> {
 impl Cover<'_> {
     fn cost(&self, group: usize) -> f64 {
         let group_state = &self.view.groups[group];
-        group_state.cost.max(1e-9) * (1.0 + 1e6 * f64::from(group_state.failures))
+        group_state.price().max(1e-9) * (1.0 + 1e6 * f64::from(group_state.failures))
     }
 
     fn total(&self, nodes: &[u32]) -> f64 {

@@ -21,6 +21,8 @@ use crate::core::time::{Span, Timestamp};
 const ORDERS: usize = 512;
 /// Ordered nodes that must agree before they are believed over the policy. One may be faulty.
 const NODES_TO_BELIEVE: usize = 2;
+/// Lost nodes that are remembered.
+const LOSSES: usize = 256;
 
 /// Nodes that `desired` counts, and that are not ready yet.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -83,6 +85,8 @@ pub struct NodeGroup {
     /// When an order was last withdrawn, and how many have been since a node last joined.
     pub stalled: Option<(Timestamp, u32)>,
     pub failures: Failures,
+    /// When ready nodes were interrupted, or went with no drain and no command. Oldest first.
+    pub(crate) losses: VecDeque<Timestamp>,
 }
 
 impl NodeGroup {
@@ -115,6 +119,13 @@ impl NodeGroup {
                 Some(NodeState::Gone) | None => continue,
             };
             *count = count.saturating_add_signed(sign);
+        }
+        let is_lost = after.conditions.interrupted || matches!(after.state, None | Some(NodeState::Gone));
+        if is_lost && before == Some(NodeState::Ready) && !self.is_leaving(&after.name) {
+            if self.losses.len() == LOSSES {
+                self.losses.pop_front();
+            }
+            self.losses.push_back(now);
         }
         self.omitted.remove(&after.name);
         match after.state {

@@ -10,8 +10,8 @@ use crate::core::policy::{Anticipate, PoolPolicy};
 use crate::core::record::DemandSample;
 use crate::core::time::{Span, Timestamp};
 
-/// How far back scripts see. A trend sees as far as the longest startup, where that is more.
-const RECENT: Span = Span::minutes(30);
+/// How far back scripts and purchases see. A trend sees as far as the longest startup, where that is more.
+pub(crate) const RECENT: Span = Span::minutes(30);
 const SAMPLES: usize = 4096;
 /// How far a forecast looks at least: beyond what it takes to remove a node and get it back.
 const LEAD: Span = Span::minutes(15);

@@ -23,7 +23,7 @@ pub(crate) use self::failures::doubled;
 pub use self::failures::{FailedDrain, Failures};
 pub use self::group::NodeGroup;
 pub(crate) use self::group::{Awaited, Leaving, Moved};
-pub(crate) use self::history::History;
+pub(crate) use self::history::{History, RECENT};
 pub(crate) use self::likeness::{NEW, Zone};
 pub(crate) use self::member::{Member, Runs};
 pub use self::node::{Conditions, Node};
