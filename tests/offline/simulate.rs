@@ -264,6 +264,10 @@ fn a_pool_orders_nodes_for_tasks_and_gives_them_back() {
     assert_near(&ours["node_hours"], (67.0 + 68.0) / 60.0);
     assert_near(&model["node_hours"], 2.0 * 72.0 / 60.0);
     assert_near(&model["idle_node_hours"], 2.0 * 12.0 / 60.0);
+    // Karpenter gathers tasks for a second, and takes 25s over each empty node, one at a time.
+    let karpenter = &report["runs"][2];
+    assert_eq!((&karpenter["name"], &karpenter["wait"]["p95"]), (&json!("Karpenter"), &json!(121.0)));
+    assert_near(&karpenter["node_hours"], (2.0 * 62.0 * 60.0 + 25.0 + 50.0) / 3600.0);
 }
 
 #[test]

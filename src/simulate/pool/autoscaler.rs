@@ -34,13 +34,13 @@ pub struct ClusterAutoscaler {
 type Room = (usize, Vec<f64>);
 
 /// Puts `job` into the first of `rooms` that it fits, and says whether there was one.
-fn first_fit<'a>(job: &Job, rooms: impl IntoIterator<Item = &'a mut Room>) -> bool {
+pub(super) fn first_fit<'a>(job: &Job, rooms: impl IntoIterator<Item = &'a mut Room>) -> bool {
     let room = rooms.into_iter().find(|(group, room)| job.fits(*group, room));
     room.map(|(_, room)| room.iter_mut().zip(&job.needs).for_each(|(room, need)| *room -= need)).is_some()
 }
 
 /// The room on the nodes in one state, by node.
-fn rooms(cluster: &Cluster<'_>, state: NodeState) -> BTreeMap<usize, Room> {
+pub(super) fn rooms(cluster: &Cluster<'_>, state: NodeState) -> BTreeMap<usize, Room> {
     let nodes = cluster.live.iter().map(|index| (*index, &cluster.nodes[*index]));
     nodes
         .filter(|(_, node)| node.state == state)

@@ -3,6 +3,7 @@
 mod autoscaler;
 mod cluster;
 mod history;
+mod karpenter;
 mod meter;
 mod ours;
 mod sources;
@@ -14,6 +15,7 @@ use itertools::Itertools;
 use self::autoscaler::ClusterAutoscaler;
 use self::cluster::{Cluster, Happening};
 pub use self::history::History;
+use self::karpenter::Karpenter;
 use self::meter::Meter;
 pub use self::sources::Durations;
 use self::workload::{Job, Workload};
@@ -141,10 +143,11 @@ impl<'a> Study<'a> {
         let variants = if tune { tuning::variants(self.policy, &self.workload) } else { Vec::new() };
         let swept_models: Vec<_> =
             [0, 1, 2, 5, 10, 20].map(Span::minutes).into_iter().filter(|_| tune && compare).collect();
-        self.progress.expect_runs(1 + usize::from(compare) + variants.len() + swept_models.len());
+        self.progress.expect_runs(1 + 2 * usize::from(compare) + variants.len() + swept_models.len());
 
         let (ours, warnings) = self.run_policy(self.policy, String::new());
         let model = compare.then(|| self.run_model(unneeded_time.unwrap_or(autoscaler::UNNEEDED_TIME)));
+        let karpenter = compare.then(|| self.run_karpenter());
         let mut tuning = sweep::in_parallel(&variants, |(setting, policy)| {
             self.run_policy(policy, setting.clone()).0.without_course()
         });
@@ -153,7 +156,7 @@ impl<'a> Study<'a> {
             .extend(sweep::in_parallel(&swept_models, |unneeded| self.run_model(*unneeded).without_course()));
 
         let matched = model.as_ref().and_then(|model| self.match_wait(&ours, model));
-        let runs: Vec<_> = [ours].into_iter().chain(matched).chain(model).collect();
+        let runs: Vec<_> = [ours].into_iter().chain(matched).chain(model).chain(karpenter).collect();
         let ends = runs.iter().filter_map(|run| run.course.counts.last()).map(|counts| counts.time);
         let notes =
             self.workload.notes.iter().cloned().chain(self.settings.notes(self.policy.mode == Mode::Shadow));
@@ -193,6 +196,11 @@ impl<'a> Study<'a> {
             score,
             course,
         }
+    }
+
+    fn run_karpenter(&self) -> Run {
+        let (score, course, _) = self.run(&mut Karpenter::new(self.workload.start));
+        Run { name: "Karpenter", model: true, setting: "defaults".into(), score, course }
     }
 
     fn run(&self, controller: &mut dyn Controller) -> (Score, Course, Option<String>) {
@@ -241,10 +249,11 @@ impl<'a> Study<'a> {
         }
     }
 
-    /// The first setting, from thrifty to lavish, whose waits are no longer than `model`'s. `None`
-    /// where those of `ours` already are, or no setting's.
+    /// The first setting, from thrifty to lavish, whose mean and 95th-percentile waits are no longer than
+    /// `model`'s. `None` where those of `ours` already are, or no setting's.
     fn match_wait(&self, ours: &Run, model: &Run) -> Option<Run> {
-        let is_as_quick = |run: &Run| run.score.harm() <= model.score.harm();
+        let mean = |run: &Run| run.score.wait.map_or(0.0, |wait| wait.mean);
+        let is_as_quick = |run: &Run| run.score.harm() <= model.score.harm() && mean(run) <= mean(model);
         let ladder = tuning::ladder(self.policy, &self.workload).into_iter().filter(|_| !is_as_quick(ours));
         let mut runs = ladder.map(|(setting, policy)| {
             self.progress.expect_runs(1);

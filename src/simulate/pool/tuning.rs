@@ -41,7 +41,9 @@ pub fn ladder(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
     let prompt = Eagerness::Within(Span::ZERO);
     let rungs =
         [(prompt, 0), (prompt, 5), (Eagerness::Pack, 5), (Eagerness::Pack, 10), (Eagerness::Pack, 15)];
-    rungs.map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce)).into()
+    let with_headroom = [0.9, 0.8, 0.6].map(|utilization| (Eagerness::Headroom(utilization), 15));
+    let rungs = rungs.into_iter().chain(with_headroom);
+    rungs.map(|(eagerness, debounce)| variant(policy, workload, eagerness, debounce)).collect()
 }
 
 fn variant(policy: &PoolPolicy, workload: &Workload, eagerness: Eagerness, debounce_minutes: i64) -> Variant {
