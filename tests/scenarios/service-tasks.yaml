@@ -207,3 +207,12 @@ steps:
   - {at: 10m, publish: task.web, data: {task: "a{n}", state: starting, unready: true}, times: 4}
   - {at: 10m, publish: metric.web.cpu, data: {value: 100, source: "a{n}"}, times: 4}
   - {at: 10m, expect: {web: {desired: 8}}}
+---
+name: a real rise that is confirmed does not release a wild sample in the same window
+policies: [{service: web, max: 2000, checks: [{total: {metric: rps, per_task: 10, window: 5m, over: max}}]}]
+fleet: {web: {count: 4}}
+steps:
+  - {at: 0s, publish: metric.web.rps, data: 40, every: 15s, until: 2m}
+  - {at: 1m1s, publish: metric.web.rps, data: 4000000000}
+  - {at: 2m15s, publish: metric.web.rps, data: 200, every: 15s, until: 15m}
+  - {at: 15m, expect: {web: {peak: 40, desired: 20}}}

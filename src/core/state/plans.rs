@@ -102,12 +102,14 @@ impl Plans {
 fn merge(earlier: ActiveOverride, later: ActiveOverride) -> ActiveOverride {
     let lowest = |a: Option<u32>, b: Option<u32>| a.into_iter().chain(b).min();
     let within_later = |count: u32| count.max(later.min.unwrap_or(0)).min(later.max.unwrap_or(u32::MAX));
-    ActiveOverride {
-        min: earlier.min.map(within_later).max(later.min),
-        max: lowest(earlier.max.map(within_later), later.max),
-        count: later.count.or(earlier.count.map(within_later)),
-        pause: earlier.pause || later.pause,
-        until: earlier.until.into_iter().chain(later.until).min(),
-        ..if earlier.pause && !later.pause { earlier } else { later }
-    }
+    let (min, max) =
+        (earlier.min.map(within_later).max(later.min), lowest(earlier.max.map(within_later), later.max));
+    let (count, pause) = (later.count.or(earlier.count.map(within_later)), earlier.pause || later.pause);
+    // The end, the author and the reason are those of the one that decides.
+    let earlier_decides = match count {
+        Some(_) => later.count.is_none() && count == earlier.count,
+        None if pause => !later.pause,
+        None => (min, max) == (earlier.min, earlier.max),
+    };
+    ActiveOverride { min, max, count, pause, ..if earlier_decides { earlier } else { later } }
 }

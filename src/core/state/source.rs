@@ -43,6 +43,8 @@ pub(crate) struct Jump {
     from: f64,
     /// The target's count when it arrived.
     desired: u32,
+    /// The time of an earlier one that was not confirmed, and that a window still holds.
+    earlier: Option<Timestamp>,
 }
 
 /// What a task's sample says of the load.
@@ -62,12 +64,17 @@ impl Source {
     pub(super) fn note_jump(&mut self, time: Timestamp, value: f64, keep: Span, desired: u32) {
         let last = self.value.unwrap_or(0.0);
         let confirms = |jump: &Jump| jump.time == self.time && value * JUMP >= last;
-        let earlier = self.jump.take().filter(|jump| !confirms(jump) && time < jump.time + keep);
-        self.jump = match earlier {
-            _ if value <= last * JUMP => earlier,
-            Some(earlier) => Some(Jump { time, ..*earlier }.into()),
-            None => Some(Jump { time, from: last, desired }.into()),
+        // Confirming the newest jump says nothing for an earlier one.
+        let open = self.jump.take().and_then(|jump| match confirms(&jump) {
+            true => Some(Jump { time: jump.earlier?, earlier: None, ..*jump }),
+            false => Some(*jump),
+        });
+        let jump = match open.filter(|jump| time < jump.time + keep) {
+            open if value <= last * JUMP => open,
+            Some(open) => Some(Jump { time, earlier: Some(open.time), ..open }),
+            None => Some(Jump { time, from: last, desired, earlier: None }),
         };
+        self.jump = jump.map(Box::new);
     }
 
     pub(super) fn read(
