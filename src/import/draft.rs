@@ -101,6 +101,12 @@ impl Draft {
         (self.idle_after, self.min) = (None, self.min.max(Some(1)));
     }
 
+    /// What its platform calls the workload.
+    pub fn workload_names(&self) -> Vec<&str> {
+        let Platform::Known(_, target) = &self.platform else { return vec![&self.name] };
+        ["name", "job", "group"].iter().filter_map(|key| target[key].as_str()).collect()
+    }
+
     pub fn check_count(&self) -> usize {
         self.checks.len()
     }

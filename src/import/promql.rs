@@ -12,6 +12,9 @@ const TASK_COUNTS: [&str; 5] = [
     "kube_statefulset_replicas",
 ];
 
+/// Labels that say whose tasks a series is about.
+const WORKLOAD_LABELS: [&str; 4] = ["task_group", "exported_job", "deployment", "statefulset"];
+
 /// No less than the age of the oldest sample that a rise in `query` can rest on: its longest range,
 /// inside all of its subqueries, behind its longest offset.
 pub fn reach(query: &str) -> Span {
@@ -34,8 +37,9 @@ pub fn reach(query: &str) -> Span {
     range + subqueries + offsets.max().unwrap_or_default()
 }
 
-/// The sum in a query that divides a sum by a number of tasks.
-pub fn sum_over_count(query: &str) -> Option<&str> {
+/// The sum in a query that divides a sum by the number of a workload's own tasks. `names` are the
+/// workload's: its job and group, or its Deployment.
+pub fn sum_over_count<'a>(query: &'a str, names: &[&str]) -> Option<&'a str> {
     let query = unwrapped(query);
     let (at, _) = top_level(&masked(query)).find(|(_, c)| *c == '/')?;
     let (sum, count) = (unwrapped(&query[..at]), unwrapped(&query[at + 1..]));
@@ -45,7 +49,26 @@ pub fn sum_over_count(query: &str) -> Option<&str> {
         counted.starts_with(name) && top_level(&labels).next().is_none()
     };
     let counts_tasks = argument_of("count", count).is_some() || TASK_COUNTS.iter().any(is_series);
-    (counts_tasks && argument_of("sum", sum).is_some()).then_some(sum)
+    (counts_tasks && !counts_others(count, names) && argument_of("sum", sum).is_some()).then_some(sum)
+}
+
+/// Whether `count` is of machines, or of a workload that is none of `names`.
+fn counts_others(count: &str, names: &[&str]) -> bool {
+    let count: String = count.split_whitespace().collect();
+    let names_another = |label: &&str| {
+        let matchers = count.split(['{', ',']).filter_map(|matcher| matcher.strip_prefix(label));
+        let mut values =
+            matchers.filter(|rest| !rest.starts_with(is_name)).map(|rest| rest.strip_prefix('='));
+        values.any(|value| {
+            value.and_then(|value| value.split(['"', '\'']).nth(1)).is_none_or(|name| !names.contains(&name))
+        })
+    };
+    let is_of_machines = count.split('(').any(|series| {
+        series.starts_with("node_")
+            || series.starts_with("kube_node_")
+            || series.starts_with("nomad_client_") && !series.starts_with("nomad_client_allocs_")
+    });
+    is_of_machines || WORKLOAD_LABELS.iter().any(names_another)
 }
 
 /// Without the brackets and `scalar()` around it.
@@ -143,11 +166,13 @@ mod tests {
             "sum(kube_deployment_status_replicas_ready)",
         ] {
             for query in [format!("{sum}/{count}"), format!("scalar( ({sum}) / {count} )")] {
-                assert_eq!(sum_over_count(&query), Some(sum), "{query}");
+                assert_eq!(sum_over_count(&query, &[]), Some(sum), "{query}");
             }
         }
         for other in [
             "sum(a) / sum(b)",
+            "sum(node_load1) / count(node_load1)",
+            r#"sum(a) / count(up{task_group="db"})"#,
             "sum(a) / count(up) * 100",
             "100 * sum(a) / count(up)",
             "sum(a) + sum(b) / count(up)",
@@ -155,7 +180,7 @@ mod tests {
             "sum(a) / kube_deployment_spec_replicas * 2",
             "sum by (pod) (a) / count(up)",
         ] {
-            assert_eq!(sum_over_count(other), None, "{other}");
+            assert_eq!(sum_over_count(other, &["api"]), None, "{other}");
         }
     }
 }

@@ -217,7 +217,8 @@ impl<'c> Trigger<'_, 'c> {
 
     fn prometheus(&mut self) -> Result<(), String> {
         let (query, threshold) = (self.metadata.required("query")?, self.threshold("threshold")?);
-        let sum = promql::sum_over_count(&query).filter(|_| self.measure.as_deref() == Some("Value"));
+        let sum = promql::sum_over_count(&query, &self.draft.workload_names())
+            .filter(|_| self.measure.as_deref() == Some("Value"));
         self.measure.take_if(|_| sum.is_some());
         let query = sum.unwrap_or(&query);
         let hint = self.name.take().or(self.metadata.text("metricName")?).unwrap_or_else(|| "load".into());

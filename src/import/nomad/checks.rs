@@ -95,7 +95,7 @@ impl Reader<'_> {
         let tolerance = Amount::share(self.strategy.number("threshold")?.unwrap_or(TOLERANCE));
         let mut source = self.source()?;
         let target = target / source.unit;
-        if source.take_sum() {
+        if source.take_sum(self.draft) {
             self.add("total", source, json!({"per_task": target, "tolerance": tolerance}));
             return Ok(());
         }

@@ -75,9 +75,12 @@ pub fn source(check: &mut Fields, draft: &Draft) -> Result<Source, String> {
 impl Source {
     /// Where the query is a sum over a number of tasks, makes it the sum, and says so. A total
     /// does not depend on the count, so it cannot be out of date about it.
-    pub fn take_sum(&mut self) -> bool {
+    pub fn take_sum(&mut self, draft: &Draft) -> bool {
         let Origin::Prometheus(query) = &mut self.origin else { return false };
-        promql::sum_over_count(query).map(String::from).map(|sum| *query = sum).is_some()
+        promql::sum_over_count(query, &draft.workload_names())
+            .map(String::from)
+            .map(|sum| *query = sum)
+            .is_some()
     }
 
     /// Adds it to the connectors' settings, as a metric that is called `name` if it needs a name.
