@@ -13,7 +13,7 @@ use crate::core::policy::Policy;
 use crate::core::pool::{ClassDemand, NodeReport};
 use crate::core::record::{Code, Decision, Direction, Record};
 use crate::core::state::{Changes, Sent, State, Target};
-use crate::core::time::Timestamp;
+use crate::core::time::{Span, Timestamp};
 
 /// Rows in one `jsonb`, which then stays within its limit however large each is.
 pub(super) const CHUNK_ROWS: usize = 500;
@@ -70,7 +70,12 @@ impl SettingsRow {
             _ => target.map(|target| &target.overrides),
         };
         // Whether it has expired is for the reader to say: no event marks that moment.
-        let order = overrides.and_then(|overrides| overrides.active(Timestamp::EPOCH));
+        // Nor does one mark the start of a plan, so plans are shown as they stood at the last command.
+        let commanded_at = target
+            .filter(|target| target.overrides.plans.is_some())
+            .map(|target| target.scaling.generation());
+        let at = Timestamp::EPOCH + Span::millis(commanded_at.unwrap_or(0) as i64);
+        let order = overrides.and_then(|overrides| overrides.active(at));
         let policy = target.and_then(|target| match &target.pool {
             Some(pool) if pool.policy.is_some() => pool.policy.clone().map(Policy::Pool),
             _ => target.service.policy.clone().map(Policy::Service),
@@ -254,7 +259,7 @@ impl Projector {
         // In the order of the index, so that neighbours share its pages.
         for name in changes.targets.into_iter().collect::<BTreeSet<Name>>() {
             let target = state.targets.named(&name);
-            if target.is_none() {
+            if target.is_none_or(|target| target.overrides.plans.is_some()) {
                 resettled.insert(name.clone());
             }
             match target.and_then(AllocationRow::of) {
