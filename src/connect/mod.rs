@@ -42,8 +42,14 @@ fn now() -> Timestamp {
 /// An error with its causes. It may quote a server or a program, so it is made safe to print.
 fn one_line(error: &anyhow::Error) -> String {
     // Some errors quote their cause, and have it as their source too.
-    let mut causes =
-        error.chain().map(ToString::to_string).dedup_by(|earlier, cause| earlier.ends_with(cause));
+    // Postgres's errors end with the line of its own source code, which reads as a line of the query.
+    let words = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref() {
+        Some(sqlx::Error::Database(error)) => Err(error.message().to_owned()),
+        _ => Ok(cause.to_string()),
+    };
+    let causes = error.chain().map(words).take_while_inclusive(Result::is_ok);
+    let causes = causes.map(|words| words.unwrap_or_else(|last| last));
+    let mut causes = causes.dedup_by(|earlier, cause| earlier.ends_with(cause.as_str()));
     causes.join(": ").replace(char::is_control, " ").chars().take(ERROR_CHARS).collect()
 }
 

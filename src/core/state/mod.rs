@@ -192,7 +192,8 @@ impl State {
         match &accepted.input {
             Input::Metric(sample) => {
                 return self.edit_named(name, effects, |target| {
-                    target.service.apply_sample(sample, time, target.desired().unwrap_or(0), now)
+                    // With no count to compare it with, a jump is not capped.
+                    target.service.apply_sample(sample, time, target.desired().unwrap_or(limits::COUNT), now)
                 });
             }
             Input::Task(event) => {
