@@ -61,6 +61,9 @@ struct Cloud {
 impl Cloud {
     fn publish(&mut self, subject: &str, data: &Value) {
         let mut log = Vec::new();
+        if !subject.starts_with("task") {
+            println!("{} {subject} {data}", self.now);
+        }
         self.engine.ingest(Message::new(subject, data.to_string(), at(self.now)), &mut log);
         assert!(!matches!(log.last(), Some(Record::Rejected(_))), "{log:?}");
     }
@@ -270,6 +273,10 @@ impl Cloud {
         let mut log = Vec::new();
         self.engine.decide(at(self.now), &mut log);
         for command in log.iter().filter_map(Record::command) {
+            println!(
+                "{} {} {} to {} {:?}",
+                self.now, command.target, command.from, command.to, command.remove
+            );
             self.judge(command, group_of(command));
             self.inbox.push_back(command.clone());
             self.commands += 1;
@@ -321,9 +328,11 @@ fn a_pool_survives_a_bad_cloud() {
     assert_eq!(failed, [0; 0], "these seeds failed");
 }
 
+/// `POOL_SEED` plays one again.
 #[test]
 fn a_pool_survives_a_bad_cloud_on_a_fresh_seed() {
-    let seed = uuid::Uuid::new_v4().as_u64_pair().0;
+    let seed =
+        std::env::var("POOL_SEED").map_or(uuid::Uuid::new_v4().as_u64_pair().0, |seed| seed.parse().unwrap());
     // Straight to the stream, as the harness hides what a passing test prints.
     std::io::Write::write_all(&mut std::io::stderr(), format!("fresh pool seed: {seed}\n").as_bytes())
         .unwrap();

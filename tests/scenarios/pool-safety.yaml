@@ -139,3 +139,18 @@ steps:
   - {at: 0s, publish: scaling.p/g, data: {status: observed, count: 3, every: 15m}}
   - {at: 5m, expect: {p/g: {desired: 2, commands: 1, reason: busy}}}
   - {at: 12m, expect: {p/g: {desired: 1}}}
+---
+name: cordoned nodes do not stand in for the minimum
+policies: [{pool: p, groups: [{name: std, resources: {cpu: 4000}, min: 2, max: 9, startup: 3m}]}]
+fleet: {p/std: {count: 5}}
+steps:
+  - {at: 0s, publish: node.p, data: {node: "std-{n}", state: ready, cordoned: true}, times: 2}
+  - {at: 1h, expect: {p/std: {desired: 4}}}
+---
+name: a cordoned node's free room is no headroom
+policies: [{pool: p, utilization: 0.5, groups: [{name: std, resources: {cpu: 4000}, max: 9, startup: 3m}]}]
+fleet: {p/std: {count: 4}}
+steps:
+  - {at: 0s, publish: node.p, data: {node: std-1, state: ready, cordoned: true}}
+  - {at: 0s, publish: task.web, data: {task: w, state: running, pool: p, node: std-2, resources: {cpu: 3800}}}
+  - {at: 1h, expect: {p/std: {desired: 3, kept: [std-1]}}}

@@ -166,11 +166,16 @@ impl Surveyor<'_> {
             .zip(&self.required)
             .map(|(has, required)| has * (1.0 + DUST) - required)
             .collect();
-        let allowance = view
+        let mut allowance: Vec<u32> = view
             .groups
             .iter()
             .map(|group_state| group_state.counted.saturating_sub(group_state.bounds.min + group_state.dead))
             .collect();
+        // The minimum is of nodes that can take tasks.
+        let cordoned = fitted.after.slots.iter().filter(|slot| slot.node.conditions.cordoned);
+        cordoned.filter_map(|slot| slot.group).for_each(|group| {
+            allowance[group] = allowance[group].saturating_sub(1);
+        });
         let order = self.plugins.new_order(view);
         (Trial { view, nodes, order, moved_in, surplus, unused, allowance, moves: 0 }, awaited)
     }

@@ -134,11 +134,29 @@ fn by_group(counts: &NodeCounts, view: &PoolView) -> Result<Vec<u32>, String> {
 /// Of the nodes that are ready or on their way.
 pub(super) fn capacity(nodes: &PoolNodes) -> Amounts {
     let mut total = nodes.view.space.zero();
-    nodes.slots.iter().for_each(|slot| space::add(&mut total, &slot.capacity, 1.0));
+    for (node, slot) in nodes.slots.iter().enumerate() {
+        space::add(&mut total, &slot.capacity, 1.0);
+        if slot.node.conditions.cordoned {
+            // It holds the tasks that it has, and no more.
+            space::add(&mut total, &free_on(nodes, node), -1.0);
+        }
+    }
     nodes.view.groups.iter().for_each(|group_state| {
         space::add(&mut total, &group_state.capacity, group_state.unnamed_nodes().into())
     });
     total
+}
+
+/// A node's room, without the allowance for rounding that placement gives it.
+fn free_on(nodes: &PoolNodes, node: usize) -> Amounts {
+    let (slot, space) = (&nodes.slots[node], &nodes.view.space);
+    let mut free = slot.capacity.clone();
+    space::add(
+        &mut free,
+        &space.with_tasks(space.measure(slot.node.used.iter()), slot.node.tasks.len() as f64),
+        -1.0,
+    );
+    free
 }
 
 /// By group: the nodes to order beside `purchase`, which may change, so that `capacity` reaches

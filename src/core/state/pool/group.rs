@@ -320,9 +320,11 @@ impl NodeGroup {
         if sent.status == CommandStatus::Failed {
             self.keep(named, changed);
         } else {
-            // A scale-out only repeats the names of an unanswered scale-in. A node that is still
-            // ready after it has filled one of its places.
-            named.retain(|name| sent.direction == Direction::Up && self.ready_node(name, pool).is_some());
+            // A scale-out only repeats the names of an unanswered scale-in. A node that is not
+            // draining after it has filled one of its places.
+            let stays =
+                |name: &Text| pool.node(name).is_some_and(|node| node.state != Some(NodeState::Draining));
+            named.retain(|name| sent.direction == Direction::Up && stays(name));
             self.keep(named, changed);
             // Commands are absolute, so applying one applies all before it.
             for order in self.awaited.iter_mut().filter(|order| order.generation <= Some(sent.generation)) {
