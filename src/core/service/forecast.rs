@@ -44,7 +44,15 @@ impl CheckContext<'_, '_> {
             return opinion;
         };
         let basis = Basis::new(learned, Some(load), check.risk(), check.per_task.0);
-        Opinion { count: Some(self.forecast_count(&basis, None)), ..opinion }
+        let count = self.forecast_count(&basis, None);
+        // The outlook still covers a wild sample for a step after the next one took it back.
+        let reading = self.target.service.reading(&check.metric, &check.aggregation(), self.now);
+        let most =
+            reading.most_after_jump().max(self.desired).max(tasks_for(load.estimate, check.per_task.0));
+        if count > most {
+            note!(self, "; at most {most}, after a jump that no second sample confirmed");
+        }
+        Opinion { count: Some(count.min(most)), ..opinion }
     }
 
     /// Workers for the arrivals that are expected. Their margin also drains a small backlog.

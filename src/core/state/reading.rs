@@ -81,7 +81,7 @@ pub struct Reading {
     pub(super) still_saturated: u32,
     /// How much of the values rests on a jump that no second sample has confirmed.
     pub(super) unconfirmed: f64,
-    /// The lowest `desired` at which one of those jumps arrived.
+    /// The lowest `desired` at which one of those jumps arrived, or one that was lately taken back.
     pub(super) desired_before_jump: u32,
     /// Sources other than tasks that have gone stale and are not yet forgotten.
     pub quiet: u32,
@@ -222,6 +222,11 @@ impl Reading {
             confirmed: (1.0 - self.unconfirmed / self.sum()).max(0.0),
             desired: self.desired_before_jump,
         })
+    }
+
+    /// The most tasks that a forecast may ask for, just after a jump that was not confirmed.
+    pub fn most_after_jump(&self) -> u32 {
+        (UnconfirmedJump::GROWTH * f64::from(self.desired_before_jump.max(1))) as u32
     }
 
     /// The time of the oldest sample that [`Load::measured`] rests on.

@@ -17,6 +17,8 @@ const DEFAULT_WARMUP: Span = Span::seconds(30);
 const NEAR_CEILING: f64 = 0.95;
 /// A value over this many times the source's last is a jump, which a second sample must confirm.
 const JUMP: f64 = 3.0;
+/// How long a jump that the next sample took back is remembered: a forecast still covers it for a step.
+const JUMP_MEMORY: Span = Span::minutes(3);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -69,7 +71,7 @@ impl Source {
             true => Some(Jump { time: jump.earlier?, earlier: None, ..*jump }),
             false => Some(*jump),
         });
-        let jump = match open.filter(|jump| time < jump.time + keep) {
+        let jump = match open.filter(|jump| time < jump.time + keep.max(JUMP_MEMORY)) {
             open if value <= last * JUMP => open,
             Some(open) => Some(Jump { time, earlier: Some(open.time), ..open }),
             None => Some(Jump { time, from: last, desired, earlier: None }),
@@ -141,6 +143,10 @@ impl Source {
         let Some(jump) = &self.jump else { return };
         if jump.time != self.time {
             if now >= jump.time + window {
+                if now < jump.time + JUMP_MEMORY {
+                    reading.valid_until = reading.valid_until.min(jump.time + JUMP_MEMORY);
+                    reading.desired_before_jump = jump.desired;
+                }
                 return;
             }
             reading.valid_until = reading.valid_until.min(jump.time + window);
