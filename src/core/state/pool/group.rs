@@ -319,6 +319,9 @@ impl NodeGroup {
         self.failures.note_answer(sent, &named, now);
         if sent.status == CommandStatus::Failed {
             self.keep(named, changed);
+            // Where `desired` still counts its nodes, no answer will come to start their timeout.
+            let own = self.awaited.iter_mut().filter(|order| order.generation == Some(sent.generation));
+            own.for_each(|order| order.applied_at = order.applied_at.or(Some(now)));
         } else {
             // A scale-out only repeats the names of an unanswered scale-in. A node that is not
             // draining after it has filled one of its places.
@@ -372,8 +375,10 @@ impl NodeGroup {
         if count == 0 || self.counts.stopping == 0 {
             return;
         }
-        let draining =
-            pool.nodes_in(&self.name, NodeState::Draining).filter(|node| !self.is_leaving(&node.name));
+        // An unready node gives no sign that the platform is removing it.
+        let draining = pool
+            .nodes_in(&self.name, NodeState::Draining)
+            .filter(|node| !node.conditions.unready && !self.is_leaving(&node.name));
         for name in draining.take(count as usize).map(|node| node.name.clone()).collect::<Vec<_>>() {
             self.set_leaving(&name, Some(Leaving { generation: None, has_joined: true }));
             changed.push(name);
