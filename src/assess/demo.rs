@@ -79,10 +79,10 @@ const KINDS: [Kind; 7] = [
 ];
 
 /// One of each kind.
-pub const WORKLOADS: usize = KINDS.len();
+pub(crate) const WORKLOADS: usize = KINDS.len();
 
 /// The kinds repeat, with other noise.
-pub fn workload(index: usize, time: Range<Timestamp>) -> (Workload, History) {
+pub(crate) fn workload(index: usize, time: Range<Timestamp>) -> (Workload, History) {
     let (kind, round) = (&KINDS[index % WORKLOADS], index / WORKLOADS);
     let name = if round == 0 { kind.name.into() } else { format!("{}-{round}", kind.name) };
     let policy = |target: u32| -> ServicePolicy {

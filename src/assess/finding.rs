@@ -11,7 +11,7 @@ use crate::simulate::report::{Agreement, Score};
 /// In the order of the report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// Cheaper, and no more often short.
     Saves,
     /// Far less short, whatever that costs.
@@ -26,7 +26,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn words(self) -> &'static str {
+    pub(crate) fn words(self) -> &'static str {
         match self {
             Self::Saves => "saves",
             Self::Safer => "safer",
@@ -40,7 +40,7 @@ impl Verdict {
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub name: String,
     pub verdict: Verdict,
     /// Why, in a sentence.
@@ -63,14 +63,14 @@ pub struct Finding {
 
 /// The later part of the history, on which nothing was chosen.
 #[derive(Debug, Serialize)]
-pub struct HeldOut {
+pub(crate) struct HeldOut {
     pub from: Timestamp,
     pub to: Timestamp,
     pub rows: Vec<Row>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     /// `recorded`, `model`, `imported`, `model_retuned` or `best`.
     pub name: &'static str,
     pub setting: String,
@@ -82,7 +82,12 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(name: &'static str, setting: impl Into<String>, score: &Score, cores: Option<f64>) -> Self {
+    pub(crate) fn new(
+        name: &'static str,
+        setting: impl Into<String>,
+        score: &Score,
+        cores: Option<f64>,
+    ) -> Self {
         Self {
             name,
             setting: setting.into(),
@@ -97,7 +102,7 @@ impl Row {
 
 /// Against the model, on the held-out part.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Saving {
+pub(crate) struct Saving {
     pub share: f64,
     /// The share that a higher target would save with no change of autoscaler.
     pub by_target_alone: f64,
@@ -108,7 +113,7 @@ pub struct Saving {
 
 /// Means over short spans, so that a fleet's plots stay small.
 #[derive(Debug, Default)]
-pub struct Lines {
+pub(crate) struct Lines {
     pub from: Timestamp,
     pub to: Timestamp,
     pub need: Points,
@@ -119,11 +124,11 @@ pub struct Lines {
 
 impl Finding {
     #[cfg_attr(not(feature = "connectors"), expect(dead_code, reason = "only reading a cluster can fail"))]
-    pub fn failed(name: impl ToString, cause: impl ToString) -> Self {
+    pub(crate) fn failed(name: impl ToString, cause: impl ToString) -> Self {
         Self { name: name.to_string(), reason: cause.to_string(), ..Self::default() }
     }
 
-    pub fn row(&self, name: &str) -> Option<&Row> {
+    pub(crate) fn row(&self, name: &str) -> Option<&Row> {
         self.held_out.as_ref()?.rows.iter().find(|row| row.name == name)
     }
 }

@@ -9,7 +9,7 @@ use crate::simulate::report::advice::yaml;
 use crate::simulate::report::columns::{Grid, amount, percent};
 
 impl Assessment {
-    pub fn html(&self) -> String {
+    pub(crate) fn html(&self) -> String {
         let fleet = self.grid();
         let body = html! {
             h1 { "Autoscaling assessment" }

@@ -48,7 +48,7 @@ struct Candidate {
     run: Run,
 }
 
-pub fn judge(workload: &Workload, history: &History, options: &Options) -> Finding {
+pub(crate) fn judge(workload: &Workload, history: &History, options: &Options) -> Finding {
     let (policy, time) = (&workload.policy, &history.time);
     let lines =
         Lines { from: time.start, to: time.end, recorded: means(&history.counts, time), ..Lines::default() };

@@ -18,7 +18,7 @@ const SHORTEST_STARTUP: Span = Span::seconds(10);
 
 /// Over the whole history. Shares are of its time.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Recorded {
+pub(crate) struct Recorded {
     pub task_hours: f64,
     pub core_hours: Option<f64>,
     /// With load above capacity, where the load is known.

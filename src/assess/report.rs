@@ -12,7 +12,7 @@ use crate::simulate::report::advice::yaml;
 use crate::simulate::report::columns::{Grid, amount, percent};
 
 #[derive(Debug, Serialize)]
-pub struct Assessment {
+pub(crate) struct Assessment {
     pub from: Timestamp,
     pub to: Timestamp,
     /// Of one core for an hour.
@@ -24,7 +24,7 @@ pub struct Assessment {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Total {
+pub(crate) struct Total {
     /// What the fleet requested over the whole period.
     pub core_hours: f64,
     pub money: Option<f64>,
@@ -46,7 +46,7 @@ fn one_line(text: &str) -> String {
 }
 
 impl Assessment {
-    pub fn new(
+    pub(crate) fn new(
         from: Timestamp,
         to: Timestamp,
         mut workloads: Vec<Finding>,
@@ -100,7 +100,7 @@ impl Assessment {
         Self { from, to, price, total, workloads, notes }
     }
 
-    pub fn all_failed(&self) -> bool {
+    pub(crate) fn all_failed(&self) -> bool {
         self.workloads.iter().all(|finding| finding.verdict == Verdict::Failed)
     }
 
@@ -185,7 +185,7 @@ impl Assessment {
     }
 
     /// A policy file: the recommended policy of each workload, or else its imported one.
-    pub fn policies(&self) -> String {
+    pub(crate) fn policies(&self) -> String {
         let document = |finding: &Finding| {
             let remarks = [format!("{}: {}", finding.verdict.words(), finding.reason)]
                 .into_iter()
@@ -197,7 +197,7 @@ impl Assessment {
     }
 
     /// For each recommended forecast, its target, its metric and a CSV of time and load.
-    pub fn histories(&self) -> impl Iterator<Item = (&str, &str, String)> {
+    pub(crate) fn histories(&self) -> impl Iterator<Item = (&str, &str, String)> {
         self.workloads.iter().filter_map(|finding| {
             let (metric, samples) = finding.history.as_ref()?;
             let mut text = String::from("time,load\n");

@@ -20,7 +20,7 @@ use crate::query::{self, Effect, Level, View, count};
   evenkeel apply policies/*.yaml --dry-run
 
 If any file is bad, nothing is applied. To remove a policy: evenkeel publish policy.web null")]
-pub struct Args {
+pub(crate) struct Args {
     /// YAML or JSON files, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Args {
     sending: Sending,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let policies = files::read_policies(&args.files)?;
     let events = policies
         .iter()

@@ -20,7 +20,7 @@ Examples:
   evenkeel archive --before 2027-01-01T00:00:00Z --discard"
 )]
 #[command(group = clap::ArgGroup::new("age").required(true))]
-pub struct Args {
+pub(crate) struct Args {
     /// A new file, which `evenkeel replay` reads if its name ends in .zst
     #[arg(required_unless_present = "discard", conflicts_with = "discard")]
     file: Option<PathBuf>,
@@ -37,7 +37,7 @@ pub struct Args {
     database: Database,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let now = Timestamp::from(chrono::Utc::now());
     let before = args.before.unwrap_or(now - args.older_than.unwrap_or_default());
     if before > now {

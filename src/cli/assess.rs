@@ -30,7 +30,7 @@ It only reads. A workload that fails is listed with its cause, and the others ar
 /// Rank a fleet's autoscalers by what evenkeel would save, from Prometheus's history
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// Assess a made-up fleet, with no cluster; a number gives its size
     #[arg(long, value_name = "COUNT", num_args = 0..=1, value_parser = clap::value_parser!(u16).range(1..))]
     demo: Option<Option<u16>>,
@@ -71,7 +71,7 @@ fn named_load(text: &str) -> Result<(String, f64), String> {
     Ok((name.trim().into(), above_zero(load)?))
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     ensure!((SHORTEST..=LONGEST).contains(&args.since), BadInput("--since must be from 1h to 90d".into()));
     ensure!(
         args.interval >= SHORTEST_INTERVAL,

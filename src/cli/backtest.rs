@@ -18,7 +18,7 @@ const EXAMPLES: &str = "Examples:
 /// Show what a changed policy would have done on the stored log, beside what happened
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to start: how long ago, or a time
     #[arg(long, value_name = "WHEN", default_value = "7d")]
     since: Past,
@@ -33,7 +33,7 @@ pub struct Args {
     cluster: bus::ClusterArg,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (policies, settings, now) = (args.study.policies()?, &args.study.settings, chrono::Utc::now().into());
     let policy = args.study.choose(&policies, |_| true)?;
     let (since, until) = (args.since.resolve(now), args.until.resolve(now).min(now));

@@ -8,13 +8,13 @@ use crate::files;
 /// Validate policy files, with no servers
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  evenkeel check policies/*.yaml")]
-pub struct Args {
+pub(crate) struct Args {
     /// YAML or JSON files, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     for found in files::read_policies(&args.files)? {
         writeln!(out, "ok  {}  ({})", found.policy.name(), found.file)?;

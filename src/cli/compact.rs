@@ -15,12 +15,12 @@ use crate::store::Compacted;
 
 Example:\n  evenkeel compact --cluster eu-west"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     database: Database,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let compacted = runtime::block_on(async {
         let store = args.database.connect().await?;
         store.migrate().await?;

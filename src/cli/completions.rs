@@ -10,11 +10,11 @@ use clap_complete::Shell;
   source <(evenkeel completions bash)
   evenkeel completions zsh > \"${fpath[1]}/_evenkeel\"
   evenkeel completions fish > ~/.config/fish/completions/evenkeel.fish")]
-pub struct Args {
+pub(crate) struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     // The library panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::command(), "evenkeel", &mut script);

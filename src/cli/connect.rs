@@ -36,7 +36,7 @@ const LAST_WORDS: Duration = Duration::from_secs(3);
   evenkeel connect exec --target 'batch/*' -- ./resize-group
 
 docs/connectors.md describes the settings file, which `evenkeel import` can write.")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     connector: Connector,
     /// A YAML file with a section for each connector
@@ -202,7 +202,7 @@ async fn reach(settings: &bus::Settings, topic: &str, health: &Health) -> Result
     }
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let settings = args.settings.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
     args.logging.start();
     block_on(async {

@@ -16,7 +16,7 @@ use crate::{bus, trace};
 
 It replaces the policies of web, api, mailer and batch in that cluster, so --cluster has no default.")]
 #[command(mut_arg("cluster", |arg| arg.default_value(None).env(None).global(false).required(true)))]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     nats: bus::Settings,
     #[command(flatten)]
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct LoadFlags {
+pub(crate) struct LoadFlags {
     /// Play this load trace, as CSV or a Prometheus reply, in place of generated load
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -37,7 +37,7 @@ pub struct LoadFlags {
 }
 
 impl LoadFlags {
-    pub fn read(&self) -> Result<Load> {
+    pub(crate) fn read(&self) -> Result<Load> {
         let Some(path) = &self.trace else { return Ok(Load::Generated) };
         let trace = trace::read_load(path, &self.reading)?;
         trace.notes.iter().for_each(warn);
@@ -45,7 +45,7 @@ impl LoadFlags {
     }
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let load = args.load.read()?;
     runtime::block_on(async {
         let (shutdown, bus) = (runtime::shutdown_on_signal()?, args.nats.connect().await?);

@@ -34,7 +34,7 @@ const FAINT: anstyle::Style = anstyle::Style::new().dimmed();
   evenkeel dev --no-demo --data /var/tmp/evenkeel
 
 Postgres and nats-server must be installed. Everything listens on 127.0.0.1, and stops with Ctrl-C.")]
-pub struct Args {
+pub(crate) struct Args {
     /// Keep the data in this folder [default: a temporary one, removed at the end]
     #[arg(long, value_name = "FOLDER")]
     data: Option<PathBuf>,
@@ -48,7 +48,7 @@ pub struct Args {
     load: LoadFlags,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let load = args.load.read()?;
     runtime::block_on(async {
         // Signals are caught first, so that one during the start still removes the data.

@@ -18,7 +18,7 @@ use crate::query::{self, Account, Explained, View};
   evenkeel explain web --at 10m
   evenkeel explain batch --at 2027-01-04T09:00:00Z
   evenkeel explain --decision 48213")]
-pub struct Args {
+pub(crate) struct Args {
     /// A service, a pool, or a pool's group
     #[arg(required_unless_present = "decision")]
     target: Option<Name>,
@@ -32,7 +32,7 @@ pub struct Args {
     database: Database,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let explained = runtime::block_on(async {
         let store = args.database.connect().await?;
         let mut view = View::of(&store).await?;

@@ -12,7 +12,7 @@ use crate::store::{self, Selection};
 #[command(after_help = "Examples:
   evenkeel export | evenkeel replay -
   (zstdcat archives/*.zst; evenkeel export --after-archives) | evenkeel replay -")]
-pub struct Args {
+pub(crate) struct Args {
     /// Stop at this time (RFC 3339 or Unix seconds)
     #[arg(long, value_name = "TIME")]
     until: Option<Timestamp>,
@@ -25,7 +25,7 @@ pub struct Args {
     postgres: store::Settings,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     runtime::block_on(async {
         let mut reader = args.postgres.connect(&args.cluster.name).await?.reader().await?;
         let horizon = reader.head.horizon;

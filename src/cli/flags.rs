@@ -1,12 +1,12 @@
 //! Flags that the everyday commands share.
 
 use crate::bus::ClusterArg;
-pub use crate::query::Past;
+pub(crate) use crate::query::Past;
 use crate::store::{self, Store};
 
 /// For the commands that need only Postgres.
 #[derive(Debug, clap::Args)]
-pub struct Database {
+pub(crate) struct Database {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -17,7 +17,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub async fn connect(&self) -> anyhow::Result<Store> {
+    pub(crate) async fn connect(&self) -> anyhow::Result<Store> {
         self.postgres.connect(&self.cluster.name).await
     }
 }

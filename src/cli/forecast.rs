@@ -25,7 +25,7 @@ const FINEST: Span = Span::seconds(30);
 #[command(after_help = "Examples:
   evenkeel forecast forget web --from 3h --until 1h --reason 'load test'
   evenkeel forecast learn web --metric rps --trace last-weeks.csv")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
 }
@@ -65,7 +65,7 @@ enum Action {
     },
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let now = Timestamp::from(chrono::Utc::now());
     match args.action {
         Action::Forget { target, from, until, metric, signature } => {

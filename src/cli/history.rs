@@ -18,7 +18,7 @@ use crate::query::{DecisionFilter, HistoryRow, RejectionRow, View};
   evenkeel history --rejected
 
 `evenkeel explain --decision ID` shows all that one decision rested on.")]
-pub struct Args {
+pub(crate) struct Args {
     /// Only this target, or this pool and its groups
     target: Option<Name>,
     /// Only commands
@@ -41,7 +41,7 @@ pub struct Args {
     database: Database,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     runtime::block_on(async {
         let mut view = View::of(&args.database.connect().await?).await?;
         let filter = DecisionFilter {

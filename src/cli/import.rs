@@ -21,7 +21,7 @@ error. If a policy is refused, the others are still printed and the exit code is
 /// Turn Nomad Autoscaler policies, HPAs and KEDA ScaledObjects into evenkeel policies
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// HCL, JSON or YAML files, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -36,7 +36,7 @@ pub struct Args {
     settings: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let report = import(&args.files, &Options { service: args.service, max: args.max.map(|max| max.0) });
     let mut text = report.policies()?;
     match args.settings.filter(|_| !report.imported.is_empty()) {

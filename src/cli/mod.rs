@@ -41,7 +41,7 @@ mod publish;
 mod rebuild;
 mod replay;
 #[cfg(feature = "server")]
-pub mod runtime;
+pub(crate) mod runtime;
 mod schema;
 #[cfg(feature = "server")]
 mod sending;

@@ -8,20 +8,20 @@ use serde::Serialize;
 
 use crate::query::Level;
 
-pub const BOLD: Style = Style::new().bold();
+pub(crate) const BOLD: Style = Style::new().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 /// Text from producers and platforms must not move the cursor, or reverse what follows it.
-pub fn printable(text: impl ToString) -> String {
+pub(crate) fn printable(text: impl ToString) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.to_string().replace(steers, " ")
 }
 
-pub fn cell(text: impl ToString) -> Cell {
+pub(crate) fn cell(text: impl ToString) -> Cell {
     Cell::new_owned(printable(text))
 }
 
-pub fn coloured(text: impl ToString, level: Level) -> Cell {
+pub(crate) fn coloured(text: impl ToString, level: Level) -> Cell {
     match level {
         Level::Fault => cell(text).fg(Color::Red),
         Level::Notice => cell(text).fg(Color::Yellow),
@@ -31,7 +31,7 @@ pub fn coloured(text: impl ToString, level: Level) -> Cell {
 }
 
 /// On a terminal the last column wraps. Anywhere else a row is one line, for `grep`.
-pub fn table(
+pub(crate) fn table(
     out: &mut impl Write,
     header: &[&str],
     rows: impl IntoIterator<Item = Vec<Cell>>,
@@ -51,11 +51,11 @@ pub fn table(
     writeln!(out, "{}", table.trim_fmt())
 }
 
-pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<()> {
     let text = serde_json::to_string_pretty(value)?;
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-pub fn warn(text: impl ToString) {
+pub(crate) fn warn(text: impl ToString) {
     anstream::eprintln!("{WARNING}warning:{WARNING:#} {}", printable(text));
 }

@@ -24,7 +24,7 @@ use crate::store::Store;
   evenkeel pause --all --reason 'region outage'
 
 A target has one pause or override at a time: each replaces the last. Those planned with --from stand beside it.")]
-pub struct Pause {
+pub(crate) struct Pause {
     #[command(flatten)]
     whom: Whom,
     #[command(flatten)]
@@ -39,7 +39,7 @@ pub struct Pause {
   evenkeel resume web
   evenkeel resume --all
   evenkeel resume web --from 2027-01-04T13:00:00Z")]
-pub struct Resume {
+pub(crate) struct Resume {
     #[command(flatten)]
     whom: Whom,
     /// Cancel the one that is planned for this time, and lift nothing else
@@ -62,7 +62,7 @@ pub struct Resume {
 It acts with no debounce, cooldown or step. `evenkeel resume` lifts it. With --from, its tasks are
 ordered a start-up time ahead, and `evenkeel planned` lists it.")]
 #[command(group = clap::ArgGroup::new("counts").required(true).multiple(true))]
-pub struct Set {
+pub(crate) struct Set {
     /// A service, or a pool's group
     target: Name,
     /// The fewest tasks or nodes
@@ -116,7 +116,7 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub fn by(&self) -> Option<String> {
+    pub(crate) fn by(&self) -> Option<String> {
         self.by.clone().or_else(user_name)
     }
 }
@@ -142,11 +142,11 @@ impl Expiry {
     }
 }
 
-pub fn pause(args: Pause) -> Result<()> {
+pub(crate) fn pause(args: Pause) -> Result<()> {
     send(args.whom.name(), Override { pause: Some(true), ..args.expiry.asked()? }, args.signature)
 }
 
-pub fn resume(args: Resume) -> Result<()> {
+pub(crate) fn resume(args: Resume) -> Result<()> {
     if args.planned || args.from.is_some() {
         let cancel = Override { cancel: Some(true), from: args.from, ..Override::default() };
         return send(args.whom.name(), cancel, args.signature);
@@ -155,7 +155,7 @@ pub fn resume(args: Resume) -> Result<()> {
     send(args.whom.name(), Override { pause: Some(false), ..Override::default() }, args.signature)
 }
 
-pub fn set(Set { target, min, max, count, expiry, signature }: Set) -> Result<()> {
+pub(crate) fn set(Set { target, min, max, count, expiry, signature }: Set) -> Result<()> {
     send(&target, Override { min, max, count, ..expiry.asked()? }, signature)
 }
 

@@ -17,14 +17,14 @@ use crate::query::{PlannedRow, View, describe, planned};
   evenkeel planned web --json
 
 Plan one with `evenkeel override --from`, and cancel it with `evenkeel resume --from`.")]
-pub struct Args {
+pub(crate) struct Args {
     /// Only those of this service, pool or group
     target: Option<Name>,
     #[command(flatten)]
     database: Database,
 }
 
-pub fn run(Args { target, database }: Args) -> Result<()> {
+pub(crate) fn run(Args { target, database }: Args) -> Result<()> {
     runtime::block_on(async {
         let store = database.connect().await?;
         let mut view = View::of(&store).await?;

@@ -16,7 +16,7 @@ use crate::{bus, files};
   evenkeel publish scaling.web '{"status": "observed", "count": 12}'
   evenkeel publish inventory.web < tasks.json
   evenkeel publish policy.web null        # removes the policy"#)]
-pub struct Args {
+pub(crate) struct Args {
     /// Such as metric.web.connections; the prefix evenkeel.<cluster>. is optional
     subject: String,
     /// JSON, or - for standard input [default: -]
@@ -29,7 +29,7 @@ pub struct Args {
     nats: bus::Settings,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let cluster = &args.nats.cluster.name;
     let subject = args.subject.strip_prefix(&cluster.subject("")).unwrap_or(&args.subject);
     if subject.starts_with("evenkeel.") {

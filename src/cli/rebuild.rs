@@ -11,7 +11,7 @@ use crate::store::Rebuilt;
 #[command(after_help = "It applies the logged decisions, and decides nothing. It can run beside the writer.
 
 Example:\n  evenkeel rebuild --cluster eu-west")]
-pub struct Args {
+pub(crate) struct Args {
     /// Go on without the snapshot that stands for dropped samples, and lose what forecasts learned from them
     #[arg(long)]
     accept_lost_snapshot: bool,
@@ -19,7 +19,7 @@ pub struct Args {
     database: Database,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let rebuilt =
         runtime::block_on(async { args.database.connect().await?.rebuild(args.accept_lost_snapshot).await })?;
     let Rebuilt { events, projected_rows } = rebuilt;

@@ -15,7 +15,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Run recorded events through the decider on a virtual clock, and print its commands
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  evenkeel replay events.jsonl\n  evenkeel export | evenkeel replay -")]
-pub struct Args {
+pub(crate) struct Args {
     /// One JSON object a line, or - for standard input
     file: PathBuf,
     /// Print holds, cooldowns and shadow commands too, under the subject decision.<target>
@@ -23,7 +23,7 @@ pub struct Args {
     decisions: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let input = BufReader::with_capacity(BUFFER_BYTES, files::open(&args.file)?);
     let out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     let mut rejected = 0;

@@ -12,21 +12,21 @@ use tracing_subscriber::EnvFilter;
 const SILENCED: &str = "krafka=off,redis=off,reqsign=off,async_nats=off,sqlx_postgres::options=off,kube_client=off,kube_runtime=off";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
     #[default]
     Text,
     Json,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct Logging {
+pub(crate) struct Logging {
     /// How to write logs to standard error; RUST_LOG sets the level
     #[arg(long, env = "EVENKEEL_LOG_FORMAT", default_value = "text", value_name = "FORMAT", global = true)]
     log_format: LogFormat,
 }
 
 impl Logging {
-    pub fn start(self) {
+    pub(crate) fn start(self) {
         let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn,evenkeel=info".into());
         let logs = tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::new(format!("{levels},{SILENCED}")))
@@ -39,7 +39,7 @@ impl Logging {
     }
 }
 
-pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(work);
     // Dropping it would wait for work that nobody wants any more.
@@ -48,7 +48,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 }
 
 /// A token that SIGTERM or Ctrl-C cancels. Call it inside the runtime.
-pub fn shutdown_on_signal() -> io::Result<CancellationToken> {
+pub(crate) fn shutdown_on_signal() -> io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let token = CancellationToken::new();
     let cancel = token.clone();

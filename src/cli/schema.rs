@@ -13,7 +13,7 @@ use crate::scenario::Scenario;
   evenkeel schema policy > policy.schema.json
 Then start a policy file with:
   # yaml-language-server: $schema=policy.schema.json")]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(value_enum, default_value_t)]
     format: Format,
 }
@@ -34,7 +34,7 @@ enum Document<T> {
     Many(Vec<T>),
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     // Draft 7 is the one that every editor reads.
     let generator = SchemaSettings::draft07().into_generator();
     let schema = match args.format {

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Debug, clap::Args)]
-pub struct Sending {
+pub(crate) struct Sending {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -30,24 +30,24 @@ pub struct Sending {
 }
 
 /// An event that the writer will find well formed.
-pub fn checked(subject: &str, payload: String) -> Result<Accepted, BadInput> {
+pub(crate) fn checked(subject: &str, payload: String) -> Result<Accepted, BadInput> {
     let parsed = Message::new(subject, payload, Utc::now().into()).parse();
     parsed.map_err(|rejection| BadInput(format!("{}: {}", printable(subject), rejection.cause)))
 }
 
 impl Sending {
-    pub async fn bus(&self) -> Result<Bus> {
+    pub(crate) async fn bus(&self) -> Result<Bus> {
         self.nats.connect().await
     }
 
     /// Whether to go on without it is for the caller to weigh.
-    pub async fn store(&self) -> Result<Store> {
+    pub(crate) async fn store(&self) -> Result<Store> {
         self.postgres.connect(&self.nats.cluster.name).await
     }
 }
 
 /// Publishes the events in order. Says whether the writer was seen to log them.
-pub async fn send(bus: &Bus, store: Option<&Store>, events: &[Accepted]) -> Result<bool> {
+pub(crate) async fn send(bus: &Bus, store: Option<&Store>, events: &[Accepted]) -> Result<bool> {
     let mut before = None;
     if let Some(store) = store {
         before = Some((store, View::of(store).await?.health().await?));

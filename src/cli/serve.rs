@@ -8,7 +8,7 @@ use crate::{server, web};
 #[command(after_help = "Examples:
   DATABASE_URL=postgres://evenkeel@localhost/evenkeel NATS_URL=nats://localhost:4222 evenkeel serve
   evenkeel serve --cluster eu-west --replicas 3 --keep-metrics 30d")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     logging: Logging,
     #[command(flatten)]
@@ -17,7 +17,7 @@ pub struct Args {
     web: web::Options,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     args.logging.start();
     let pages = |server: &server::Server| web::router(server, args.web);
     runtime::block_on(async { server::serve(args.options, pages, runtime::shutdown_on_signal()?).await })

@@ -24,7 +24,7 @@ const EXAMPLES: &str = "Examples:
 /// Run a policy against a recorded workload, with no servers
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// A CSV of time and load, a reply of Prometheus or CloudWatch, or for a pool a CSV of tasks; - for standard input
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
@@ -41,7 +41,7 @@ pub struct Args {
 
 /// Which policy to run, how, and where the report goes.
 #[derive(Debug, clap::Args)]
-pub struct Study {
+pub(crate) struct Study {
     /// A policy file
     #[arg(value_name = "POLICY")]
     policy: PathBuf,
@@ -63,7 +63,7 @@ pub struct Study {
 
 impl Study {
     /// Also makes sure that the page can be written, before a long run is spent on it.
-    pub fn policies(&self) -> anyhow::Result<Vec<Policy>> {
+    pub(crate) fn policies(&self) -> anyhow::Result<Vec<Policy>> {
         self.html.as_deref().map(check_writable).transpose()?;
         Ok(files::read_policies(std::slice::from_ref(&self.policy))?
             .into_iter()
@@ -72,7 +72,7 @@ impl Study {
     }
 
     /// The policy that `--target` names, or else the only one, or else the only one that `suits`.
-    pub fn choose<'a>(
+    pub(crate) fn choose<'a>(
         &self,
         policies: &'a [Policy],
         suits: impl Fn(&Policy) -> bool,
@@ -87,7 +87,7 @@ impl Study {
         })
     }
 
-    pub fn present(&self, mut report: Report) -> anyhow::Result<()> {
+    pub(crate) fn present(&self, mut report: Report) -> anyhow::Result<()> {
         if let Some(path) = &self.html {
             std::fs::write(path, report.html())
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -101,7 +101,7 @@ impl Study {
 }
 
 /// Leaves a file that exists as it is, and none where there was none.
-pub fn check_writable(path: &Path) -> Result<(), BadInput> {
+pub(crate) fn check_writable(path: &Path) -> Result<(), BadInput> {
     let tried = match path.symlink_metadata() {
         Ok(_) => std::fs::OpenOptions::new().append(true).create(true).open(path).map(drop),
         Err(_) => std::fs::File::create_new(path).and_then(|_| std::fs::remove_file(path)),
@@ -109,7 +109,7 @@ pub fn check_writable(path: &Path) -> Result<(), BadInput> {
     tried.map_err(|error| BadInput(format!("cannot write {}: {error}", path.display())))
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (policies, trace) = (args.study.policies()?, trace::read(&args.trace, &args.reading)?);
     let suits = |policy: &Policy| matches!(policy, Policy::Pool(_)) == matches!(trace, Trace::Tasks(_));
     let policy = args.study.choose(&policies, suits)?;

@@ -33,7 +33,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
   evenkeel status
   evenkeel status web --watch
   evenkeel status no_data --json | jq -r '.targets[].target'")]
-pub struct Args {
+pub(crate) struct Args {
     /// Only targets with this in their name or as their state; failing that, anywhere in their row
     search: Option<String>,
     /// The most targets to show [default: 40 on a terminal, else all]
@@ -62,7 +62,7 @@ struct Status {
     demand: IndexMap<Name, Vec<ClassDemand>>,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let (json, on_screen) = (args.database.json, !args.database.json && std::io::stdout().is_terminal());
     let limit = args.limit.or((on_screen && !args.all).then_some(ROWS_ON_A_TERMINAL));
     let filter = TargetFilter { search: args.search.unwrap_or_default(), limit, ..TargetFilter::default() };

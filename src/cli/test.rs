@@ -15,13 +15,13 @@ const FAIL: Style = AnsiColor::Red.on_default().bold();
 #[command(
     after_help = "Example:\n  evenkeel test tests/*.yaml\n\nExits with 1 on a failed expectation, and 2 on a bad file."
 )]
-pub struct Args {
+pub(crate) struct Args {
     /// YAML files of scenarios, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut scripts = Vec::new();
     for path in &args.files {
         scripts.extend(scenario::read(path)?.into_iter().map(|script| (path, script)));

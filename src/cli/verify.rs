@@ -14,12 +14,12 @@ use crate::store::{Difference, OtherRules, RULES, Verdict};
 #[command(after_help = "It changes nothing, and can run beside the writer. It exits 1 on a difference.
 
 Example:\n  evenkeel verify --cluster eu-west")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     database: Database,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let verdict = runtime::block_on(async { args.database.connect().await?.verify().await })?;
     let Verdict { events, horizon, decisions, other_rules, projected_rows, differences } = &verdict;
     let mut out = anstream::stdout().lock();

@@ -19,17 +19,17 @@ use super::http::{Endpoint, TIMEOUT, client};
 /// The credentials could not be found or renewed.
 #[derive(Debug, thiserror::Error)]
 #[error("there are no AWS credentials: {0}")]
-pub struct NoCredentials(String);
+pub(crate) struct NoCredentials(String);
 
 #[derive(Clone)]
-pub struct Service {
+pub(crate) struct Service {
     endpoint: Endpoint,
     signer: Signer<Credential>,
 }
 
 impl Service {
     /// `name` is as in the service's host, such as `sqs`. `url` replaces its usual address.
-    pub fn new(name: &str, url: Option<String>, access: &Access) -> Result<Self> {
+    pub(crate) fn new(name: &str, url: Option<String>, access: &Access) -> Result<Self> {
         let region = region(&access.aws)?;
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
         let url = url.or(own_endpoint(name)).unwrap_or_else(|| format!("https://{name}.{region}.{domain}"));
@@ -38,7 +38,7 @@ impl Service {
     }
 
     /// Posts a call that changes nothing, or may be repeated, and gives the reply's body.
-    pub async fn call(&self, headers: &[(&str, &str)], body: String) -> Result<Vec<u8>> {
+    pub(crate) async fn call(&self, headers: &[(&str, &str)], body: String) -> Result<Vec<u8>> {
         let request = http::Request::post(self.endpoint.url().as_str());
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (mut parts, ()) = request.body(())?.into_parts();

@@ -32,14 +32,14 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// The count that a platform is set to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Setting {
+pub(crate) struct Setting {
     pub count: u32,
     /// What makes a write fail if the count has changed since.
     pub version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Written {
+pub(crate) enum Written {
     Done,
     /// The setting changed after it was read.
     Conflict,
@@ -48,17 +48,17 @@ pub enum Written {
 /// The error of a [`Platform`] for a target whose workload does not exist.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Missing(pub String);
+pub(crate) struct Missing(pub String);
 
 /// The error of [`Platform::write`] while no count can be set, until its [`Platform::obstacle`] has gone.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Blocked(pub String);
+pub(crate) struct Blocked(pub String);
 
 type Mail = Option<Arc<Command>>;
 
 /// A command that the rules allow.
-pub struct Order<'a> {
+pub(crate) struct Order<'a> {
     pub command: &'a Command,
     pub setting: Option<&'a Setting>,
     mail: &'a watch::Receiver<Mail>,
@@ -66,7 +66,7 @@ pub struct Order<'a> {
 
 impl Order<'_> {
     /// Ends once a later command wants more, so that a slow scale-in can give way.
-    pub async fn overtaken(&self) {
+    pub(crate) async fn overtaken(&self) {
         let wants_more = |later: &Arc<Command>| {
             later.generation > self.command.generation && later.direction == Direction::Up
         };
@@ -74,7 +74,7 @@ impl Order<'_> {
     }
 }
 
-pub trait Platform: Send + Sync + 'static {
+pub(crate) trait Platform: Send + Sync + 'static {
     /// Whether the target was opted in.
     fn owns(&self, target: &Name) -> bool;
 
@@ -114,7 +114,7 @@ pub trait Platform: Send + Sync + 'static {
     fn write(&self, order: Order<'_>) -> impl Future<Output = Result<Written>> + Send;
 }
 
-pub struct Commands<P> {
+pub(crate) struct Commands<P> {
     link: Link,
     platform: Arc<P>,
     mailboxes: Mutex<HashMap<Name, watch::Sender<Mail>>>,
@@ -123,7 +123,7 @@ pub struct Commands<P> {
 
 impl<P: Platform> Commands<P> {
     /// Starts to read commands.
-    pub fn start(link: Link, platform: Arc<P>) -> Arc<Self> {
+    pub(crate) fn start(link: Link, platform: Arc<P>) -> Arc<Self> {
         link.health.awaits("commands");
         let commands =
             Arc::new(Self { link, platform, mailboxes: Mutex::default(), recalls: Semaphore::new(RECALLS) });
@@ -132,7 +132,7 @@ impl<P: Platform> Commands<P> {
     }
 
     /// Says that a target's count may have changed, or that it has been opted in or out.
-    pub fn look_at(self: &Arc<Self>, target: &Name) {
+    pub(crate) fn look_at(self: &Arc<Self>, target: &Name) {
         self.post(target, None);
     }
 

@@ -88,7 +88,7 @@ enum Way {
     Url { command: Box<Endpoint>, observe: Option<Box<Endpoint>> },
 }
 
-pub struct Hook {
+pub(crate) struct Hook {
     targets: Vec<Pattern>,
     way: Way,
     /// `None` where there is no way to observe.
@@ -274,17 +274,17 @@ async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
 }
 
 /// The first hook that lists a target has it.
-pub struct Hooks(Vec<Hook>);
+pub(crate) struct Hooks(Vec<Hook>);
 
 impl Hooks {
-    pub fn new<S: TryInto<Hook, Error = anyhow::Error>>(settings: Vec<S>) -> Result<Self> {
+    pub(crate) fn new<S: TryInto<Hook, Error = anyhow::Error>>(settings: Vec<S>) -> Result<Self> {
         let hooks = settings.into_iter().map(S::try_into).collect::<Result<Vec<Hook>>>()?;
         let is_opted_in = !hooks.is_empty() && hooks.iter().all(|hook| !hook.targets.is_empty());
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` in the settings");
         Ok(Self(hooks))
     }
 
-    pub async fn run(self, link: Link) {
+    pub(crate) async fn run(self, link: Link) {
         let hooks = Arc::new(self);
         let commands = Commands::start(link, hooks.clone());
         for pattern in hooks.0.iter().flat_map(|hook| &hook.targets) {

@@ -21,7 +21,7 @@ const RESYNCS_PER_REPEAT: u32 = 6;
 
 /// The inventories that resyncs have sent, by target or pool.
 #[derive(Debug, Default)]
-pub struct SentInventories(HashMap<Name, Sent>);
+pub(crate) struct SentInventories(HashMap<Name, Sent>);
 
 #[derive(Clone, Copy, Debug)]
 struct Sent {
@@ -30,7 +30,7 @@ struct Sent {
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     /// These have an inventory even when it is empty.
     targets: BTreeSet<Name>,
     pools: BTreeSet<Name>,
@@ -40,27 +40,30 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(targets: impl IntoIterator<Item = Name>, pools: impl IntoIterator<Item = Name>) -> Self {
+    pub(crate) fn new(
+        targets: impl IntoIterator<Item = Name>,
+        pools: impl IntoIterator<Item = Name>,
+    ) -> Self {
         Self { targets: BTreeSet::from_iter(targets), pools: BTreeSet::from_iter(pools), ..Self::default() }
     }
 
     /// The pool that a node is in, and the node as it was published.
-    pub fn node(&self, name: &str) -> Option<&(Name, NodeEvent)> {
+    pub(crate) fn node(&self, name: &str) -> Option<&(Name, NodeEvent)> {
         self.nodes.get(name)
     }
 
     /// The target of the group that a node is in.
-    pub fn group_of(&self, node: &str) -> Option<Name> {
+    pub(crate) fn group_of(&self, node: &str) -> Option<Name> {
         self.node(node).and_then(|(pool, node)| Some(Name::of_group(pool, node.group.as_ref()?)))
     }
 
     /// The targets of the groups that have a node.
-    pub fn groups(&self) -> BTreeSet<Name> {
+    pub(crate) fn groups(&self) -> BTreeSet<Name> {
         self.nodes.keys().filter_map(|node| self.group_of(node)).collect()
     }
 
     /// The pool of a pod's task.
-    pub fn pool_of(&self, origin: &str) -> Option<Name> {
+    pub(crate) fn pool_of(&self, origin: &str) -> Option<Name> {
         self.tasks_of(origin).first()?.1.pool.clone()
     }
 
@@ -69,7 +72,7 @@ impl Ledger {
     }
 
     /// Records the tasks of one pod or job with no event, for a ledger that is being built.
-    pub fn insert_tasks(
+    pub(crate) fn insert_tasks(
         &mut self,
         origin: &str,
         mut tasks: Vec<(Name, TaskEvent)>,
@@ -85,7 +88,12 @@ impl Ledger {
     }
 
     /// Takes all the tasks of one pod or job. Those that it had and no longer has are stopped.
-    pub fn set_tasks(&mut self, origin: &str, tasks: Vec<(Name, TaskEvent)>, now: Timestamp) -> Vec<Event> {
+    pub(crate) fn set_tasks(
+        &mut self,
+        origin: &str,
+        tasks: Vec<(Name, TaskEvent)>,
+        now: Timestamp,
+    ) -> Vec<Event> {
         let before = self.insert_tasks(origin, tasks);
         let mut known: HashMap<_, _> =
             before.iter().map(|(target, task)| ((target, &task.task), task)).collect();
@@ -103,20 +111,20 @@ impl Ledger {
     }
 
     /// Records a node with no event, and gives what was known of it.
-    pub fn insert_node(&mut self, pool: &Name, mut node: NodeEvent) -> Option<NodeEvent> {
+    pub(crate) fn insert_node(&mut self, pool: &Name, mut node: NodeEvent) -> Option<NodeEvent> {
         let known = self.nodes.get(&node.node);
         keep_node_revision(&mut node, known);
         self.nodes.insert(node.node.clone(), (pool.clone(), node)).map(|(_, before)| before)
     }
 
-    pub fn set_node(&mut self, pool: &Name, node: NodeEvent, now: Timestamp) -> Option<Event> {
+    pub(crate) fn set_node(&mut self, pool: &Name, node: NodeEvent, now: Timestamp) -> Option<Event> {
         let event = Event::new("node", pool, &node, now);
         let before = self.insert_node(pool, node.clone());
         (before.map(|before| NodeEvent { revision: node.revision, ..before }) != Some(node)).then_some(event)
     }
 
     /// For a ledger that was built afresh: what has not changed keeps the revision that was published.
-    pub fn keep_revisions_of(&mut self, before: &Self) {
+    pub(crate) fn keep_revisions_of(&mut self, before: &Self) {
         self.tasks.iter_mut().for_each(|(origin, tasks)| keep_revisions(tasks, before.tasks_of(origin)));
         self.nodes.iter_mut().for_each(|(name, (_, node))| keep_node_revision(node, before.nodes.get(name)));
     }
@@ -148,7 +156,7 @@ impl Ledger {
     }
 
     /// What to publish at a resync, for a ledger that was built afresh in place of `before`.
-    pub fn resync(
+    pub(crate) fn resync(
         &self,
         before: &Self,
         why: Resync,
@@ -169,7 +177,7 @@ impl Ledger {
 
     /// Inventories of what differs from `before`. Unlike `stopped` and `gone`, an omission is not
     /// final, so a task can change targets and a node can come back.
-    pub fn changes_since(&self, before: &Self, now: Timestamp) -> Vec<Event> {
+    pub(crate) fn changes_since(&self, before: &Self, now: Timestamp) -> Vec<Event> {
         let (old, mut new, mut events) = (before.by_target(), self.by_target(), Vec::new());
         for target in old.keys() {
             new.entry(target).or_default();

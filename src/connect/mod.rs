@@ -3,27 +3,27 @@
 //! They share [`link`] to publish, [`commands`] and [`rules`] to obey, [`ledger`] for tasks and
 //! nodes, and [`poll`] for samples. Each platform's mapping is pure, and apart from its I/O.
 
-pub mod access;
+pub(crate) mod access;
 #[cfg(feature = "aws")]
-pub mod aws;
-pub mod commands;
+pub(crate) mod aws;
+pub(crate) mod commands;
 pub mod event;
 pub mod health;
-pub mod hook;
+pub(crate) mod hook;
 pub mod http;
 pub mod kubernetes;
-pub mod ledger;
+pub(crate) mod ledger;
 pub mod link;
-pub mod nomad;
-pub mod poll;
-pub mod pools;
+pub(crate) mod nomad;
+pub(crate) mod poll;
+pub(crate) mod pools;
 pub(crate) mod quantity;
 mod reports;
 pub(crate) mod retry;
-pub mod rules;
+pub(crate) mod rules;
 mod secrets;
 pub mod settings;
-pub mod sources;
+pub(crate) mod sources;
 
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;

@@ -17,13 +17,13 @@ use crate::core::time::Span;
 const AT_ONCE: usize = 16;
 const SHORTEST: Span = Span::millis(100);
 
-pub fn period(every: Span) -> Result<Duration> {
+pub(crate) fn period(every: Span) -> Result<Duration> {
     ensure!(every >= SHORTEST, "`every` must be at least {SHORTEST}");
     Ok(every.into())
 }
 
 /// One thing to read.
-pub trait Source: Send + 'static {
+pub(crate) trait Source: Send + 'static {
     /// What the log calls it.
     fn topic(&self) -> String;
 
@@ -41,7 +41,7 @@ pub(crate) fn ticks(delay: Duration, every: Duration) -> Interval {
 }
 
 /// Never ends, unless there is no source.
-pub async fn run(link: Link, sources: Vec<impl Source>) {
+pub(crate) async fn run(link: Link, sources: Vec<impl Source>) {
     let (turns, mut pollers) = (Arc::new(Semaphore::new(AT_ONCE)), JoinSet::new());
     for mut source in sources {
         let (link, turns, topic) = (link.clone(), turns.clone(), source.topic());

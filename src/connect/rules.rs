@@ -10,10 +10,10 @@ use crate::core::time::{Span, Timestamp};
 const ANSWERS_KEPT: Span = Span::hours(24);
 
 /// A command that has waited longer than this may have been overruled meanwhile.
-pub const FRESH_FOR: Span = Span::seconds(2);
+pub(crate) const FRESH_FOR: Span = Span::seconds(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Apply,
     /// The platform is at the count already, so the answer is `applied`.
     Done,
@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 /// What to do with a command that is newer than any handled. `count` is the platform's, if known.
-pub fn judge(command: &Command, count: Option<u32>, now: Timestamp) -> Verdict {
+pub(crate) fn judge(command: &Command, count: Option<u32>, now: Timestamp) -> Verdict {
     let expires = command.expires.unwrap_or(command.time + Command::DOWN_EXPIRY);
     match count.map(|count| Direction::between(count, command.to)) {
         Some(None) => Verdict::Done,
@@ -34,7 +34,7 @@ pub fn judge(command: &Command, count: Option<u32>, now: Timestamp) -> Verdict {
 }
 
 /// Where a person can overrule a target's commands. A group's name starts with its pool's.
-pub fn overruling_subjects(target: &str) -> impl Iterator<Item = String> {
+pub(crate) fn overruling_subjects(target: &str) -> impl Iterator<Item = String> {
     let names = [target].into_iter().chain(target.rsplit_once('/').map(|(pool, _)| pool));
     let own = names.flat_map(|name| ["override", "policy"].map(|kind| format!("{kind}.{name}")));
     own.chain([format!("override.{}", Name::ALL)])
@@ -43,7 +43,11 @@ pub fn overruling_subjects(target: &str) -> impl Iterator<Item = String> {
 /// The last generation handled before this connector started, from what NATS still holds: the
 /// target's last report, and its last command with the time when that was stored. Without this, a
 /// restart would undo whatever was done by hand since the last command.
-pub fn handled_before(report: Option<&Value>, command: Option<(&Command, Timestamp)>, now: Timestamp) -> u64 {
+pub(crate) fn handled_before(
+    report: Option<&Value>,
+    command: Option<(&Command, Timestamp)>,
+    now: Timestamp,
+) -> u64 {
     let stated = report.and_then(|report| report["generation"].as_u64().or(report["handled"].as_u64()));
     let forgotten = command.filter(|(_, stored)| now - *stored > ANSWERS_KEPT);
     stated.max(forgotten.map(|(command, _)| command.generation)).unwrap_or(0)

@@ -11,24 +11,24 @@ use super::time::Timestamp;
 
 /// Ids in order of arrival, each at most once.
 #[derive(Clone, Debug, Default)]
-pub struct Queue {
+pub(crate) struct Queue {
     ids: Vec<TargetId>,
     listed: Vec<bool>,
 }
 
 impl Queue {
-    pub fn push(&mut self, id: TargetId) {
+    pub(crate) fn push(&mut self, id: TargetId) {
         if !std::mem::replace(slot(&mut self.listed, id, false), true) {
             self.ids.push(id);
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.ids.is_empty()
     }
 
     /// Empties the queue into `into`, whose allocation it takes in exchange.
-    pub fn drain_into(&mut self, into: &mut Vec<TargetId>) {
+    pub(crate) fn drain_into(&mut self, into: &mut Vec<TargetId>) {
         into.clear();
         std::mem::swap(&mut self.ids, into);
         into.iter().for_each(|id| self.listed[id.index()] = false);
@@ -36,7 +36,7 @@ impl Queue {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Deadlines {
+pub(crate) struct Deadlines {
     heap: BinaryHeap<Reverse<(Timestamp, TargetId)>>,
     /// Each target's one entry that counts. Its others in the heap are left over.
     wake_at: Vec<Timestamp>,
@@ -45,7 +45,7 @@ pub struct Deadlines {
 impl Deadlines {
     /// Every sample puts a target's deadline later. Waking early is harmless, so an earlier entry
     /// is left to stand, and a sample costs no heap operation.
-    pub fn set(&mut self, id: TargetId, deadline: Timestamp) {
+    pub(crate) fn set(&mut self, id: TargetId, deadline: Timestamp) {
         let wake_at = slot(&mut self.wake_at, id, Timestamp::NEVER);
         if deadline < *wake_at {
             *wake_at = deadline;
@@ -53,12 +53,12 @@ impl Deadlines {
         }
     }
 
-    pub fn next(&self) -> Option<Timestamp> {
+    pub(crate) fn next(&self) -> Option<Timestamp> {
         self.heap.peek().map(|Reverse((deadline, _))| *deadline)
     }
 
     /// The earliest target that is due at or before `now`.
-    pub fn pop_due(&mut self, now: Timestamp) -> Option<(Timestamp, TargetId)> {
+    pub(crate) fn pop_due(&mut self, now: Timestamp) -> Option<(Timestamp, TargetId)> {
         while self.next()? <= now {
             let Reverse((deadline, id)) = self.heap.pop()?;
             if self.wake_at[id.index()] == deadline {

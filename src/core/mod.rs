@@ -4,12 +4,13 @@
 mod agenda;
 pub mod constraints;
 mod engine;
+#[doc(hidden)]
 pub mod forecast;
 pub mod input;
 pub mod limits;
 pub mod name;
 pub mod number;
-pub mod pacing;
+pub(crate) mod pacing;
 mod placement;
 pub mod policy;
 pub mod pool;
@@ -17,9 +18,11 @@ pub mod problem;
 pub(crate) mod quantity;
 pub mod record;
 pub mod resources;
-pub mod scalar;
-pub mod service;
+pub(crate) mod scalar;
+pub(crate) mod service;
+#[doc(hidden)]
 pub mod snapshot;
+#[doc(hidden)]
 pub mod state;
 pub mod time;
 

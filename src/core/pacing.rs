@@ -13,7 +13,7 @@ const BETWEEN_STEPS: Span = Span::seconds(1);
 
 /// A command that may go out now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Move {
+pub(crate) struct Move {
     pub to: u32,
     /// `step` kept it from going further.
     pub stepped: bool,
@@ -31,32 +31,32 @@ impl Move {
 
 /// A rule that holds a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hold {
+pub(crate) struct Hold {
     pub code: Code,
     /// [`Timestamp::NEVER`] where it does not end by itself.
     pub until: Timestamp,
 }
 
 impl Hold {
-    pub fn open(code: Code) -> Self {
+    pub(crate) fn open(code: Code) -> Self {
         Self { code, until: Timestamp::NEVER }
     }
 
     /// Holds as `code` while `now` is before `until`.
-    pub fn before(until: Timestamp, now: Timestamp, code: Code) -> Result<(), Self> {
+    pub(crate) fn before(until: Timestamp, now: Timestamp, code: Code) -> Result<(), Self> {
         if now < until { Err(Self { code, until }) } else { Ok(()) }
     }
 }
 
 /// What a service or a node group does at one time.
 #[derive(Clone, Copy, Debug)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Command(Move, Code),
     Hold(Hold),
 }
 
 impl Verdict {
-    pub fn code(self) -> Code {
+    pub(crate) fn code(self) -> Code {
         match self {
             Self::Command(_, code) => code,
             Self::Hold(hold) => hold.code,
@@ -64,7 +64,7 @@ impl Verdict {
     }
 
     /// The count of the command.
-    pub fn to(self) -> Option<u32> {
+    pub(crate) fn to(self) -> Option<u32> {
         match self {
             Self::Command(next, _) => Some(next.to),
             Self::Hold(_) => None,
@@ -74,7 +74,7 @@ impl Verdict {
 
 /// One target's pacing at one time.
 #[derive(Clone, Copy, Debug)]
-pub struct Gate<'a> {
+pub(crate) struct Gate<'a> {
     pub scaling: &'a ScalingState,
     pub pacing: Pacing,
     pub desired: u32,
@@ -82,14 +82,14 @@ pub struct Gate<'a> {
 }
 
 /// Logs the end of the cooldowns that are over, and returns when the next one is.
-pub fn end_cooldowns(scaling: &ScalingState, now: Timestamp, out: &mut Vec<Decision>) -> Timestamp {
+pub(crate) fn end_cooldowns(scaling: &ScalingState, now: Timestamp, out: &mut Vec<Decision>) -> Timestamp {
     let cooldowns = scaling.cooldowns().iter().copied();
     out.extend(cooldowns.clone().filter(|cooldown| cooldown.ends_at <= now).map(Decision::CooldownEnded));
     cooldowns.map(|cooldown| cooldown.ends_at).filter(|end| *end > now).min().unwrap_or(Timestamp::NEVER)
 }
 
 impl Gate<'_> {
-    pub fn pace(&self, direction: Direction) -> Pace {
+    pub(crate) fn pace(&self, direction: Direction) -> Pace {
         match direction {
             Direction::Up => self.pacing.up,
             Direction::Down => self.pacing.down,
@@ -97,13 +97,13 @@ impl Gate<'_> {
     }
 
     /// The record that the debounce window needs before it can be asked about `wanted`, if any.
-    pub fn news(&self, wanted: Wanted) -> Option<Decision> {
+    pub(crate) fn news(&self, wanted: Wanted) -> Option<Decision> {
         let is_news = self.pacing.debounces() && self.scaling.debounce().current() != Some(wanted);
         is_news.then_some(Decision::Wanted(wanted))
     }
 
     /// The rules that even a `bounds` or `override` command obeys.
-    pub fn allows(&self, direction: Direction) -> Result<(), Hold> {
+    pub(crate) fn allows(&self, direction: Direction) -> Result<(), Hold> {
         let obstacle = self.scaling.platform.obstacle();
         if let Some(obstacle) = obstacle.filter(|it| it.direction.is_none_or(|blocked| blocked == direction))
         {
@@ -117,7 +117,7 @@ impl Gate<'_> {
     }
 
     /// Straight to `to`, which differs from `desired`.
-    pub fn force(&self, to: u32) -> Result<Move, Hold> {
+    pub(crate) fn force(&self, to: u32) -> Result<Move, Hold> {
         self.allows(if to > self.desired { Direction::Up } else { Direction::Down })?;
         self.unless_shadowed(Move::straight_to(to))
     }
@@ -135,7 +135,7 @@ impl Gate<'_> {
 
     /// As far towards `wanted`, which differs from `desired`, as the pace allows, and no lower
     /// than `floor`, which is below `desired`.
-    pub fn towards(&self, wanted: u32, floor: u32) -> Result<Move, Hold> {
+    pub(crate) fn towards(&self, wanted: u32, floor: u32) -> Result<Move, Hold> {
         let direction = if wanted > self.desired { Direction::Up } else { Direction::Down };
         let (pace, window) = (self.pace(direction), self.scaling.debounce());
         self.allows(direction)?;
@@ -180,7 +180,7 @@ impl Gate<'_> {
     /// When a hold on the way to `wanted` ends, if it ends by itself. Where one wait hands over to
     /// another, as a debounce does to a cooldown, that is the end of the last. It is for people: the
     /// decider must wake at [`Hold::until`].
-    pub fn ends(&self, verdict: Verdict, wanted: u32) -> Option<Timestamp> {
+    pub(crate) fn ends(&self, verdict: Verdict, wanted: u32) -> Option<Timestamp> {
         let Verdict::Hold(hold) = verdict else { return None };
         let hands_over = matches!(hold.code, Code::Rollout | Code::Debounce);
         let later = Direction::between(self.desired, wanted)
@@ -191,7 +191,7 @@ impl Gate<'_> {
 
     /// The order of precedence: an override's count, a pause, the bounds, and then `by_demand`.
     #[inline]
-    pub fn rule(
+    pub(crate) fn rule(
         &self,
         bounds: Bounds,
         order: Option<&ActiveOverride>,
@@ -242,7 +242,7 @@ impl Gate<'_> {
     }
 
     /// Logs a command and the cooldowns that it starts.
-    pub fn command(
+    pub(crate) fn command(
         &self,
         target: &Name,
         next: Move,
@@ -284,7 +284,7 @@ impl Gate<'_> {
     }
 
     /// Words for a hold that this gate gave on the way to `wanted`. `None` for any other hold.
-    pub fn describe(&self, hold: Hold, wanted: u32) -> Option<String> {
+    pub(crate) fn describe(&self, hold: Hold, wanted: u32) -> Option<String> {
         let (until, desired) = (hold.until.whole_seconds(), self.desired);
         let (direction, side, verb) = if wanted > desired {
             (Direction::Up, "above", "scale-out")
@@ -336,7 +336,12 @@ impl Gate<'_> {
 }
 
 /// Words for a `bounds` or `override` command, or for a count that an override holds.
-pub fn describe_forced(desired: u32, bounds: Bounds, order: Option<&ActiveOverride>, code: Code) -> String {
+pub(crate) fn describe_forced(
+    desired: u32,
+    bounds: Bounds,
+    order: Option<&ActiveOverride>,
+    code: Code,
+) -> String {
     let breach = match order.and_then(|order| order.count) {
         Some(count) => format!("the count is {count}"),
         None if desired < bounds.min => format!("{desired} is below the minimum of {}", bounds.min),

@@ -8,7 +8,7 @@ use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// A value with a text form, and a meaning for a bare number.
-pub trait FromScalar: FromStr<Err = String> {
+pub(crate) trait FromScalar: FromStr<Err = String> {
     /// What a valid value looks like, for error messages and schemas.
     const EXPECTED: &str;
 
@@ -21,16 +21,18 @@ pub trait FromScalar: FromStr<Err = String> {
     }
 }
 
-pub fn read<'de, T: FromScalar, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+pub(crate) fn read<'de, T: FromScalar, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
     from.deserialize_any(ScalarVisitor(PhantomData))
 }
 
 /// Tells a field that is `null` from one that is missing: as a payload, `null` removes a policy.
-pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
+pub(crate) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)
 }
 
-pub fn non_negative(number: f64) -> Result<f64, String> {
+pub(crate) fn non_negative(number: f64) -> Result<f64, String> {
     match number {
         _ if !number.is_finite() => Err(format!("{number} is not a finite number")),
         _ if number < 0.0 => Err(format!("{number} is negative")),

@@ -11,7 +11,7 @@ use crate::core::time::Span;
 /// How long a sample stays fresh where a check does not say.
 const STALE_AFTER: Span = Span::minutes(2);
 /// Allowed on top of a query's own range, for the scrape to happen and to arrive.
-pub const SCRAPE_DELAY: Span = Span::minutes(1);
+pub(crate) const SCRAPE_DELAY: Span = Span::minutes(1);
 
 /// A valid policy in shadow mode.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub struct Imported {
 
 /// What carries out the policy's commands.
 #[derive(Debug, Default)]
-pub enum Platform {
+pub(crate) enum Platform {
     #[default]
     Unknown,
     /// The connector's name, and the target's settings there.
@@ -38,7 +38,7 @@ pub enum Platform {
 }
 
 #[derive(Debug, Default)]
-pub struct Draft {
+pub(crate) struct Draft {
     pub name: String,
     pub namespace: Option<String>,
     pub source: Value,
@@ -64,7 +64,7 @@ pub struct Draft {
 
 /// A metric that a check can read.
 #[derive(Debug, Default)]
-pub struct Signal {
+pub(crate) struct Signal {
     pub metric: String,
     /// How long before its time a sample may have been measured, where that is known.
     pub lag: Option<Span>,
@@ -72,47 +72,47 @@ pub struct Signal {
 }
 
 impl Draft {
-    pub fn note(&mut self, note: impl Into<String>) {
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
         self.notes.insert(note.into());
     }
 
     /// Notes that something is missing which could have kept the count up. The other checks cannot
     /// speak for it, so they may only scale out.
-    pub fn lose(&mut self, what: &str) {
+    pub(crate) fn lose(&mut self, what: &str) {
         self.note(format!(
             "not carried over: {what}. Scale-in is off: add a check for it, and then remove `down.enabled`"
         ));
         self.is_incomplete = true;
     }
 
-    pub fn forbid_scale_in(&mut self) {
+    pub(crate) fn forbid_scale_in(&mut self) {
         self.down.enabled = Some(false);
         self.idle_after = None;
     }
 
     /// Keeps the count as it is.
-    pub fn freeze(&mut self) {
+    pub(crate) fn freeze(&mut self) {
         self.min = self.min.filter(|_| self.idle_after.is_none()).or(Some(0));
         self.forbid_scale_in();
         self.up.enabled = Some(false);
     }
 
-    pub fn stay_awake(&mut self) {
+    pub(crate) fn stay_awake(&mut self) {
         (self.idle_after, self.min) = (None, self.min.max(Some(1)));
     }
 
     /// What its platform calls the workload.
-    pub fn workload_names(&self) -> Vec<&str> {
+    pub(crate) fn workload_names(&self) -> Vec<&str> {
         let Platform::Known(_, target) = &self.platform else { return vec![&self.name] };
         ["name", "job", "group"].iter().filter_map(|key| target[key].as_str()).collect()
     }
 
-    pub fn check_count(&self) -> usize {
+    pub(crate) fn check_count(&self) -> usize {
         self.checks.len()
     }
 
     /// Sets a field in each metric check from number `first` on.
-    pub fn set_in_checks(&mut self, first: usize, field: &str, value: &Value) {
+    pub(crate) fn set_in_checks(&mut self, first: usize, field: &str, value: &Value) {
         self.metric_checks(first).for_each(|check| check[field] = value.clone());
     }
 
@@ -139,12 +139,12 @@ impl Draft {
         }
     }
 
-    pub fn has_checks(&self) -> bool {
+    pub(crate) fn has_checks(&self) -> bool {
         !self.checks.is_empty()
     }
 
     /// A legal metric name like `hint` that this policy does not use yet.
-    pub fn new_metric(&mut self, hint: &str) -> String {
+    pub(crate) fn new_metric(&mut self, hint: &str) -> String {
         let legal = legal_name(hint);
         let numbered = std::iter::once(legal.to_string()).chain((2..).map(|n| format!("{legal}_{n}")));
         let name = numbered.into_iter().find(|name| !self.metrics.contains(name)).unwrap_or_default();
@@ -153,14 +153,14 @@ impl Draft {
     }
 
     /// A metric that no connector publishes.
-    pub fn own_signal(&mut self, hint: &str, what: &str) -> Signal {
+    pub(crate) fn own_signal(&mut self, hint: &str, what: &str) -> Signal {
         let metric = self.new_metric(hint);
         self.note(format!("no connector reads {what}: publish it as the metric `{metric}`"));
         Signal { metric, ..Signal::default() }
     }
 
     /// A metric that the platform's connector publishes for each task.
-    pub fn task_signal(&mut self, metric: String) -> Signal {
+    pub(crate) fn task_signal(&mut self, metric: String) -> Signal {
         if self.metrics.insert(metric.clone()) {
             self.add_to_target("metrics", json!(metric));
         }
@@ -168,13 +168,13 @@ impl Draft {
     }
 
     /// Adds to a list in the target's settings.
-    pub fn add_to_target(&mut self, list: &str, entry: Value) {
+    pub(crate) fn add_to_target(&mut self, list: &str, entry: Value) {
         if let Platform::Known(_, target) = &mut self.platform {
             super::render::merge(target, json!({list: [entry]}));
         }
     }
 
-    pub fn prometheus_signal(
+    pub(crate) fn prometheus_signal(
         &mut self,
         hint: &str,
         query: &str,
@@ -188,13 +188,13 @@ impl Draft {
         Signal { metric, lag: Some(lag), stale_after: self.stale_after(delay) }
     }
 
-    pub fn add_source(&mut self, connector: &'static str, list: &'static str, mut entry: Value) {
+    pub(crate) fn add_source(&mut self, connector: &'static str, list: &'static str, mut entry: Value) {
         entry["every"] = json!(self.every.filter(|every| *every > Span::ZERO));
         self.sources.push((connector, list, entry));
     }
 
     /// Adds fields to the entry that was added last.
-    pub fn amend_source(&mut self, fields: Value) {
+    pub(crate) fn amend_source(&mut self, fields: Value) {
         if let Some((.., entry)) = self.sources.last_mut() {
             super::render::merge(entry, fields);
         }
@@ -202,13 +202,13 @@ impl Draft {
 
     /// Room for samples that come `delay` late and for two missed polls, and no later a fallback
     /// than the old one. `None` for the default.
-    pub fn stale_after(&self, delay: Span) -> Option<Span> {
+    pub(crate) fn stale_after(&self, delay: Span) -> Option<Span> {
         let every = self.every.unwrap_or_default();
         let wanted = self.blind_after.map_or(STALE_AFTER, |after| after.clamp(SCRAPE_DELAY, STALE_AFTER));
         Some(delay + (every + every + every).max(wanted)).filter(|needed| *needed != STALE_AFTER)
     }
 
-    pub fn check(&mut self, kind: &str, signal: Signal, settings: Value) {
+    pub(crate) fn check(&mut self, kind: &str, signal: Signal, settings: Value) {
         let mut check = json!({"metric": signal.metric});
         super::render::merge(&mut check, settings);
         check["lag"] = json!(signal.lag.filter(|_| kind == "average"));
@@ -216,7 +216,7 @@ impl Draft {
         self.checks.push(json!({kind: check}));
     }
 
-    pub fn schedule(&mut self, settings: Value) {
+    pub(crate) fn schedule(&mut self, settings: Value) {
         self.checks.push(json!({"schedule": settings}));
     }
 

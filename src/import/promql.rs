@@ -17,7 +17,7 @@ const WORKLOAD_LABELS: [&str; 4] = ["task_group", "exported_job", "deployment", 
 
 /// No less than the age of the oldest sample that a rise in `query` can rest on: its longest range,
 /// inside all of its subqueries, behind its longest offset.
-pub fn reach(query: &str) -> Span {
+pub(crate) fn reach(query: &str) -> Span {
     let code = masked(query);
     let (mut range, mut subqueries) = (Span::ZERO, Span::ZERO);
     for (at, _) in code.match_indices('[') {
@@ -39,7 +39,7 @@ pub fn reach(query: &str) -> Span {
 
 /// The sum in a query that divides a sum by the number of a workload's own tasks. `names` are the
 /// workload's: its job and group, or its Deployment.
-pub fn sum_over_count<'a>(query: &'a str, names: &[&str]) -> Option<&'a str> {
+pub(crate) fn sum_over_count<'a>(query: &'a str, names: &[&str]) -> Option<&'a str> {
     let query = unwrapped(query);
     let (at, _) = top_level(&masked(query)).find(|(_, c)| *c == '/')?;
     let (sum, count) = (unwrapped(&query[..at]), unwrapped(&query[at + 1..]));

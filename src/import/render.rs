@@ -47,7 +47,7 @@ fn comment(text: &str) -> String {
 }
 
 /// Joins mappings key by key, and lists end to end.
-pub fn merge(into: &mut Value, more: Value) {
+pub(crate) fn merge(into: &mut Value, more: Value) {
     match (into, more) {
         (Value::Object(into), Value::Object(more)) => {
             more.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));

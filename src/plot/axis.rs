@@ -21,7 +21,7 @@ enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Scale {
+pub(crate) struct Scale {
     kind: Kind,
     pub from: f64,
     pub to: f64,
@@ -29,7 +29,7 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub fn clock(from: Timestamp, to: Timestamp) -> Self {
+    pub(crate) fn clock(from: Timestamp, to: Timestamp) -> Self {
         let (from, to) = (from.secs_f64(), to.secs_f64().max(from.secs_f64() + 1.0));
         let least = (to - from) / MOST_TICKS_ACROSS;
         let step = TIME_STEPS.into_iter().find(|&step| step >= least);
@@ -41,18 +41,18 @@ impl Scale {
         }
     }
 
-    pub fn elapsed(from: Timestamp, to: Timestamp) -> Self {
+    pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> Self {
         Self { kind: Kind::Elapsed, ..Self::clock(from, to) }
     }
 
-    pub fn linear(from: f64, to: f64) -> Self {
+    pub(crate) fn linear(from: f64, to: f64) -> Self {
         let to = if to > from { to } else { from + from.abs().max(1.0) };
         let step = round_up((to - from) / MOST_TICKS_ACROSS);
         Self { kind: Kind::Linear, from: (from / step).floor() * step, to: (to / step).ceil() * step, step }
     }
 
     /// From zero to above the highest value. Counts get whole ticks.
-    pub fn from_zero(values: impl Iterator<Item = f64> + Clone) -> Self {
+    pub(crate) fn from_zero(values: impl Iterator<Item = f64> + Clone) -> Self {
         let highest = values.clone().fold(0.0, f64::max).clamp(1e-12, 1e300);
         let least_step = if values.into_iter().all(|value| value.fract() == 0.0) { 1.0 } else { 0.0 };
         let step = round_up(highest * 1.05 / MOST_TICKS_UP).max(least_step);
@@ -60,7 +60,7 @@ impl Scale {
     }
 
     /// At most six powers of ten, and below them one step that stands for zero.
-    pub fn logarithmic(values: impl Iterator<Item = f64> + Clone) -> Self {
+    pub(crate) fn logarithmic(values: impl Iterator<Item = f64> + Clone) -> Self {
         let exponents = values.filter(|&value| value > 0.0).map(f64::log10);
         let to = exponents.clone().reduce(f64::max).unwrap_or(0.0).ceil().clamp(-12.0, 300.0);
         let from = exponents.fold(to - 1.0, f64::min).floor().max(to - 6.0) - 1.0;
@@ -68,7 +68,7 @@ impl Scale {
     }
 
     /// From 0 at `from` to 1 at `to`.
-    pub fn share(&self, value: f64) -> f64 {
+    pub(crate) fn share(&self, value: f64) -> f64 {
         let value = match self.kind {
             Kind::Logarithmic if value > 0.0 => value.log10().max(self.from + 1.0),
             Kind::Logarithmic => self.from,
@@ -77,17 +77,17 @@ impl Scale {
         ((value - self.from) / (self.to - self.from)).clamp(0.0, 1.0)
     }
 
-    pub fn is_clock(&self) -> bool {
+    pub(crate) fn is_clock(&self) -> bool {
         self.kind == Kind::Clock
     }
 
     /// The time at a share of a clock's axis, in the milliseconds that scripts count in.
-    pub fn millis_at(&self, share: f64) -> Option<f64> {
+    pub(crate) fn millis_at(&self, share: f64) -> Option<f64> {
         self.is_clock().then(|| ((self.from + (self.to - self.from) * share) * 1000.0).round())
     }
 
     /// The share and label of each tick.
-    pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+    pub(crate) fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let origin = if self.kind == Kind::Elapsed { self.from } else { 0.0 };
         let steps = |edge: f64| (edge - origin) / self.step;
         ((steps(self.from) - 1e-9).ceil() as i64..=(steps(self.to) + 1e-9).floor() as i64).map(move |index| {
@@ -104,7 +104,7 @@ impl Scale {
     }
 
     /// A place on the axis, in full.
-    pub fn describe(&self, place: f64) -> String {
+    pub(crate) fn describe(&self, place: f64) -> String {
         match self.kind {
             Kind::Clock => clock(place, "%Y-%m-%d %H:%M:%S UTC"),
             Kind::Elapsed => elapsed(Span::from_secs_f64(place - self.from)),
@@ -114,7 +114,7 @@ impl Scale {
 }
 
 /// To the second, and in days where a [`Span`] would speak of months: `45d2h`.
-pub fn elapsed(span: Span) -> String {
+pub(crate) fn elapsed(span: Span) -> String {
     let (days, rest) =
         ((span.secs_f64() / DAY).floor(), Span::from_secs_f64(span.secs_f64() % DAY).whole_seconds());
     match (days, rest) {
@@ -135,7 +135,7 @@ fn round_up(least: f64) -> f64 {
 }
 
 /// A number in a few characters: `0.025`, `1234`, `12.5k`, `3M`.
-pub fn short(value: f64) -> String {
+pub(crate) fn short(value: f64) -> String {
     let (scaled, suffix) = match value.abs() {
         0.0 => return "0".into(),
         1e-5..1e4 => (value, ""),

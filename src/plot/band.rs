@@ -24,7 +24,7 @@ impl Point {
 
 /// It is not thinned, so it is for hundreds of points. One that is not finite leaves a gap.
 #[derive(Clone, Debug)]
-pub struct Band {
+pub(crate) struct Band {
     pub(super) label: String,
     pub(super) tone: Tone,
     points: Vec<Point>,
@@ -32,7 +32,7 @@ pub struct Band {
 
 impl Band {
     /// Each point has its time, its low and its high, in order of time.
-    pub fn new(
+    pub(crate) fn new(
         label: impl Into<String>,
         tone: Tone,
         points: impl IntoIterator<Item = (Timestamp, f64, f64)>,

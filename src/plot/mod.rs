@@ -9,16 +9,16 @@ mod thin;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::axis::Scale;
-pub use self::axis::{elapsed, short};
-pub use self::band::Band;
-pub use self::thin::keep_peaks;
+pub(crate) use self::axis::{elapsed, short};
+pub(crate) use self::band::Band;
+pub(crate) use self::thin::keep_peaks;
 use crate::core::time::Timestamp;
 
 /// The style sheet of [`page`] and of every [`Plot`].
-pub const CSS: &str = include_str!("page.css");
+pub(crate) const CSS: &str = include_str!("page.css");
 
 /// A whole document that stands alone. `head` is for more tags, such as a refresh.
-pub fn page(title: &str, head: Markup, body: Markup) -> Markup {
+pub(crate) fn page(title: &str, head: Markup, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -37,7 +37,7 @@ pub fn page(title: &str, head: Markup, body: Markup) -> Markup {
 
 /// A colour that reads on light and dark. As a CSS class it sets `--tone`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tone {
+pub(crate) enum Tone {
     #[default]
     Blue,
     Orange,
@@ -50,12 +50,12 @@ pub enum Tone {
 
 impl Tone {
     /// For the nth of several lines. Red and grey are left for faults and backgrounds.
-    pub fn nth(index: usize) -> Self {
+    pub(crate) fn nth(index: usize) -> Self {
         let tones = [Self::Blue, Self::Orange, Self::Green, Self::Purple, Self::Teal];
         tones[index % tones.len()]
     }
 
-    pub fn class(self) -> &'static str {
+    pub(crate) fn class(self) -> &'static str {
         match self {
             Self::Blue => "blue",
             Self::Orange => "orange",
@@ -70,7 +70,7 @@ impl Tone {
 
 /// One series. A value that is not finite leaves a gap.
 #[derive(Clone, Debug, Default)]
-pub struct Line {
+pub(crate) struct Line {
     label: String,
     tone: Tone,
     points: Vec<(f64, f64)>,
@@ -84,7 +84,7 @@ pub struct Line {
 
 impl Line {
     /// Straight from each point to the next. Points come in order of time, and may be many.
-    pub fn new(
+    pub(crate) fn new(
         label: impl Into<String>,
         tone: Tone,
         points: impl IntoIterator<Item = (Timestamp, f64)>,
@@ -94,7 +94,7 @@ impl Line {
     }
 
     /// Each value holds until the next, and the last to the end of the plot.
-    pub fn steps(
+    pub(crate) fn steps(
         label: impl Into<String>,
         tone: Tone,
         points: impl IntoIterator<Item = (Timestamp, f64)>,
@@ -103,7 +103,7 @@ impl Line {
     }
 
     /// For [`Plot::against`]: a dot with a title at each `(x, y)`, in order of `x`.
-    pub fn dots(
+    pub(crate) fn dots(
         label: impl Into<String>,
         tone: Tone,
         dots: impl IntoIterator<Item = ((f64, f64), String)>,
@@ -112,23 +112,23 @@ impl Line {
         Self { label: label.into(), tone, points, dots, ..Self::default() }
     }
 
-    pub fn filled(self) -> Self {
+    pub(crate) fn filled(self) -> Self {
         Self { filled: true, ..self }
     }
 
     /// Draws its dots as rings, which point out a dot of another line.
-    pub fn ringed(self) -> Self {
+    pub(crate) fn ringed(self) -> Self {
         Self { ringed: true, ..self }
     }
 
-    pub fn dashed(self) -> Self {
+    pub(crate) fn dashed(self) -> Self {
         Self { dashed: true, ..self }
     }
 }
 
 /// A moment or a stretch of time that a plot points out.
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub(crate) struct Mark {
     from: Timestamp,
     /// `None` for a moment.
     to: Option<Timestamp>,
@@ -141,34 +141,34 @@ pub struct Mark {
 
 impl Mark {
     /// A pin at the top of the plot. `title` shows on hover.
-    pub fn at(time: Timestamp, tone: Tone, title: impl Into<String>) -> Self {
+    pub(crate) fn at(time: Timestamp, tone: Tone, title: impl Into<String>) -> Self {
         Self { from: time, to: None, tone, title: title.into(), link: None, legend: None, stressed: false }
     }
 
     /// A shaded band behind the lines.
-    pub fn band(from: Timestamp, to: Timestamp, tone: Tone, title: impl Into<String>) -> Self {
+    pub(crate) fn band(from: Timestamp, to: Timestamp, tone: Tone, title: impl Into<String>) -> Self {
         Self { to: Some(to), ..Self::at(from, tone, title) }
     }
 
     /// The address is escaped but not vetted, so it must be the caller's own.
-    pub fn link(self, address: impl Into<String>) -> Self {
+    pub(crate) fn link(self, address: impl Into<String>) -> Self {
         Self { link: Some(address.into()), ..self }
     }
 
     /// Makes a pin stand out from the others.
-    pub fn stressed(self) -> Self {
+    pub(crate) fn stressed(self) -> Self {
         Self { stressed: true, ..self }
     }
 
     /// What marks of this kind are called in the legend.
-    pub fn legend(self, name: &'static str) -> Self {
+    pub(crate) fn legend(self, name: &'static str) -> Self {
         Self { legend: Some(name), ..self }
     }
 }
 
 /// A figure as wide as its container. It is [`maud::Render`], so write `(plot)` in a template.
 #[derive(Clone, Debug)]
-pub struct Plot {
+pub(crate) struct Plot {
     title: String,
     x: Scale,
     x_label: Option<String>,
@@ -182,17 +182,17 @@ pub struct Plot {
 
 impl Plot {
     /// Against the time in UTC. What lies outside `from..to` is cut off.
-    pub fn over_time(title: impl Into<String>, from: Timestamp, to: Timestamp) -> Self {
+    pub(crate) fn over_time(title: impl Into<String>, from: Timestamp, to: Timestamp) -> Self {
         Self::new(title.into(), Scale::clock(from, to), None)
     }
 
     /// Against the time since `from`, for data whose dates mean nothing.
-    pub fn over_elapsed(title: impl Into<String>, from: Timestamp, to: Timestamp) -> Self {
+    pub(crate) fn over_elapsed(title: impl Into<String>, from: Timestamp, to: Timestamp) -> Self {
         Self::new(title.into(), Scale::elapsed(from, to), None)
     }
 
     /// Against a quantity that runs from `from` to `to`.
-    pub fn against(title: impl Into<String>, x_label: impl Into<String>, from: f64, to: f64) -> Self {
+    pub(crate) fn against(title: impl Into<String>, x_label: impl Into<String>, from: f64, to: f64) -> Self {
         Self::new(title.into(), Scale::linear(from, to), Some(x_label.into()))
     }
 
@@ -210,29 +210,29 @@ impl Plot {
     }
 
     /// Later lines are drawn over earlier ones.
-    pub fn line(mut self, line: Line) -> Self {
+    pub(crate) fn line(mut self, line: Line) -> Self {
         self.lines.push(line);
         self
     }
 
     /// It lies behind the lines.
-    pub fn band(mut self, band: Band) -> Self {
+    pub(crate) fn band(mut self, band: Band) -> Self {
         self.bands.push(band);
         self
     }
 
-    pub fn marks(mut self, marks: impl IntoIterator<Item = Mark>) -> Self {
+    pub(crate) fn marks(mut self, marks: impl IntoIterator<Item = Mark>) -> Self {
         self.marks.extend(marks);
         self
     }
 
     /// Makes room for values up to `top`, so that several plots can have one scale.
-    pub fn up_to(self, top: f64) -> Self {
+    pub(crate) fn up_to(self, top: f64) -> Self {
         Self { top: Some(top), ..self }
     }
 
     /// Values by powers of ten. Zero has a line of its own, at the bottom.
-    pub fn logarithmic(self) -> Self {
+    pub(crate) fn logarithmic(self) -> Self {
         Self { logarithmic: true, ..self }
     }
 }

@@ -2,7 +2,7 @@
 
 /// Keeps the first, lowest, highest and last point of each stretch of `width`, and its first gap
 /// (a value that is not finite), so that no spike or dip is lost. `points` rise in `x`.
-pub fn keep_peaks(points: &[(f64, f64)], width: f64) -> Vec<(f64, f64)> {
+pub(crate) fn keep_peaks(points: &[(f64, f64)], width: f64) -> Vec<(f64, f64)> {
     let mut kept = Vec::new();
     for stretch in points.chunk_by(|a, b| (a.0 / width).floor() == (b.0 / width).floor()) {
         let finite = || (0..stretch.len()).filter(|&index| stretch[index].1.is_finite());

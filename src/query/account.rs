@@ -10,7 +10,7 @@ use crate::core::record::{CheckReport, Explanation};
 use crate::core::time::Timestamp;
 
 #[derive(Clone, Debug)]
-pub struct Account {
+pub(crate) struct Account {
     pub headline: String,
     /// Each with its label.
     pub facts: Vec<(&'static str, String)>,
@@ -20,11 +20,11 @@ pub struct Account {
 
 impl Account {
     /// The label of the fact that says what to do. It has commands in backticks.
-    pub const ADVICE: &str = "What to do";
+    pub(crate) const ADVICE: &str = "What to do";
 }
 
 #[derive(Clone, Debug)]
-pub struct CheckLine {
+pub(crate) struct CheckLine {
     pub check: String,
     /// A count, "blind" or "no opinion".
     pub wants: String,
@@ -34,14 +34,14 @@ pub struct CheckLine {
 }
 
 #[derive(Clone, Debug)]
-pub struct Section {
+pub(crate) struct Section {
     pub topic: Topic,
     pub title: &'static str,
     pub lines: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Topic {
+pub(crate) enum Topic {
     Shortfall,
     /// What the pool has and needs.
     Standing,
@@ -49,7 +49,7 @@ pub enum Topic {
 }
 
 impl Explained {
-    pub fn account(&self) -> Account {
+    pub(crate) fn account(&self) -> Account {
         let Explanation { time, reason, until, inputs, .. } = &self.explanation;
         let ends = |until: Timestamp| match self.is_current {
             true => moment(until, *time),
@@ -82,16 +82,16 @@ impl Explained {
     }
 
     /// One word for where it stands, as in the list of targets.
-    pub fn state(&self) -> &'static str {
+    pub(crate) fn state(&self) -> &'static str {
         let code = self.explanation.reason.code;
         if self.is_unanswered && Level::of_hold(code) == Level::Calm { "unanswered" } else { code.as_str() }
     }
 
-    pub fn level(&self) -> Level {
+    pub(crate) fn level(&self) -> Level {
         if self.is_unanswered { Level::Fault } else { Level::of_hold(self.explanation.reason.code) }
     }
 
-    pub fn is_pool(&self) -> bool {
+    pub(crate) fn is_pool(&self) -> bool {
         self.explanation.inputs.pool.as_ref().is_some_and(|report| report.pool == self.explanation.target)
     }
 

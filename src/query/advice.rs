@@ -13,7 +13,7 @@ const NAMED: usize = 10;
 
 impl Explained {
     /// `None` where the hold is as it should be, or its own text says what to do.
-    pub fn advice(&self) -> Option<String> {
+    pub(crate) fn advice(&self) -> Option<String> {
         let Explanation { reason, .. } = &self.explanation;
         let target = holder(&self.explanation);
         let own = match (reason.code, self.paused.as_deref()) {

@@ -22,7 +22,7 @@ const LONGEST_VALUE: usize = 60;
 const LONGEST_NOTE: usize = 200;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct ChangeRow {
+pub(crate) struct ChangeRow {
     pub position: i64,
     pub time: Timestamp,
     pub target: Name,
@@ -35,7 +35,7 @@ pub struct ChangeRow {
 
 impl ChangeRow {
     /// "10 → 15" for a count, and otherwise nothing.
-    pub fn change(&self) -> String {
+    pub(crate) fn change(&self) -> String {
         self.to_count.map(|to| format!("{} → {to}", count(self.from_count))).unwrap_or_default()
     }
 }
@@ -127,7 +127,7 @@ impl View {
     }
 
     /// The policy that was in force at a time, as it was published.
-    pub async fn policy_at(&mut self, name: &Name, time: Timestamp) -> Result<Option<Value>> {
+    pub(crate) async fn policy_at(&mut self, name: &Name, time: Timestamp) -> Result<Option<Value>> {
         let sql = "SELECT nullif(data, 'null') FROM evenkeel.events
                    WHERE cluster = $1 AND target = $2 AND kind = 'policy' AND time <= $3 AND received <= $3
                    ORDER BY position + 0 DESC LIMIT 1";

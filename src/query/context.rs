@@ -12,7 +12,7 @@ use crate::core::state::Target;
 use crate::core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Context {
+pub(crate) struct Context {
     /// What the platform calls the target, such as "Deployment shop/web".
     pub workload: Option<String>,
     /// Which command has had no answer, and for how long.

@@ -15,7 +15,7 @@ use crate::core::time::Timestamp;
 const NAMED: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DecisionRow {
+pub(crate) struct DecisionRow {
     pub position: i64,
     pub time: Timestamp,
     pub target: Name,
@@ -39,7 +39,7 @@ pub struct DecisionRow {
 
 impl DecisionRow {
     /// "10 → 15", or the count that it held at.
-    pub fn change(&self) -> String {
+    pub(crate) fn change(&self) -> String {
         match self.command {
             Some(_) => format!("{} → {}", count(self.from_count), count(self.to_count)),
             None => count(self.from_count),
@@ -47,7 +47,7 @@ impl DecisionRow {
     }
 
     /// The explanation, and what it takes away.
-    pub fn why(&self) -> String {
+    pub(crate) fn why(&self) -> String {
         match self.remove.is_empty() {
             true => self.explanation.clone(),
             false => format!("{}; removes {}", self.explanation, some_of(&self.remove, NAMED)),
@@ -55,14 +55,14 @@ impl DecisionRow {
     }
 
     /// Forgets an answer that came after `time`.
-    pub fn rewind_to(&mut self, time: Timestamp) {
+    pub(crate) fn rewind_to(&mut self, time: Timestamp) {
         if self.answered_at.is_some_and(|answered| answered > time) {
             (self.status, self.answered_at, self.error) = (Some("sent".into()), None, None);
         }
     }
 
     /// What the platform made of a command. Empty for a hold.
-    pub fn outcome(&self) -> String {
+    pub(crate) fn outcome(&self) -> String {
         match (self.status.as_deref(), &self.error) {
             (Some("sent"), _) => "no answer".into(),
             (Some(status), Some(error)) => format!("{status}: {error}"),
@@ -72,7 +72,7 @@ impl DecisionRow {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct DecisionFilter {
+pub(crate) struct DecisionFilter {
     /// Only these, unless it is empty.
     pub targets: Vec<Name>,
     pub only_commands: bool,
@@ -90,7 +90,7 @@ pub(super) const WITHIN: &str = "
     AND ($4::timestamptz IS NULL OR time >= $4) AND ($5::timestamptz IS NULL OR time <= $5)";
 
 impl View {
-    pub async fn decisions(&mut self, filter: &DecisionFilter) -> Result<Vec<DecisionRow>> {
+    pub(crate) async fn decisions(&mut self, filter: &DecisionFilter) -> Result<Vec<DecisionRow>> {
         // An index has each target's decisions in order, so several targets are read one by one.
         let chosen = "SELECT d.* FROM unnest(CASE cardinality($7) WHEN 0 THEN '{NULL}' ELSE $7 END) name,
                       evenkeel.newest_decisions($1, name, $6, $8, $2, $3, $4, $5) d";
@@ -111,7 +111,7 @@ impl View {
     }
 
     /// Whether the writer has logged an input of this kind and target after a position.
-    pub async fn has_logged(&mut self, kind: &str, target: &Name, after: i64) -> Result<bool> {
+    pub(crate) async fn has_logged(&mut self, kind: &str, target: &Name, after: i64) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT FROM evenkeel.events
                                   WHERE cluster = $1 AND kind = $2 AND target = $3 AND position > $4)";
         Ok(self.sql(sql).bind(kind).bind(target.as_str()).bind(after).value().await? == Some(true))

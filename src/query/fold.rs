@@ -33,7 +33,7 @@ pub(super) enum Samples {
 
 impl Samples {
     /// What a policy's checks can still see.
-    pub fn seen_by(policy: Option<&ServicePolicy>) -> Self {
+    pub(crate) fn seen_by(policy: Option<&ServicePolicy>) -> Self {
         let aggregations = policy.iter().flat_map(|policy| &policy.checks).filter_map(Check::signal);
         aggregations
             .map(|(_, aggregation)| aggregation.window + aggregation.forget_after)

@@ -10,7 +10,7 @@ use super::{ChangeRow, DecisionFilter, DecisionRow, View};
 use crate::core::name::Name;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct History {
+pub(crate) struct History {
     pub decisions: Vec<DecisionRow>,
     pub changes: Vec<ChangeRow>,
     /// The position of the newest row that the limit left out.
@@ -19,7 +19,7 @@ pub struct History {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(untagged)]
-pub enum HistoryRow<'a> {
+pub(crate) enum HistoryRow<'a> {
     Decision(&'a DecisionRow),
     Change(&'a ChangeRow),
 }
@@ -35,7 +35,7 @@ impl HistoryRow<'_> {
 
 impl History {
     /// Newest first.
-    pub fn rows(&self) -> Vec<HistoryRow<'_>> {
+    pub(crate) fn rows(&self) -> Vec<HistoryRow<'_>> {
         let decisions = self.decisions.iter().map(HistoryRow::Decision);
         let rows = decisions.chain(self.changes.iter().map(HistoryRow::Change));
         rows.sorted_by_key(|row| Reverse(row.position())).collect()
@@ -45,7 +45,7 @@ impl History {
 impl View {
     /// A pool stands for its groups too. A target also gets the orders that bear on it from above:
     /// its pool's, and the cluster's pause.
-    pub async fn history(&mut self, asked: &DecisionFilter) -> Result<History> {
+    pub(crate) async fn history(&mut self, asked: &DecisionFilter) -> Result<History> {
         let limit = asked.limit as usize;
         let mut filter = DecisionFilter { limit: asked.limit + 1, ..asked.clone() };
         for target in &asked.targets {

@@ -4,7 +4,7 @@ use super::{Concern, DecisionRow, TargetRow};
 use crate::core::record::Code;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
+pub(crate) enum Level {
     Calm,
     /// A count is being changed.
     Change,
@@ -33,13 +33,13 @@ impl Concern {
         (Code::Override, Self::Manual),
     ];
 
-    pub fn level(self) -> Level {
+    pub(crate) fn level(self) -> Level {
         if self <= Self::Blind { Level::Fault } else { Level::Notice }
     }
 }
 
 impl Level {
-    pub fn of_hold(code: Code) -> Self {
+    pub(crate) fn of_hold(code: Code) -> Self {
         Concern::HOLDS
             .iter()
             .find(|(hold, _)| *hold == code)
@@ -48,13 +48,13 @@ impl Level {
 }
 
 impl TargetRow {
-    pub fn level(&self) -> Level {
+    pub(crate) fn level(&self) -> Level {
         self.concern.map_or_else(|| self.hold.map_or(Level::Calm, Level::of_hold), Concern::level)
     }
 }
 
 impl DecisionRow {
-    pub fn level(&self) -> Level {
+    pub(crate) fn level(&self) -> Level {
         match self.status.as_deref() {
             Some("failed") => Level::Fault,
             Some(_) => Level::Change,

@@ -25,27 +25,27 @@ use sqlx::postgres::PgArguments;
 use sqlx::types::Json;
 use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Transaction, Type};
 
-pub use self::account::{Account, CheckLine, Section, Topic};
-pub use self::changes::ChangeRow;
-pub use self::context::Context;
-pub use self::decisions::{DecisionFilter, DecisionRow};
-pub use self::history::{History, HistoryRow};
-pub use self::level::Level;
-pub use self::past::{Explained, explain, explain_decision};
-pub use self::planned::{PlannedRow, planned};
-pub use self::pools::NodeRow;
-pub use self::preview::{Effect, preview};
-pub use self::rejections::RejectionRow;
-pub use self::standing::{Concern, Kind, TargetRow};
-pub use self::targets::{Growth, Health, Listing, Tally, TargetFilter, Unknown};
-pub use self::timeline::{Pin, Point, Reading, Signal, Stretch, Timeline, timeline};
-pub use self::times::Past;
-pub use self::words::{count, describe, moment, rough, when};
+pub(crate) use self::account::{Account, Section, Topic};
+pub(crate) use self::changes::ChangeRow;
+pub(crate) use self::context::Context;
+pub(crate) use self::decisions::{DecisionFilter, DecisionRow};
+pub(crate) use self::history::{History, HistoryRow};
+pub(crate) use self::level::Level;
+pub(crate) use self::past::{Explained, explain, explain_decision};
+pub(crate) use self::planned::{PlannedRow, planned};
+pub(crate) use self::pools::NodeRow;
+pub(crate) use self::preview::{Effect, preview};
+pub(crate) use self::rejections::RejectionRow;
+pub(crate) use self::standing::{Concern, Kind, TargetRow};
+pub(crate) use self::targets::{Growth, Health, Listing, Tally, TargetFilter, Unknown};
+pub(crate) use self::timeline::{Reading, Stretch, Timeline, timeline};
+pub(crate) use self::times::Past;
+pub(crate) use self::words::{count, describe, moment, rough, when};
 use crate::core::time::Timestamp;
 use crate::store::Store;
 
 /// One cluster at one moment: all of its answers agree with each other.
-pub struct View {
+pub(crate) struct View {
     transaction: Transaction<'static, Postgres>,
     cluster: String,
     /// Postgres's clock, so that a wrong one here changes nothing.
@@ -53,7 +53,7 @@ pub struct View {
 }
 
 impl View {
-    pub async fn of(store: &Store) -> anyhow::Result<Self> {
+    pub(crate) async fn of(store: &Store) -> anyhow::Result<Self> {
         let mut transaction = store.begin_read().await?;
         // A question must not take the cores, or the connection, that the writer needs.
         let modest = "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = '30s'";

@@ -13,7 +13,7 @@ use crate::core::time::{Span, Timestamp};
 use crate::store::Store;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Explained {
+pub(crate) struct Explained {
     #[serde(flatten)]
     pub explanation: Explanation,
     #[serde(flatten)]
@@ -39,7 +39,7 @@ pub struct Explained {
 }
 
 /// Where a target stood at a time, or stands now.
-pub async fn explain(
+pub(crate) async fn explain(
     store: &Store,
     view: &mut View,
     name: &Name,
@@ -99,7 +99,7 @@ pub async fn explain(
 }
 
 /// A decision as it was logged, with all that it rested on.
-pub async fn explain_decision(view: &mut View, position: i64) -> Result<Explained> {
+pub(crate) async fn explain_decision(view: &mut View, position: i64) -> Result<Explained> {
     let after = position.saturating_sub(1);
     let filter = DecisionFilter { after, through: Some(position), limit: 1, ..DecisionFilter::default() };
     let missing = || Unknown(format!("there is no decision {position}: `evenkeel history` lists them"));

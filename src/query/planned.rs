@@ -13,7 +13,7 @@ use crate::core::time::Timestamp;
 use crate::store::{Selection, Store};
 
 #[derive(Clone, Debug, Serialize)]
-pub struct PlannedRow {
+pub(crate) struct PlannedRow {
     pub target: Name,
     pub from: Timestamp,
     #[serde(flatten)]
@@ -21,7 +21,7 @@ pub struct PlannedRow {
 }
 
 /// Those that are not over at `now`, of one target or of all, the earliest first.
-pub async fn planned(store: &Store, target: Option<&Name>, now: Timestamp) -> Result<Vec<PlannedRow>> {
+pub(crate) async fn planned(store: &Store, target: Option<&Name>, now: Timestamp) -> Result<Vec<PlannedRow>> {
     let targets = Vec::from_iter(target.cloned());
     let selection =
         Selection { targets, kinds: vec!["override"], without_samples: true, ..Selection::default() };

@@ -13,7 +13,7 @@ use crate::core::pool::{ClassDemand, NodeReport, PoolReport};
 use crate::core::state::State;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct NodeRow {
+pub(crate) struct NodeRow {
     #[serde(flatten)]
     pub report: NodeReport,
     /// Its state, or `leaving` from the scale-in that names it until the platform drains it.
@@ -58,7 +58,7 @@ impl NodeRow {
         state.node_reports(&pool.pool).sorted_by(in_order).map(row).collect()
     }
 
-    pub fn level(&self) -> Level {
+    pub(crate) fn level(&self) -> Level {
         if self.report.leaving || self.report.state == NodeState::Draining {
             Level::Notice
         } else {
@@ -67,7 +67,7 @@ impl NodeRow {
     }
 
     /// Whether its name, group, status, reason or a label has this text, which is in lower case.
-    pub fn matches(&self, search: &str) -> bool {
+    pub(crate) fn matches(&self, search: &str) -> bool {
         let NodeReport { node, group, labels, .. } = &self.report;
         let labels = labels.iter().map(|(key, value)| format!("{key}={value}")).format("\n");
         format!("{node}\n{group}\n{}\n{}\n{labels}", self.status, self.why).to_lowercase().contains(search)
@@ -75,7 +75,7 @@ impl NodeRow {
 }
 
 impl View {
-    pub async fn demand(&mut self, pool: &Name) -> Result<Vec<ClassDemand>> {
+    pub(crate) async fn demand(&mut self, pool: &Name) -> Result<Vec<ClassDemand>> {
         let sql = "SELECT * FROM evenkeel.demand WHERE cluster = $1 AND pool = $2";
         let mut demand: Vec<ClassDemand> = self.sql(sql).bind(pool.as_str()).rows().await?;
         demand.sort_by_key(|demand| demand.class);
@@ -83,7 +83,7 @@ impl View {
     }
 
     /// The targets of a pool's groups. None for any other name.
-    pub async fn groups(&mut self, pool: &Name) -> Result<Vec<Name>> {
+    pub(crate) async fn groups(&mut self, pool: &Name) -> Result<Vec<Name>> {
         let sql = "SELECT target || '/' || (jsonb_array_elements(policy -> 'groups') ->> 'name')
                    FROM evenkeel.settings WHERE cluster = $1 AND target = $2";
         self.sql(sql).bind(pool.as_str()).values().await

@@ -17,7 +17,7 @@ use crate::store::Store;
 const FEW_TARGETS: usize = 100;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Effect {
+pub(crate) struct Effect {
     pub target: Name,
     /// "new", "changed" or "unchanged".
     pub policy: &'static str,
@@ -32,7 +32,7 @@ pub struct Effect {
 }
 
 /// An effect for each service, and for each group of each pool.
-pub async fn preview(store: &Store, view: &mut View, events: &[Accepted]) -> Result<Vec<Effect>> {
+pub(crate) async fn preview(store: &Store, view: &mut View, events: &[Accepted]) -> Result<Vec<Effect>> {
     let policies = || {
         events
             .iter()

@@ -15,7 +15,7 @@ const SHOWN_BYTES: usize = 200;
 const READ_BYTES: usize = SHOWN_BYTES + 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RejectionRow {
+pub(crate) struct RejectionRow {
     pub position: i64,
     pub time: Timestamp,
     pub subject: String,
@@ -28,7 +28,7 @@ pub struct RejectionRow {
 
 impl View {
     /// A rejection has no target, so `filter.targets` is looked for in its subject.
-    pub async fn rejections(&mut self, filter: &DecisionFilter) -> Result<Vec<RejectionRow>> {
+    pub(crate) async fn rejections(&mut self, filter: &DecisionFilter) -> Result<Vec<RejectionRow>> {
         let sql = format!(
             "SELECT position, time, subject, cause, coalesce(length(payload), 0) AS bytes,
                     encode(substring(coalesce(payload, '') FOR {READ_BYTES}), 'hex') AS payload
@@ -44,7 +44,7 @@ impl View {
     }
 
     /// [`Self::rejections`], and the position of the next older one.
-    pub async fn page_of_rejections(
+    pub(crate) async fn page_of_rejections(
         &mut self,
         filter: &DecisionFilter,
     ) -> Result<(Vec<RejectionRow>, Option<i64>)> {
@@ -55,7 +55,7 @@ impl View {
     }
 
     /// The newest rejections of the last hour.
-    pub async fn recent_rejections(&mut self, limit: u32) -> Result<Vec<RejectionRow>> {
+    pub(crate) async fn recent_rejections(&mut self, limit: u32) -> Result<Vec<RejectionRow>> {
         let mut newest = self.rejections(&DecisionFilter { limit, ..DecisionFilter::default() }).await?;
         newest.retain(|rejection| rejection.time + Span::hours(1) > self.now);
         Ok(newest)

@@ -57,7 +57,7 @@ pub(super) fn standing(names: &str) -> String {
 /// Why a target needs a look, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Concern {
+pub(crate) enum Concern {
     /// The platform refused its last command, or does not deliver what was ordered.
     Failing,
     /// For a minute, its last command has had no answer, and its tasks have not followed.
@@ -73,7 +73,7 @@ pub enum Concern {
 impl Concern {
     const ALL: [Self; 5] = [Self::Failing, Self::Unanswered, Self::Blind, Self::Limited, Self::Manual];
 
-    pub fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Failing => "failing",
             Self::Unanswered => "unanswered",
@@ -94,7 +94,7 @@ impl Concern {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub(crate) enum Kind {
     Service,
     Pool,
     Group,
@@ -106,7 +106,7 @@ pub enum Kind {
 /// A target now. From `action` on, the fields are those of its last decision.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TargetRow {
+pub(crate) struct TargetRow {
     pub target: Name,
     pub kind: Kind,
     /// Of a group.
@@ -138,7 +138,7 @@ pub struct TargetRow {
 
 impl TargetRow {
     /// A group as its pool's report had it, with the last decision before then.
-    pub fn of_group(target: Name, group: &GroupReport, last: Option<DecisionRow>) -> Self {
+    pub(crate) fn of_group(target: Name, group: &GroupReport, last: Option<DecisionRow>) -> Self {
         Self {
             target,
             kind: Kind::Group,
@@ -157,7 +157,7 @@ impl TargetRow {
     }
 
     /// One word for where it stands.
-    pub fn state(&self) -> &'static str {
+    pub(crate) fn state(&self) -> &'static str {
         let is_calm = self.hold.is_none_or(|hold| Level::of_hold(hold) == Level::Calm);
         match self.kind {
             Kind::Unmanaged => "no_policy",
@@ -167,7 +167,7 @@ impl TargetRow {
     }
 
     /// One sentence for the same.
-    pub fn why(&self, now: Timestamp) -> String {
+    pub(crate) fn why(&self, now: Timestamp) -> String {
         let unanswered = self.unanswered_since.filter(|_| self.is_unanswered()).map(|sent| {
             let command = match self.kind {
                 Kind::Pool => "to one of its groups".into(),
@@ -184,21 +184,21 @@ impl TargetRow {
     }
 
     /// Since when it has been in its [`state`](Self::state).
-    pub fn state_since(&self) -> Option<Timestamp> {
+    pub(crate) fn state_since(&self) -> Option<Timestamp> {
         if self.state() == "unanswered" { self.unanswered_since } else { self.since }
     }
 
-    pub fn is_unanswered(&self) -> bool {
+    pub(crate) fn is_unanswered(&self) -> bool {
         self.concerns.contains(&Concern::Unanswered)
     }
 
     /// Whether an override sets its count or a bound.
-    pub fn is_overridden(&self) -> bool {
+    pub(crate) fn is_overridden(&self) -> bool {
         self.r#override.as_ref().is_some_and(|order| order.count.or(order.min).or(order.max).is_some())
     }
 
     /// One of its counts of tasks, unless the platform reports none.
-    pub fn known(&self, tasks: u32) -> Option<u32> {
+    pub(crate) fn known(&self, tasks: u32) -> Option<u32> {
         (self.kind != Kind::Pool && self.reports_tasks.unwrap_or(tasks > 0)).then_some(tasks)
     }
 

@@ -21,7 +21,7 @@ pub(super) const IN_FORCE: &str = "coalesce((override ->> 'until')::timestamptz 
 const WORST_FIRST: &str = "nullif(concerns & -concerns, 0), kind = 'unmanaged', target";
 
 #[derive(Clone, Debug, Default)]
-pub struct TargetFilter {
+pub(crate) struct TargetFilter {
     /// Text in the name, in any case, or a word for a state. Failing those, any text of the row.
     pub search: String,
     /// Only these, unless it is empty.
@@ -32,14 +32,14 @@ pub struct TargetFilter {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Listing {
+pub(crate) struct Listing {
     /// The targets that match, whatever the limit.
     pub matching: u64,
     pub targets: Vec<TargetRow>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Health {
+pub(crate) struct Health {
     pub cluster: String,
     pub time: Timestamp,
     /// The host and process that hold the lease. With none, nothing is being decided.
@@ -53,23 +53,23 @@ pub struct Health {
 
 impl Health {
     /// What everyone who looks at the cluster should be told.
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         self.idle_warning().into_iter().chain(self.pause_warning()).collect()
     }
 
-    pub fn idle_warning(&self) -> Option<String> {
+    pub(crate) fn idle_warning(&self) -> Option<String> {
         self.writer.is_none().then(|| {
             let advice = "Start `evenkeel serve`, or if it runs, see why at its /readyz.";
             format!("No writer is deciding, so the figures are old{}. {advice}", self.since())
         })
     }
 
-    pub fn pause_warning(&self) -> Option<String> {
+    pub(crate) fn pause_warning(&self) -> Option<String> {
         self.pause.as_ref().map(|pause| format!("The whole cluster is paused {pause}."))
     }
 
     /// Words that follow "the figures are old".
-    pub fn since(&self) -> String {
+    pub(crate) fn since(&self) -> String {
         let words = |time| format!(": the last input that was read came {}", super::moment(time, self.time));
         self.last_input.map(words).unwrap_or_default()
     }
@@ -77,7 +77,7 @@ impl Health {
 
 /// The cluster's targets, counted.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub targets: u64,
     /// A target counts under each that it has.
     pub concerns: BTreeMap<Concern, u64>,
@@ -89,7 +89,7 @@ pub struct Tally {
 
 /// The size of the log.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Growth {
+pub(crate) struct Growth {
     pub events: u64,
     pub bytes: u64,
     pub events_per_day: u64,
@@ -103,10 +103,10 @@ pub struct Growth {
 /// Something that was asked for does not exist.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unknown(pub String);
+pub(crate) struct Unknown(pub String);
 
 impl View {
-    pub async fn health(&mut self) -> Result<Health> {
+    pub(crate) async fn health(&mut self) -> Result<Health> {
         let sql = format!(
             "
             SELECT cluster, now() AS time, position, horizon, sequence_time AS last_input,
@@ -118,11 +118,11 @@ impl View {
         Ok(self.sql(sql).row().await?.ok_or_else(|| Unknown("the cluster is not in the database".into()))?)
     }
 
-    pub async fn growth(&mut self) -> Result<Growth> {
+    pub(crate) async fn growth(&mut self) -> Result<Growth> {
         Ok(self.sql("SELECT * FROM evenkeel.growth WHERE cluster = $1").row().await?.unwrap_or_default())
     }
 
-    pub async fn tally(&mut self) -> Result<Tally> {
+    pub(crate) async fn tally(&mut self) -> Result<Tally> {
         #[derive(Deserialize)]
         struct Like {
             concerns: i32,
@@ -151,7 +151,7 @@ impl View {
         Ok(tally)
     }
 
-    pub async fn targets(&mut self, filter: &TargetFilter) -> Result<Listing> {
+    pub(crate) async fn targets(&mut self, filter: &TargetFilter) -> Result<Listing> {
         let search = filter.search.trim().to_lowercase().replace('\0', " ");
         let named = self.named_targets(&search, filter).await?;
         if named.matching > 0 || search.is_empty() {
@@ -217,18 +217,18 @@ impl View {
         Ok(self.sql(sql).value::<BTreeMap<Name, ActiveOverride>>().await?.unwrap_or_default())
     }
 
-    pub async fn target(&mut self, name: &Name) -> Result<Option<TargetRow>> {
+    pub(crate) async fn target(&mut self, name: &Name) -> Result<Option<TargetRow>> {
         let filter = TargetFilter { names: vec![name.clone()], ..TargetFilter::default() };
         Ok(self.targets(&filter).await?.targets.pop())
     }
 
-    pub async fn policy(&mut self, name: &Name) -> Result<Option<Value>> {
+    pub(crate) async fn policy(&mut self, name: &Name) -> Result<Option<Value>> {
         let sql = "SELECT policy FROM evenkeel.settings WHERE cluster = $1 AND target = $2";
         self.sql(sql).bind(name.as_str()).value().await
     }
 
     /// The override or pause in force. `_all` has the cluster's.
-    pub async fn order(&mut self, name: &Name) -> Result<Option<ActiveOverride>> {
+    pub(crate) async fn order(&mut self, name: &Name) -> Result<Option<ActiveOverride>> {
         let sql = format!(
             "SELECT override FROM evenkeel.settings WHERE cluster = $1 AND target = $2 AND {IN_FORCE}"
         );
@@ -236,7 +236,7 @@ impl View {
     }
 
     /// Fails with [`Unknown`], and the likeliest name, unless the log has heard of the target.
-    pub async fn must_know(&mut self, name: &Name) -> Result<()> {
+    pub(crate) async fn must_know(&mut self, name: &Name) -> Result<()> {
         let sql = "SELECT EXISTS (SELECT FROM evenkeel.allocations WHERE cluster = $1 AND target = $2)
                        OR EXISTS (SELECT FROM evenkeel.records WHERE cluster = $1 AND target = $2)
                        OR EXISTS (SELECT FROM evenkeel.chunks WHERE cluster = $1 AND target = $2)

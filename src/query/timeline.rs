@@ -23,7 +23,7 @@ const TASKS_A_READING: i64 = 2000;
 const MARKS: usize = 400;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Timeline {
+pub(crate) struct Timeline {
     pub from: Timestamp,
     pub to: Timestamp,
     /// Each holds until the next.
@@ -36,11 +36,11 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub const MARKS: usize = MARKS;
+    pub(crate) const MARKS: usize = MARKS;
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Point {
+pub(crate) struct Point {
     pub time: Timestamp,
     pub desired: Option<u32>,
     /// `None` where the platform reports no tasks.
@@ -48,14 +48,14 @@ pub struct Point {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Signal {
+pub(crate) struct Signal {
     /// What the readings' `limit` is: "capacity", or "target" for an average.
     pub limit: Option<&'static str>,
     pub readings: Vec<Reading>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Reading {
+pub(crate) struct Reading {
     pub time: Timestamp,
     /// `None` while the check is blind.
     pub value: Option<f64>,
@@ -65,7 +65,7 @@ pub struct Reading {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Pin {
+pub(crate) struct Pin {
     pub position: i64,
     pub time: Timestamp,
     pub direction: Direction,
@@ -73,14 +73,14 @@ pub struct Pin {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Stretch {
+pub(crate) struct Stretch {
     pub from: Timestamp,
     pub to: Timestamp,
     pub text: String,
 }
 
 /// `pool` is that of a group, whose nodes are reported under the pool's name.
-pub async fn timeline(
+pub(crate) async fn timeline(
     store: &Store,
     view: &mut View,
     (name, pool): (&Name, Option<&Name>),

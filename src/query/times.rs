@@ -13,13 +13,13 @@ const SKEW: Span = Span::minutes(1);
 
 /// A time in the past, as people have it to hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
-pub enum Past {
+pub(crate) enum Past {
     At(Timestamp),
     Ago(Span),
 }
 
 impl Past {
-    pub fn resolve(self, now: Timestamp) -> Timestamp {
+    pub(crate) fn resolve(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,
             Self::Ago(span) => now - span,
@@ -27,7 +27,7 @@ impl Past {
     }
 
     /// [`Self::resolve`], for a question that the future cannot answer.
-    pub fn no_later_than(self, now: Timestamp) -> Result<Timestamp, String> {
+    pub(crate) fn no_later_than(self, now: Timestamp) -> Result<Timestamp, String> {
         match self.resolve(now) {
             time if time > now + SKEW => {
                 Err(format!("{time} is in the future: it is {}", now.whole_seconds()))

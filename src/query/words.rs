@@ -6,7 +6,7 @@ use crate::core::state::ActiveOverride;
 use crate::core::time::{Span, Timestamp};
 
 /// A length of time in its two largest units.
-pub fn rough(span: Span) -> String {
+pub(crate) fn rough(span: Span) -> String {
     let seconds = span.micros() / 1_000_000;
     let unit = match seconds {
         ..3600 => 1,
@@ -19,12 +19,12 @@ pub fn rough(span: Span) -> String {
 }
 
 /// "3m ago" or "in 40s".
-pub fn when(time: Timestamp, now: Timestamp) -> String {
+pub(crate) fn when(time: Timestamp, now: Timestamp) -> String {
     if time <= now { format!("{} ago", rough(now - time)) } else { format!("in {}", rough(time - now)) }
 }
 
 /// [`when`], with the time itself.
-pub fn moment(time: Timestamp, now: Timestamp) -> String {
+pub(crate) fn moment(time: Timestamp, now: Timestamp) -> String {
     format!("{} ({})", when(time, now), time.whole_seconds())
 }
 
@@ -35,12 +35,12 @@ pub(super) fn some_of(items: &[impl std::fmt::Display], most: usize) -> String {
 }
 
 /// A count that may not be known.
-pub fn count(count: Option<u32>) -> String {
+pub(crate) fn count(count: Option<u32>) -> String {
     count.map_or("-".into(), |count| count.to_string())
 }
 
 /// "min 20, set by ana until … (launch)".
-pub fn describe(order: &ActiveOverride) -> String {
+pub(crate) fn describe(order: &ActiveOverride) -> String {
     let bounds = [("count", order.count), ("min", order.min), ("max", order.max)];
     let bounds = bounds.into_iter().filter_map(|(name, count)| Some(format!("{name} {}", count?))).join(", ");
     match (bounds.is_empty(), order.pause) {

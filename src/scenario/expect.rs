@@ -45,7 +45,7 @@ pub(super) struct Witness<'a> {
 }
 
 impl<'a> Witness<'a> {
-    pub fn new(script: &'a Script) -> Self {
+    pub(crate) fn new(script: &'a Script) -> Self {
         let expected = script.cues.iter().flat_map(|cue| match &cue.action {
             Action::Expect { targets, .. } => targets.as_slice(),
             _ => &[],
@@ -55,7 +55,7 @@ impl<'a> Witness<'a> {
         Self { script, extremes, commands: BTreeMap::new(), rejections: Vec::new() }
     }
 
-    pub fn see(&mut self, engine: &Engine, records: &[Record]) {
+    pub(crate) fn see(&mut self, engine: &Engine, records: &[Record]) {
         for (name, extremes) in &mut self.extremes {
             if let Some(desired) = total(self.script, engine, name, Target::desired) {
                 *extremes = Some(
@@ -78,7 +78,7 @@ impl<'a> Witness<'a> {
         }
     }
 
-    pub fn check(
+    pub(crate) fn check(
         &self,
         engine: &Engine,
         targets: &[(Name, Expected)],

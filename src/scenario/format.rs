@@ -77,7 +77,7 @@ enum ExpectedOrCount {
 /// What should be true of a target. Under a pool's name, counts are summed over its groups.
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Expected {
+pub(crate) struct Expected {
     pub desired: Option<Range>,
     pub running: Option<Range>,
     /// Commands published so far.
@@ -103,14 +103,14 @@ fn codes(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 /// A number, or `{min, max}`.
 #[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
 #[schemars(untagged)]
-pub enum Range {
+pub(crate) enum Range {
     Exactly(Count),
     Between(Between),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Between {
+pub(crate) struct Between {
     min: Option<Count>,
     max: Option<Count>,
 }
@@ -135,7 +135,7 @@ impl<'de> Deserialize<'de> for Range {
 }
 
 impl Range {
-    pub fn contains(self, count: u32) -> bool {
+    pub(crate) fn contains(self, count: u32) -> bool {
         match self {
             Self::Exactly(exactly) => count == exactly.0,
             Self::Between(Between { min, max }) => {

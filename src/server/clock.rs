@@ -12,31 +12,31 @@ const LONGEST_STEP: Span = Span::seconds(30);
 /// back, so one batch logged in a false future would stay there.
 const LONGEST_LEAD: Span = Span::minutes(5);
 
-pub fn wall() -> Timestamp {
+pub(crate) fn wall() -> Timestamp {
     chrono::Utc::now().into()
 }
 
 /// Whether this machine's clock is fit to write the log.
-pub fn check_against(postgres: Timestamp, wall: Timestamp) -> anyhow::Result<()> {
+pub(crate) fn check_against(postgres: Timestamp, wall: Timestamp) -> anyhow::Result<()> {
     let lead = (wall - postgres).whole_seconds();
     ensure!(lead <= LONGEST_LEAD, "this machine's clock is {lead} ahead of Postgres's: set them right");
     Ok(())
 }
 
 #[derive(Debug)]
-pub struct Clock {
+pub(crate) struct Clock {
     last: Timestamp,
     read_at: Instant,
 }
 
 impl Clock {
     /// A clock for a log that has reached `logged`.
-    pub fn after(logged: Timestamp) -> Self {
+    pub(crate) fn after(logged: Timestamp) -> Self {
         Self { last: logged.max(wall()), read_at: Instant::now() }
     }
 
     /// Later than the last reading. An error ends the term, and the next checks against Postgres.
-    pub fn now(&mut self) -> anyhow::Result<Timestamp> {
+    pub(crate) fn now(&mut self) -> anyhow::Result<Timestamp> {
         let at = Instant::now();
         self.last = next(self.last, (at - self.read_at).into(), wall())?;
         self.read_at = at;

@@ -7,7 +7,7 @@ use axum::routing::get;
 
 use super::{Role, Server};
 
-pub fn probes(server: &Server) -> Router {
+pub(crate) fn probes(server: &Server) -> Router {
     Router::new().route("/readyz", get(readyz)).route("/leaderz", get(leaderz)).with_state(server.clone())
 }
 

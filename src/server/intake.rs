@@ -34,7 +34,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// A replica that has just been elected may need this long to show all that it holds.
 const SECOND_LOOK_AFTER: Duration = Duration::from_secs(1);
 
-pub struct Intake {
+pub(crate) struct Intake {
     bus: Bus,
     prefix: String,
     /// The last message that was parsed.
@@ -45,12 +45,12 @@ pub struct Intake {
 }
 
 impl Intake {
-    pub fn new(bus: Bus, checkpoint: Checkpoint, out: mpsc::Sender<Delivery>) -> Self {
+    pub(crate) fn new(bus: Bus, checkpoint: Checkpoint, out: mpsc::Sender<Delivery>) -> Self {
         Self { prefix: bus.cluster.subject(""), bus, checkpoint, parsed: Vec::new(), parsed_bytes: 0, out }
     }
 
     /// Ends only where the stream cannot be opened.
-    pub async fn run(mut self) -> anyhow::Result<Infallible> {
+    pub(crate) async fn run(mut self) -> anyhow::Result<Infallible> {
         loop {
             let consumer = self.open().await?;
             let Err(error) = self.read(&consumer).await;

@@ -30,7 +30,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::standby::Follower;
-pub use self::vitals::{Figures, Role, Vitals};
+pub(crate) use self::vitals::{Role, Vitals};
 use crate::bus::{self, Bus, StreamSettings, Unavailable};
 use crate::core::time::Span;
 use crate::store::{self, Store};
@@ -48,7 +48,7 @@ const POSTGRES_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "serve")]
-pub struct Options {
+pub(crate) struct Options {
     /// Where to serve the dashboard, /readyz, /leaderz and /metrics
     #[arg(long, env = "EVENKEEL_HTTP", default_value = "127.0.0.1:7480", value_name = "ADDR")]
     #[arg(value_parser = socket_address)]
@@ -77,9 +77,9 @@ fn socket_address(text: &str) -> Result<SocketAddr, String> {
 
 /// What the parts of a running server share. Cheap to clone.
 #[derive(Clone)]
-pub struct Server(Arc<Shared>);
+pub(crate) struct Server(Arc<Shared>);
 
-pub struct Shared {
+pub(crate) struct Shared {
     pub options: Options,
     pub store: Store,
     pub bus: Bus,
@@ -97,7 +97,7 @@ impl std::ops::Deref for Server {
 
 /// Serves until `shutdown`. It fails only at the start: later outages are ridden out.
 /// `pages` gives what it answers over HTTP beside the probes.
-pub async fn serve(
+pub(crate) async fn serve(
     options: Options,
     pages: impl FnOnce(&Server) -> axum::Router,
     shutdown: CancellationToken,
@@ -137,7 +137,7 @@ impl Server {
         Ok(Self(Arc::new(Shared { options, store, bus, vitals: Vitals::default(), name })))
     }
 
-    pub fn role(&self) -> Role {
+    pub(crate) fn role(&self) -> Role {
         match self.bus.client.connection_state() {
             State::Connected => self.vitals.role(),
             _ => Role::Unready(format!("cannot reach NATS at {}", self.bus.address)),

@@ -30,7 +30,7 @@ struct Running {
 }
 
 #[derive(Debug, Default)]
-pub struct Planning {
+pub(crate) struct Planning {
     /// In the order in which they became due, so that none starves.
     due: Vec<Name>,
     is_due: BTreeSet<Name>,
@@ -45,12 +45,12 @@ fn policy_of<'a>(state: &'a State, pool: &Name) -> Option<&'a Arc<PoolPolicy>> {
 }
 
 impl Planning {
-    pub fn note_due(&mut self, pools: Vec<Name>) {
+    pub(crate) fn note_due(&mut self, pools: Vec<Name>) {
         self.due.extend(pools.into_iter().filter(|pool| self.is_due.insert(pool.clone())));
     }
 
     /// Forgets the plans whose policy has been replaced, so that the new one does not wait for them.
-    pub fn drop_replaced(&mut self, state: &State) {
+    pub(crate) fn drop_replaced(&mut self, state: &State) {
         for plans in [&mut self.running, &mut self.overrun] {
             plans.retain(|pool, plan| plan.policy.as_ref() == policy_of(state, pool));
         }
@@ -64,7 +64,7 @@ impl Planning {
             .map(|(at, pool)| (at, self.paused_until.get(pool).copied().unwrap_or_default()))
     }
 
-    pub fn next_to_start(&mut self, now: Timestamp) -> Option<Name> {
+    pub(crate) fn next_to_start(&mut self, now: Timestamp) -> Option<Name> {
         let (at, _) = self.startable().find(|(_, from)| *from <= now)?;
         let pool = self.due.remove(at);
         self.is_due.remove(&pool);
@@ -72,13 +72,13 @@ impl Planning {
         Some(pool)
     }
 
-    pub fn started(&mut self, pool: Name, position: Position, state: &State, now: Timestamp) {
+    pub(crate) fn started(&mut self, pool: Name, position: Position, state: &State, now: Timestamp) {
         let policy = policy_of(state, &pool).cloned();
         self.running.insert(pool, Running { position, started_at: now, policy, draft: None });
     }
 
     /// Takes the result of the plan that started at `position`, unless that has been given up.
-    pub fn finished(&mut self, position: Position, draft: PlanDraft) {
+    pub(crate) fn finished(&mut self, position: Position, draft: PlanDraft) {
         self.overrun.retain(|_, plan| plan.position != position);
         if let Some(plan) = self.running.values_mut().find(|plan| plan.position == position) {
             plan.draft = Some(draft);
@@ -86,7 +86,7 @@ impl Planning {
     }
 
     /// A plan that has finished or overrun, with the position of its start.
-    pub fn next_to_end(&mut self, now: Timestamp) -> Option<(Position, PlanDraft)> {
+    pub(crate) fn next_to_end(&mut self, now: Timestamp) -> Option<(Position, PlanDraft)> {
         let pool = self.running.iter().find(|(_, plan)| plan.ends_at() <= now)?.0.clone();
         let mut plan = self.running.remove(&pool)?;
         let position = plan.position;
@@ -99,7 +99,7 @@ impl Planning {
         Some((position, draft))
     }
 
-    pub fn next_wake(&self) -> Option<Timestamp> {
+    pub(crate) fn next_wake(&self) -> Option<Timestamp> {
         self.running.values().map(Running::ends_at).chain(self.startable().map(|(_, from)| from)).min()
     }
 }

@@ -13,14 +13,14 @@ const CHECK_NATS_EVERY: Duration = Duration::from_secs(2);
 
 /// The state, kept warm.
 #[derive(Default)]
-pub struct Follower {
+pub(crate) struct Follower {
     followed: Option<(Head, Snapshot)>,
     /// This process's last term, whose lease it need not wait out.
     own_term: Option<Uuid>,
 }
 
 /// The lease, just taken.
-pub struct Turn {
+pub(crate) struct Turn {
     pub term: Uuid,
     pub lease: Lease,
     /// Paused.
@@ -28,7 +28,7 @@ pub struct Turn {
 }
 
 impl Follower {
-    pub async fn wait_for_turn(&mut self, server: &Server) -> anyhow::Result<Turn> {
+    pub(crate) async fn wait_for_turn(&mut self, server: &Server) -> anyhow::Result<Turn> {
         let mut reader = from_postgres(server.store.reader()).await?;
         let mut lease = server.store.lease().await?;
         server.bus.ensure_streams(&server.options.streams).await?;
@@ -62,7 +62,7 @@ impl Follower {
     }
 
     /// Hands over the state at the end of the reader's log.
-    pub async fn take_state(&mut self, reader: &mut Reader) -> anyhow::Result<Snapshot> {
+    pub(crate) async fn take_state(&mut self, reader: &mut Reader) -> anyhow::Result<Snapshot> {
         // Taken out first, so that a fold that fails half way leaves nothing behind.
         match self.followed.take() {
             Some((head, mut snapshot))

@@ -44,7 +44,7 @@ enum Done {
 }
 
 /// Returns `Ok` only after a clean stop.
-pub async fn lead(
+pub(crate) async fn lead(
     server: &Server,
     follower: &mut Follower,
     Turn { term, lease, reader }: Turn,

@@ -15,7 +15,7 @@ const SHORT_PAYLOAD: usize = 256;
 const SUMMARY_EVERY: Span = Span::seconds(10);
 
 #[derive(Debug, Default)]
-pub struct Throttle {
+pub(crate) struct Throttle {
     /// What has been used of the allowances, as of `time`.
     rows: f64,
     bytes: f64,
@@ -32,7 +32,7 @@ struct LeftOut {
 
 impl Throttle {
     /// What to log of this rejection, if anything.
-    pub fn admit(&mut self, rejection: Rejection, now: Timestamp) -> Option<Rejection> {
+    pub(crate) fn admit(&mut self, rejection: Rejection, now: Timestamp) -> Option<Rejection> {
         let seconds = (now - std::mem::replace(&mut self.time, now)).secs_f64();
         self.rows = (self.rows - seconds * ROWS_PER_SECOND).max(0.0);
         self.bytes = (self.bytes - seconds * BYTES_PER_SECOND).max(0.0);
@@ -50,12 +50,12 @@ impl Throttle {
         Some(rejection)
     }
 
-    pub fn summary_due(&self) -> Option<Timestamp> {
+    pub(crate) fn summary_due(&self) -> Option<Timestamp> {
         self.left_out.as_ref().map(|out| out.since + SUMMARY_EVERY)
     }
 
     /// One rejection that stands for all that were left out.
-    pub fn summary(&mut self) -> Option<Rejection> {
+    pub(crate) fn summary(&mut self) -> Option<Rejection> {
         let LeftOut { count, last, .. } = self.left_out.take()?;
         let Rejection { message, cause } = shortened(last);
         Some(Rejection::new(

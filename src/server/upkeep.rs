@@ -32,13 +32,13 @@ const SNAPSHOT_REST: u32 = 20;
 
 /// How far the term has come.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub(crate) struct Progress {
     pub committed: Position,
     pub checkpoint: Checkpoint,
     pub published: Position,
 }
 
-pub async fn keep_lease(
+pub(crate) async fn keep_lease(
     server: Server,
     mut lease: Lease,
     term: Uuid,
@@ -69,7 +69,10 @@ pub async fn keep_lease(
 }
 
 /// Purges only what is committed, and keeps the checkpoint's own message to know the stream by.
-pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> anyhow::Result<Infallible> {
+pub(crate) async fn keep_room(
+    server: Server,
+    progress: watch::Receiver<Progress>,
+) -> anyhow::Result<Infallible> {
     let (bus, figures) = (&server.bus, &server.vitals.figures);
     let (mut expired_at, mut blocks_failed) = (Instant::now(), false);
     loop {
@@ -110,7 +113,7 @@ pub async fn keep_room(server: Server, progress: watch::Receiver<Progress>) -> a
 
 /// Packs the log and drops old samples, while this process is the writer. Both are long work for
 /// the processor, so it needs a thread.
-pub async fn tend_log(server: Server) -> Infallible {
+pub(crate) async fn tend_log(server: Server) -> Infallible {
     let Options { keep_metrics, compact_every, log_budget, .. } = server.options;
     let budget = log_budget.map(|size| i64::try_from(size.as_u64()).unwrap_or(i64::MAX));
     let tenth = |span: Span, most| (Duration::from(span) / 10).clamp(TEND_EVERY, most);
@@ -149,7 +152,7 @@ pub async fn tend_log(server: Server) -> Infallible {
 }
 
 /// Takes snapshots, one at a time and off the writer's thread.
-pub struct Snapshots {
+pub(crate) struct Snapshots {
     server: Server,
     term: Uuid,
     progress: watch::Receiver<Progress>,
@@ -160,11 +163,16 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(server: Server, term: Uuid, progress: watch::Receiver<Progress>, position: Position) -> Self {
+    pub(crate) fn new(
+        server: Server,
+        term: Uuid,
+        progress: watch::Receiver<Progress>,
+        position: Position,
+    ) -> Self {
         Self { server, term, progress, position, saving: None }
     }
 
-    pub fn take_if_due(&mut self, writer: &Writer) {
+    pub(crate) fn take_if_due(&mut self, writer: &Writer) {
         let targets = &writer.state().targets;
         let items = (targets.managed() + targets.unmanaged() + targets.size()) as Position;
         if writer.committed_through() >= self.position + SNAPSHOT_ROWS + SNAPSHOT_ROWS_PER_ITEM * items
@@ -182,7 +190,7 @@ impl Snapshots {
     }
 
     /// A failure costs only a slower start, so it is logged and no more.
-    pub fn save(&self, snapshot: Snapshot) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn save(&self, snapshot: Snapshot) -> impl Future<Output = ()> + use<> {
         let (store, term, mut progress) = (self.server.store.clone(), self.term, self.progress.clone());
         let position = snapshot.position;
         let saved = async move {

@@ -14,7 +14,7 @@ use super::watchdog::Watchdog;
 const POSTGRES_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// It can neither write nor take over, for this reason.
     Unready(String),
     Standby,
@@ -24,7 +24,7 @@ pub enum Role {
 }
 
 #[derive(Debug)]
-pub struct Vitals {
+pub(crate) struct Vitals {
     role: Mutex<(Role, Instant)>,
     pub(super) watchdog: Watchdog,
     pub figures: Figures,
@@ -42,7 +42,7 @@ impl Default for Vitals {
 }
 
 impl Vitals {
-    pub fn role(&self) -> Role {
+    pub(crate) fn role(&self) -> Role {
         match &*self.lock() {
             (role @ Role::Unready(_), _) => role.clone(),
             _ if self.watchdog.is_stuck() => {
@@ -79,7 +79,7 @@ impl Vitals {
 
 /// Counted since this process started. [`Figures::register`] says what each is.
 #[derive(Debug)]
-pub struct Figures {
+pub(crate) struct Figures {
     pub leader: Gauge,
     pub terms: Counter,
     pub messages: Counter,
@@ -115,7 +115,7 @@ impl Default for Figures {
 }
 
 impl Figures {
-    pub fn register(&self, registry: &mut Registry) {
+    pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("leader", "1 while this process is deciding", self.leader.clone());
         registry.register("terms", "Times that this process took the lease", self.terms.clone());
         registry.register("messages", "Messages read from NATS", self.messages.clone());

@@ -20,11 +20,11 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn came_round(&self) {
+    pub(crate) fn came_round(&self) {
         self.rounds.fetch_add(1, Relaxed);
     }
 
-    pub fn check(&self) {
+    pub(crate) fn check(&self) {
         let rounds = self.rounds.load(Relaxed);
         if self.rounds_at_last_check.swap(rounds, Relaxed) == rounds && rounds > 0 {
             self.missed.fetch_add(1, Relaxed);
@@ -33,16 +33,16 @@ impl Watchdog {
         }
     }
 
-    pub fn is_stuck(&self) -> bool {
+    pub(crate) fn is_stuck(&self) -> bool {
         self.missed.load(Relaxed) >= MISSED_CHECKS << self.doublings.load(Relaxed)
     }
 
     /// Another writer took over while this one was stuck.
-    pub fn lost_term(&self) {
+    pub(crate) fn lost_term(&self) {
         self.doublings.store((self.doublings.load(Relaxed) + 1).min(MOST_DOUBLINGS), Relaxed);
     }
 
-    pub fn term_ended(&self) {
+    pub(crate) fn term_ended(&self) {
         self.rounds.store(0, Relaxed);
         self.missed.store(0, Relaxed);
     }

@@ -30,7 +30,7 @@ const BACKLOG_AGE: Span = Span::seconds(1);
 
 /// What comes from the input's stream, in order.
 #[derive(Debug)]
-pub enum Delivery {
+pub(crate) enum Delivery {
     /// Reading starts, or starts again, after `checkpoint`. The stream stood at `last`.
     Opened { checkpoint: Checkpoint, last: u64 },
     /// The messages up to `checkpoint`. `more` were waiting behind them.
@@ -55,10 +55,10 @@ enum Sight {
 }
 
 /// A logged command with its place.
-pub type Unpublished = (Position, Command);
+pub(crate) type Unpublished = (Position, Command);
 
 #[derive(Debug)]
-pub struct Writer {
+pub(crate) struct Writer {
     engine: Engine,
     sight: Sight,
     /// Input has come since the last decision.
@@ -89,7 +89,7 @@ impl Writer {
     /// Starts at the end of the log. `unpublished` are the logged commands that NATS may lack, and
     /// `held` gives the generation that it has for one's target: an older command must not
     /// displace that, as it otherwise would after the database is restored.
-    pub fn take_over(
+    pub(crate) fn take_over(
         Snapshot { position, state }: Snapshot,
         checkpoint: Checkpoint,
         mut unpublished: Vec<Unpublished>,
@@ -124,16 +124,16 @@ impl Writer {
         writer
     }
 
-    pub fn state(&self) -> &State {
+    pub(crate) fn state(&self) -> &State {
         self.engine.state()
     }
 
-    pub fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.rows.count() < MOST_ROWS && self.rows.bytes() < MOST_BYTES
     }
 
     /// Projects a delivery, and returns how many of its messages were rejected.
-    pub fn receive(&mut self, delivery: Delivery, now: Timestamp) -> usize {
+    pub(crate) fn receive(&mut self, delivery: Delivery, now: Timestamp) -> usize {
         let checkpoint = match delivery {
             Delivery::Closed => {
                 self.sight = Sight::Deaf;
@@ -190,25 +190,25 @@ impl Writer {
     }
 
     /// Time has passed unwatched, so the stream may be ahead.
-    pub fn doubt(&mut self) {
+    pub(crate) fn doubt(&mut self) {
         if self.sight == Sight::Current {
             self.sight = Sight::Unsure;
         }
     }
 
     /// Whether it decides nothing until it is told where the stream [stands](Self::stream_stands_at).
-    pub fn is_unsure(&self) -> bool {
+    pub(crate) fn is_unsure(&self) -> bool {
         self.sight == Sight::Unsure
     }
 
-    pub fn stream_stands_at(&mut self, last: u64) {
+    pub(crate) fn stream_stands_at(&mut self, last: u64) {
         if self.is_unsure() {
             self.sight = Sight::Until(last);
         }
     }
 
     /// Decides, unless there is a backlog to project first. `now` must rise with each call.
-    pub fn decide(&mut self, now: Timestamp) -> bool {
+    pub(crate) fn decide(&mut self, now: Timestamp) -> bool {
         if matches!(self.sight, Sight::Until(last) if self.checkpoint.sequence >= last) {
             self.sight = Sight::Current;
         }
@@ -246,23 +246,23 @@ impl Writer {
     }
 
     /// The plans to make on other threads. Each comes back through [`Self::planned`], with its position.
-    pub fn take_plans(&mut self) -> Vec<(Position, PlanJob)> {
+    pub(crate) fn take_plans(&mut self) -> Vec<(Position, PlanJob)> {
         std::mem::take(&mut self.jobs)
     }
 
     /// The next [`Self::decide`] logs what still stands of it.
-    pub fn planned(&mut self, position: Position, draft: PlanDraft) {
+    pub(crate) fn planned(&mut self, position: Position, draft: PlanDraft) {
         self.planning.finished(position, draft);
     }
 
     /// Makes all that is waiting due, before a clean stop.
-    pub fn flush(&mut self, now: Timestamp) {
+    pub(crate) fn flush(&mut self, now: Timestamp) {
         self.summarise_rejections(now);
         self.commit_by = self.commit_by.map(|_| now);
     }
 
     /// When to call [`Self::decide`] and [`Self::next_commit`] if nothing else happens.
-    pub fn next_wake(&self) -> Option<Timestamp> {
+    pub(crate) fn next_wake(&self) -> Option<Timestamp> {
         let deadline = self.engine.next_deadline().into_iter().chain(self.planning.next_wake()).min();
         let deadline = deadline.filter(|_| self.sight == Sight::Current && self.has_room());
         let commit = self.commit_by.filter(|_| self.committing.is_none());
@@ -270,7 +270,7 @@ impl Writer {
     }
 
     /// The batch to commit, if one is due. No other follows until [`Self::committed`].
-    pub fn next_commit(&mut self, now: Timestamp) -> Option<Batch> {
+    pub(crate) fn next_commit(&mut self, now: Timestamp) -> Option<Batch> {
         if self.committing.is_some() {
             return None;
         }
@@ -292,7 +292,7 @@ impl Writer {
     }
 
     /// The batch is in the log, so its commands may go out.
-    pub fn committed(&mut self) {
+    pub(crate) fn committed(&mut self) {
         if let Some((through, commands)) = self.committing.take() {
             self.committed = through;
             self.outbox.extend(commands);
@@ -300,7 +300,7 @@ impl Writer {
     }
 
     /// The commands to publish, in order. No others follow until [`Self::published`].
-    pub fn next_publication(&mut self) -> Option<Vec<Command>> {
+    pub(crate) fn next_publication(&mut self) -> Option<Vec<Command>> {
         if self.publishing > 0 || self.outbox.is_empty() {
             return None;
         }
@@ -309,26 +309,26 @@ impl Writer {
     }
 
     /// NATS has acknowledged them all.
-    pub fn published(&mut self) {
+    pub(crate) fn published(&mut self) {
         self.outbox.drain(..std::mem::take(&mut self.publishing));
     }
 
-    pub fn committed_through(&self) -> Position {
+    pub(crate) fn committed_through(&self) -> Position {
         self.committed
     }
 
     /// NATS has every command up to this position.
-    pub fn published_through(&self) -> Position {
+    pub(crate) fn published_through(&self) -> Position {
         self.outbox.first().map_or(self.committed, |(position, _)| position - 1)
     }
 
     /// Everything is committed and published.
-    pub fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         self.commit_by.is_none() && self.committing.is_none() && self.outbox.is_empty()
     }
 
     /// The state with its position, where it is that of a commit. The commit may be under way.
-    pub fn snapshot(&self) -> Option<Snapshot> {
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
         (self.rows.count() == 0)
             .then(|| Snapshot { position: self.rows.through, state: self.state().clone() })
     }

@@ -10,7 +10,7 @@ use crate::core::record::{Command, Decision, Record};
 use crate::core::time::Timestamp;
 use crate::plugins;
 
-pub struct Driver {
+pub(crate) struct Driver {
     engine: Engine,
     log: Vec<Record>,
     /// Things that a user would see in the log and should hear of, each once.
@@ -24,11 +24,11 @@ impl Default for Driver {
 }
 
 impl Driver {
-    pub fn tell(&mut self, target: &Name, input: Input, now: Timestamp) {
+    pub(crate) fn tell(&mut self, target: &Name, input: Input, now: Timestamp) {
         self.tell_dated(target, input, None, now);
     }
 
-    pub fn tell_dated(
+    pub(crate) fn tell_dated(
         &mut self,
         target: &Name,
         input: Input,
@@ -39,21 +39,21 @@ impl Driver {
         self.retell(Accepted { message, target: target.clone(), input, id: None, stated_time });
     }
 
-    pub fn retell(&mut self, accepted: Accepted) {
+    pub(crate) fn retell(&mut self, accepted: Accepted) {
         self.engine.ingest_parsed(Ok(accepted), &mut self.log);
     }
 
-    pub fn observed(&mut self, target: &Name, count: u32, now: Timestamp) {
+    pub(crate) fn observed(&mut self, target: &Name, count: u32, now: Timestamp) {
         self.report(target, ReportStatus::Observed, None, Some(Count(count)), now);
     }
 
     /// The commands that are due. The platform accepts each at once.
-    pub fn decide(&mut self, now: Timestamp) -> Vec<Command> {
+    pub(crate) fn decide(&mut self, now: Timestamp) -> Vec<Command> {
         self.decide_and_answer(ReportStatus::Applied, now)
     }
 
     /// The commands that are due. The platform gives each the same answer, at once.
-    pub fn decide_and_answer(&mut self, answer: ReportStatus, now: Timestamp) -> Vec<Command> {
+    pub(crate) fn decide_and_answer(&mut self, answer: ReportStatus, now: Timestamp) -> Vec<Command> {
         self.engine.decide(now, &mut self.log);
         let mut commands = Vec::new();
         for record in self.log.drain(..) {
@@ -71,11 +71,11 @@ impl Driver {
         commands
     }
 
-    pub fn wakes_at(&self) -> Timestamp {
+    pub(crate) fn wakes_at(&self) -> Timestamp {
         self.engine.next_deadline().unwrap_or(Timestamp::NEVER)
     }
 
-    pub fn into_warnings(self) -> Vec<String> {
+    pub(crate) fn into_warnings(self) -> Vec<String> {
         self.warnings
     }
 
@@ -93,6 +93,6 @@ impl Driver {
 }
 
 /// The name of a task or node: `t7`.
-pub fn numbered(prefix: char, number: usize) -> Text {
+pub(crate) fn numbered(prefix: char, number: usize) -> Text {
     compact_str::format_compact!("{prefix}{number}").parse().expect("a letter and digits are valid text")
 }

@@ -39,7 +39,7 @@ pub(super) struct RunProgress<'a> {
 }
 
 impl RunProgress<'_> {
-    pub fn reach(&mut self, now: Timestamp) {
+    pub(crate) fn reach(&mut self, now: Timestamp) {
         while self.next <= now && self.left > 0 {
             (self.next, self.left) = (self.next + self.step, self.left - 1);
             self.bar.inc(1);

@@ -8,7 +8,7 @@ use super::report::Run;
 use crate::core::number::DUST;
 
 /// `map` on every core. The results come in the order of `items`.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let worker = || {
         let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < items.len());
@@ -27,7 +27,7 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
 }
 
 /// For each controller, in order of cost, the runs that none of its others beats on both cost and harm.
-pub fn curves(runs: Vec<Run>) -> Vec<Run> {
+pub(crate) fn curves(runs: Vec<Run>) -> Vec<Run> {
     let mut kept: Vec<Run> = Vec::new();
     for (_, own) in &itertools::Itertools::chunk_by(runs.into_iter(), |run| run.name) {
         let mut own: Vec<_> = own.collect();

@@ -23,21 +23,21 @@ struct Spread {
 }
 
 #[derive(Debug, Default)]
-pub struct Waits {
+pub(crate) struct Waits {
     /// Only work that waited at all, by the part of the period that it came in.
     spreads: [Vec<Spread>; PARTS],
     amounts: [f64; PARTS],
 }
 
 impl Waits {
-    pub fn add(&mut self, part: usize, amount: f64, first: f64, last: f64) {
+    pub(crate) fn add(&mut self, part: usize, amount: f64, first: f64, last: f64) {
         self.amounts[part] += amount;
         if amount > 0.0 && first.max(last) > 0.0 {
             self.spreads[part].push(Spread { amount, least: first.min(last), most: first.max(last) });
         }
     }
 
-    pub fn summary(&self, parts: Range<usize>) -> Wait {
+    pub(crate) fn summary(&self, parts: Range<usize>) -> Wait {
         let (amount, spreads) =
             (self.amounts[parts.clone()].iter().sum::<f64>(), self.spreads[parts].iter().flatten());
         let Some(max) = spreads.clone().map(|spread| spread.most).reduce(f64::max) else {

@@ -16,27 +16,27 @@ const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
 const UUID_TYPE: i32 = 2950;
 
-pub struct Encoder(Vec<u8>);
+pub(crate) struct Encoder(Vec<u8>);
 
 impl Encoder {
-    pub fn with_capacity(bytes: usize) -> Self {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
         let mut buffer = Vec::with_capacity(bytes);
         buffer.extend_from_slice(HEADER);
         Self(buffer)
     }
 
-    pub fn row(&mut self, fields: i16) -> &mut Self {
+    pub(crate) fn row(&mut self, fields: i16) -> &mut Self {
         self.0.put_i16(fields);
         self
     }
 
-    pub fn field(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+    pub(crate) fn field(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
         self.0.put_i32(value.as_ref().len() as i32);
         self.0.extend_from_slice(value.as_ref());
         self
     }
 
-    pub fn nullable(&mut self, value: Option<impl AsRef<[u8]>>) -> &mut Self {
+    pub(crate) fn nullable(&mut self, value: Option<impl AsRef<[u8]>>) -> &mut Self {
         match value {
             Some(value) => return self.field(value),
             None => self.0.put_i32(NULL),
@@ -44,17 +44,17 @@ impl Encoder {
         self
     }
 
-    pub fn time(&mut self, time: impl Into<Option<Timestamp>>) -> &mut Self {
+    pub(crate) fn time(&mut self, time: impl Into<Option<Timestamp>>) -> &mut Self {
         self.nullable(time.into().map(|time| (time.micros() - EPOCH_MICROS).to_be_bytes()))
     }
 
     /// A `jsonb` is a version byte and then the text.
-    pub fn jsonb(&mut self, json: Option<&str>) -> &mut Self {
+    pub(crate) fn jsonb(&mut self, json: Option<&str>) -> &mut Self {
         self.nullable(json.map(|json| [&[1], json.as_bytes()].concat()))
     }
 
     /// An array has its dimensions, whether it holds NULLs, its type, and its length and first index.
-    pub fn uuids<'a>(&mut self, ids: Option<impl ExactSizeIterator<Item = &'a Uuid>>) -> &mut Self {
+    pub(crate) fn uuids<'a>(&mut self, ids: Option<impl ExactSizeIterator<Item = &'a Uuid>>) -> &mut Self {
         self.nullable(ids.map(|ids| {
             let mut array = Self([1, 0, UUID_TYPE, ids.len() as i32, 1].map(i32::to_be_bytes).concat());
             ids.for_each(|id| _ = array.field(id));
@@ -62,18 +62,18 @@ impl Encoder {
         }))
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    pub(crate) fn finish(mut self) -> Vec<u8> {
         self.0.put_i16(END);
         self.0
     }
 }
 
 /// The fields of one row, in order.
-pub struct Decoder(Bytes);
+pub(crate) struct Decoder(Bytes);
 
 impl Decoder {
     /// Postgres sends a row a message, with the header before the first. `None` is the end.
-    pub fn of(mut message: Bytes) -> anyhow::Result<Option<Self>> {
+    pub(crate) fn of(mut message: Bytes) -> anyhow::Result<Option<Self>> {
         if message.starts_with(HEADER) {
             message.advance(HEADER.len());
         }
@@ -81,7 +81,7 @@ impl Decoder {
     }
 
     /// The fields of what `record_send` gives. They are laid out as in a row, each after its type.
-    pub fn of_record(mut record: Bytes) -> anyhow::Result<Self> {
+    pub(crate) fn of_record(mut record: Bytes) -> anyhow::Result<Self> {
         let mut row = Encoder(Vec::with_capacity(record.len()));
         for _ in 0..record.try_get_i32()? {
             record.try_get_i32()?;
@@ -92,13 +92,13 @@ impl Decoder {
         Ok(Self(row.0.into()))
     }
 
-    pub fn bytes(&mut self) -> anyhow::Result<Option<Bytes>> {
+    pub(crate) fn bytes(&mut self) -> anyhow::Result<Option<Bytes>> {
         let Ok(length) = usize::try_from(self.0.try_get_i32()?) else { return Ok(None) };
         anyhow::ensure!(length <= self.0.len(), "a row is cut short");
         Ok(Some(self.0.split_to(length)))
     }
 
-    pub fn fixed<const N: usize>(&mut self) -> anyhow::Result<Option<[u8; N]>> {
+    pub(crate) fn fixed<const N: usize>(&mut self) -> anyhow::Result<Option<[u8; N]>> {
         if self.0.try_get_i32()? == NULL {
             return Ok(None);
         }
@@ -107,7 +107,7 @@ impl Decoder {
         Ok(Some(value))
     }
 
-    pub fn time(&mut self) -> anyhow::Result<Option<Timestamp>> {
+    pub(crate) fn time(&mut self) -> anyhow::Result<Option<Timestamp>> {
         let micros = self.fixed()?.map(i64::from_be_bytes);
         Ok(micros.map(|micros| Timestamp::from_micros(micros.saturating_add(EPOCH_MICROS))))
     }

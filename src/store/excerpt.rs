@@ -10,7 +10,7 @@ use crate::core::name::Name;
 
 /// Keeps the targets that mention one of `names`, or a group of one: those themselves, and whatever
 /// has a policy or a task in such a pool. Each other target's slot is left empty, so ids stand.
-pub fn excerpt(mut state: &[u8], names: &[Name]) -> Result<Vec<u8>> {
+pub(crate) fn excerpt(mut state: &[u8], names: &[Name]) -> Result<Vec<u8>> {
     let mut needles = Vec::new();
     for name in names {
         needles.extend([encoded(name)?, format!("{name}/").into_bytes()]);

@@ -16,7 +16,7 @@ use crate::plugins;
 pub const RULES: u32 = 2;
 
 /// After this many, the rest of the log is not decided again.
-pub const MOST_DIFFERENCES: usize = 100;
+pub(crate) const MOST_DIFFERENCES: usize = 100;
 
 /// Something stored that is not what the log's inputs lead to.
 #[derive(Clone, Debug, PartialEq, Serialize)]

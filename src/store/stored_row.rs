@@ -14,17 +14,17 @@ use crate::core::record::{ClusterEvent, Record};
 use crate::core::time::Timestamp;
 
 /// What [`StoredRow::read`] reads, from each table.
-pub const SAMPLE_COLUMNS: &str = "position, time, received, NULL::timestamptz, decided_after, value, ceiling, \
+pub(crate) const SAMPLE_COLUMNS: &str = "position, time, received, NULL::timestamptz, decided_after, value, ceiling, \
      NULL::text COLLATE \"C\", target, metric, source, payload, NULL::jsonb, NULL::bytea";
-pub const RECORD_COLUMNS: &str = "position, time, received, decided, NULL::integer, NULL::float8, NULL::float8, \
+pub(crate) const RECORD_COLUMNS: &str = "position, time, received, decided, NULL::integer, NULL::float8, NULL::float8, \
      kind, target, NULL::text COLLATE \"C\", NULL::text COLLATE \"C\", payload, data, NULL::bytea";
 /// The same for a chunk, but for the last column.
-pub const CHUNK_COLUMNS: &str = "position, earliest, received, NULL::timestamptz, NULL::integer, NULL::float8, \
+pub(crate) const CHUNK_COLUMNS: &str = "position, earliest, received, NULL::timestamptz, NULL::integer, NULL::float8, \
      NULL::float8, kind, target, metric, NULL::text COLLATE \"C\", NULL::bytea, NULL::jsonb";
 
 /// Text that is absent is empty.
 #[derive(Clone, Debug)]
-pub struct StoredRow {
+pub(crate) struct StoredRow {
     pub position: Position,
     pub time: Timestamp,
     pub received: Option<Timestamp>,
@@ -42,7 +42,7 @@ pub struct StoredRow {
 
 impl StoredRow {
     /// For a chunk, it also gives the packed columns.
-    pub fn read(mut fields: Decoder) -> anyhow::Result<(Self, Option<Bytes>)> {
+    pub(crate) fn read(mut fields: Decoder) -> anyhow::Result<(Self, Option<Bytes>)> {
         let position = fields.fixed()?.map_or(0, i64::from_be_bytes);
         let (time, received, decided) = (fields.time()?.unwrap_or_default(), fields.time()?, fields.time()?);
         let decided_after = fields.fixed()?.map(i32::from_be_bytes).filter(|micros| *micros != NOT_DECIDED);
@@ -74,12 +74,12 @@ impl StoredRow {
         Ok((row, fields.bytes()?))
     }
 
-    pub fn kind(&self) -> anyhow::Result<&str> {
+    pub(crate) fn kind(&self) -> anyhow::Result<&str> {
         Ok(if self.kind.is_empty() { "metric" } else { str::from_utf8(&self.kind)? })
     }
 
     /// Its record, and then the end of the batch if it was the last.
-    pub fn entries(self) -> anyhow::Result<impl Iterator<Item = Entry>> {
+    pub(crate) fn entries(self) -> anyhow::Result<impl Iterator<Item = Entry>> {
         let position = self.position;
         let record = self.record().with_context(|| format!("cannot read the log at position {position}"))?;
         let end = self.decided.map(|time| Record::Cluster { time, event: ClusterEvent::Decided });

@@ -47,7 +47,7 @@ struct MetricData {
 /// A series' name, and one of its points.
 type Point = (String, Timestamp, f64);
 
-pub fn is_reply(text: &str) -> bool {
+pub(crate) fn is_reply(text: &str) -> bool {
     #[derive(Deserialize)]
     struct Keys {
         #[serde(rename = "Datapoints", alias = "MetricDataResults")]
@@ -56,7 +56,7 @@ pub fn is_reply(text: &str) -> bool {
     serde_json::from_str::<Keys>(text).is_ok()
 }
 
-pub fn read(text: &str, options: &Options) -> Result<LoadTrace, Fault> {
+pub(crate) fn read(text: &str, options: &Options) -> Result<LoadTrace, Fault> {
     let reply: Reply = serde_json::from_str(text)
         .map_err(|error| Fault::new(format!("is not a reply of CloudWatch: {error}")))?;
     let points = match reply.datapoints {

@@ -13,9 +13,9 @@ use std::path::Path;
 
 use chrono_tz::Tz;
 
-pub use self::load::LoadTrace;
+pub(crate) use self::load::LoadTrace;
 use self::table::Table;
-pub use self::tasks::{Task, TaskTrace};
+pub(crate) use self::tasks::{Task, TaskTrace};
 use crate::core::time::Timestamp;
 use crate::files::{self, BadFile};
 
@@ -28,7 +28,7 @@ const UNDATED_START_SECONDS: f64 = 1_799_020_800.0;
 /// How to read a trace that does not speak for itself. Commands take these with `#[command(flatten)]`.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the trace")]
-pub struct Options {
+pub(crate) struct Options {
     /// The column, or series, that holds the load: its name or a part of it
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
@@ -56,7 +56,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum TimeUnit {
+pub(crate) enum TimeUnit {
     Milliseconds,
     Seconds,
     Minutes,
@@ -67,32 +67,32 @@ pub enum TimeUnit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum DateOrder {
+pub(crate) enum DateOrder {
     Dmy,
     Mdy,
     Ymd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum DecimalMark {
+pub(crate) enum DecimalMark {
     Point,
     Comma,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Trace {
+pub(crate) enum Trace {
     Load(LoadTrace),
     Tasks(TaskTrace),
 }
 
 /// Reads a CSV of time and load, a reply of Prometheus or CloudWatch, or a CSV of tasks.
-pub fn read(path: &Path, options: &Options) -> Result<Trace, BadFile> {
+pub(crate) fn read(path: &Path, options: &Options) -> Result<Trace, BadFile> {
     let text = files::read_text(path, TRACE_BYTES)?;
     parse(&text, options).map_err(|fault| BadFile::new(path, fault.line, fault.message))
 }
 
 /// [`read`], for a caller that has no use for tasks.
-pub fn read_load(path: &Path, options: &Options) -> Result<LoadTrace, BadFile> {
+pub(crate) fn read_load(path: &Path, options: &Options) -> Result<LoadTrace, BadFile> {
     match read(path, options)? {
         Trace::Load(trace) => Ok(trace),
         Trace::Tasks(_) => {

@@ -13,18 +13,18 @@ const MAGNITUDES: [(&str, f64); 6] =
 const RATES: [&str; 2] = ["req/s", "ops/s"];
 
 /// What exports write where there was no sample.
-pub fn is_missing(text: &str) -> bool {
+pub(crate) fn is_missing(text: &str) -> bool {
     ["", "-", "nan", "null", "undefined", "none", "na", "n/a", "#n/a", "no data"]
         .iter()
         .any(|word| text.eq_ignore_ascii_case(word))
 }
 
-pub fn starts_like_one(text: &str) -> bool {
+pub(crate) fn starts_like_one(text: &str) -> bool {
     text.trim_start_matches(['-', '+', '.']).starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// `None` stands for a missing value.
-pub fn read<'a>(
+pub(crate) fn read<'a>(
     cells: impl Iterator<Item = Cell<'a>> + Clone,
     separator: u8,
     options: &Options,
@@ -63,7 +63,7 @@ fn read_with<'a>(
 }
 
 /// The value, or what is wrong with it.
-pub fn checked(value: f64) -> Result<f64, &'static str> {
+pub(crate) fn checked(value: f64) -> Result<f64, &'static str> {
     match value {
         ..0.0 => Err("is negative"),
         0.0..=LARGEST => Ok(value.abs()),

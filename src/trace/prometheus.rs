@@ -63,7 +63,7 @@ fn data<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
     }
 }
 
-pub fn read(text: &str, options: &Options) -> Result<LoadTrace, Fault> {
+pub(crate) fn read(text: &str, options: &Options) -> Result<LoadTrace, Fault> {
     let Kind { result_type } = data(text)?;
     if result_type != "matrix" {
         let found = quoted(&result_type);

@@ -11,7 +11,7 @@ const ROWS_TO_SAMPLE: usize = 50;
 const MOST_COLUMNS: usize = 10_000;
 
 #[derive(Clone, Copy)]
-pub struct Cell<'a> {
+pub(crate) struct Cell<'a> {
     pub line: u64,
     pub text: &'a str,
 }
@@ -21,7 +21,7 @@ struct Row {
     cells: Range<usize>,
 }
 
-pub struct Table {
+pub(crate) struct Table {
     pub separator: u8,
     /// One for each column. A column with no name is called by its number.
     pub names: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn parse(text: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
         let separator = separator_of(&text);
         let mut table = Self { separator, names: Vec::new(), cells: StringRecord::new(), rows: Vec::new() };
@@ -119,7 +119,7 @@ impl Table {
         }
     }
 
-    pub fn column(&self, index: usize) -> impl Iterator<Item = Cell<'_>> + Clone {
+    pub(crate) fn column(&self, index: usize) -> impl Iterator<Item = Cell<'_>> + Clone {
         self.rows.iter().map(move |row| Cell {
             line: row.line,
             text: row.cells.clone().nth(index).map_or("", |cell| &self.cells[cell]),
@@ -127,29 +127,29 @@ impl Table {
     }
 
     /// Whether most of the column's first values pass `test`.
-    pub fn holds(&self, index: usize, test: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn holds(&self, index: usize, test: impl Fn(&str) -> bool) -> bool {
         let filled = self.column(index).filter(|cell| !numbers::is_missing(cell.text)).take(ROWS_TO_SAMPLE);
         filled.map(|cell| if test(cell.text) { 2 } else { -1 }).sum::<i32>() > 0
     }
 
     /// The first column whose [`key`] is `wanted`.
-    pub fn named(&self, wanted: &str) -> Option<usize> {
+    pub(crate) fn named(&self, wanted: &str) -> Option<usize> {
         self.names.iter().position(|name| key(name) == wanted)
     }
 
-    pub fn no_such_column(&self, wanted: &str) -> Fault {
+    pub(crate) fn no_such_column(&self, wanted: &str) -> Fault {
         Fault::new(format!("has no column {}: it has {}", quoted(wanted), listed(&self.names)))
     }
 }
 
 /// A column's name without what people vary: `Memory (MiB)` is `memory_mib`.
-pub fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 
 /// Whether a column of this name holds times, as `Time (UTC)` does and `response_time` does not.
-pub fn names_time(name: &str) -> bool {
+pub(crate) fn names_time(name: &str) -> bool {
     const WORDS: &str = "t ts ds time timestamp stamp date datetime epoch unix elapsed offset at utc local iso \
                          s sec secs second seconds ms millis milliseconds min minute minutes hour hours day days";
     name.len() < 40
@@ -158,7 +158,7 @@ pub fn names_time(name: &str) -> bool {
 }
 
 /// The first few names, for a message.
-pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut names = names.into_iter();
     let shown: Vec<_> = names.by_ref().take(8).map(|name| quoted(name.as_ref())).collect();
     match names.count() {

@@ -38,18 +38,18 @@ const CLOCK_FORMATS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "
 const SERIAL_OF_1970: f64 = 25_569.0;
 const DAY_SECONDS: f64 = 86_400.0;
 
-pub struct Times {
+pub(crate) struct Times {
     pub instants: Vec<Timestamp>,
     /// False where the file only counts from zero, and `--start` was not given.
     pub dated: bool,
 }
 
-pub fn looks_like_date(text: &str) -> bool {
+pub(crate) fn looks_like_date(text: &str) -> bool {
     DATE_FORMATS.iter().any(|(format, _)| date_and_offset(text, format).is_some())
 }
 
 /// `name` is the column's, which may give the unit.
-pub fn read(cells: &[Cell<'_>], name: &str, separator: u8, options: &Options) -> Result<Times, Fault> {
+pub(crate) fn read(cells: &[Cell<'_>], name: &str, separator: u8, options: &Options) -> Result<Times, Fault> {
     let Some(first) = cells.first() else { return Ok(Times { instants: Vec::new(), dated: false }) };
     if looks_like_date(first.text) {
         return dates(cells, options).map(|instants| Times { instants, dated: true });
@@ -81,7 +81,7 @@ pub fn read(cells: &[Cell<'_>], name: &str, separator: u8, options: &Options) ->
 }
 
 /// The unit that a column's name ends in.
-pub fn unit_in(name: &str) -> Option<TimeUnit> {
+pub(crate) fn unit_in(name: &str) -> Option<TimeUnit> {
     match key(name).rsplit('_').next()? {
         "ms" | "millis" | "milliseconds" => Some(TimeUnit::Milliseconds),
         "s" | "sec" | "secs" | "second" | "seconds" => Some(TimeUnit::Seconds),
@@ -106,7 +106,11 @@ impl TimeUnit {
 
 /// Plain numbers as instants. With no unit, their size tells Unix times apart: those of this
 /// century are a thousand times larger in each finer unit.
-pub fn from_counts(counts: &[f64], unit: Option<TimeUnit>, options: &Options) -> Result<Times, String> {
+pub(crate) fn from_counts(
+    counts: &[f64],
+    unit: Option<TimeUnit>,
+    options: &Options,
+) -> Result<Times, String> {
     let least = counts.iter().copied().fold(f64::INFINITY, f64::min);
     let most = counts.iter().copied().fold(0.0, f64::max);
     let seconds_each = match (unit, least) {

@@ -39,7 +39,7 @@ const API: &str = "/api";
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "web")]
-pub struct Options {
+pub(crate) struct Options {
     /// A host name that the dashboard answers to, beside localhost [default: none on loopback, else any]
     #[arg(long, env = "EVENKEEL_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
     pub allow_host: Vec<String>,
@@ -56,7 +56,7 @@ struct Site {
     scrapes: Arc<Semaphore>,
 }
 
-pub fn router(server: &Server, options: Options) -> Router {
+pub(crate) fn router(server: &Server, options: Options) -> Router {
     let (pages, scrapes) = (Semaphore::new(AT_ONCE).into(), Semaphore::new(1).into());
     let site = Site { server: server.clone(), options, pages, scrapes };
     let asset =

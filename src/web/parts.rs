@@ -12,11 +12,11 @@ use crate::plot::Tone;
 use crate::query::{Account, HistoryRow, Kind, Level, TargetRow, count, when};
 
 /// Every character of a name is safe in a path.
-pub fn target_address(name: &Name) -> String {
+pub(crate) fn target_address(name: &Name) -> String {
     format!("/targets/{name}")
 }
 
-pub fn decision_address(position: i64) -> String {
+pub(crate) fn decision_address(position: i64) -> String {
     format!("/decisions/{position}")
 }
 
@@ -25,12 +25,12 @@ fn utc(time: Timestamp) -> String {
 }
 
 /// The script adds the viewer's own time.
-pub fn clock(time: Timestamp) -> Markup {
+pub(crate) fn clock(time: Timestamp) -> Markup {
     html! { time datetime=(time.whole_seconds()) { (utc(time)) } }
 }
 
 /// How long ago, or on a page about the past, which has no `now`, the time itself.
-pub fn ago(time: Timestamp, now: Option<Timestamp>) -> Markup {
+pub(crate) fn ago(time: Timestamp, now: Option<Timestamp>) -> Markup {
     match now {
         Some(now) => html! { time datetime=(time.whole_seconds()) title=(utc(time)) { (when(time, now)) } },
         None => clock(time),
@@ -38,7 +38,7 @@ pub fn ago(time: Timestamp, now: Option<Timestamp>) -> Markup {
 }
 
 /// Words that are shared with the terminal, where backticks mark code.
-pub fn prose(text: &str) -> Markup {
+pub(crate) fn prose(text: &str) -> Markup {
     if text.matches('`').count() % 2 == 1 {
         return html! { (text) };
     }
@@ -46,7 +46,7 @@ pub fn prose(text: &str) -> Markup {
 }
 
 /// `kept` is the rest of the address, for a browser that runs no script.
-pub fn search(label: &str, placeholder: &str, text: &str, kept: &impl serde::Serialize) -> Markup {
+pub(crate) fn search(label: &str, placeholder: &str, text: &str, kept: &impl serde::Serialize) -> Markup {
     let kept = serde_urlencoded::to_string(kept).unwrap_or_default();
     html! {
         form #search role="search" {
@@ -58,7 +58,7 @@ pub fn search(label: &str, placeholder: &str, text: &str, kept: &impl serde::Ser
     }
 }
 
-pub fn tone(level: Level) -> Tone {
+pub(crate) fn tone(level: Level) -> Tone {
     match level {
         Level::Calm => Tone::Grey,
         Level::Change => Tone::Green,
@@ -67,11 +67,11 @@ pub fn tone(level: Level) -> Tone {
     }
 }
 
-pub fn badge(text: impl std::fmt::Display, level: Level) -> Markup {
+pub(crate) fn badge(text: impl std::fmt::Display, level: Level) -> Markup {
     html! { span.badge.(tone(level).class()) { (text.to_string()) } }
 }
 
-pub fn targets(rows: &[TargetRow], now: Option<Timestamp>) -> Markup {
+pub(crate) fn targets(rows: &[TargetRow], now: Option<Timestamp>) -> Markup {
     html! {
         table.rows #targets {
             thead { tr {
@@ -100,7 +100,7 @@ pub fn targets(rows: &[TargetRow], now: Option<Timestamp>) -> Markup {
 }
 
 /// `marked` is the position of a decision to point out.
-pub fn history(rows: &[HistoryRow<'_>], now: Option<Timestamp>, marked: Option<i64>) -> Markup {
+pub(crate) fn history(rows: &[HistoryRow<'_>], now: Option<Timestamp>, marked: Option<i64>) -> Markup {
     let name = |name: &Name| match name.as_str() {
         Name::ALL => html! { td.name { "all targets" } },
         _ => html! { td.name { a href=(target_address(name)) { (name) } } },
@@ -133,14 +133,14 @@ pub fn history(rows: &[HistoryRow<'_>], now: Option<Timestamp>, marked: Option<i
     }
 }
 
-pub fn facts(account: &Account) -> Markup {
+pub(crate) fn facts(account: &Account) -> Markup {
     html! { dl #facts .facts { @for (label, text) in &account.facts {
         dt data-key=(label) { (label) }
         dd data-key=(label) { @if *label == Account::ADVICE { (prose(text)) } @else { (text) } }
     } } }
 }
 
-pub fn checks(account: &Account) -> Markup {
+pub(crate) fn checks(account: &Account) -> Markup {
     html! {
         @if !account.checks.is_empty() {
             h2 data-key="checks" { "Checks" }
@@ -157,18 +157,18 @@ pub fn checks(account: &Account) -> Markup {
     }
 }
 
-pub fn section(section: &crate::query::Section) -> Markup {
+pub(crate) fn section(section: &crate::query::Section) -> Markup {
     html! { h2 data-key=(section.title) { (section.title) } ul data-key=(section.title) { @for line in &section.lines { li { (line) } } } }
 }
 
 /// The page that was asked for, or the last where that lies past the end.
-pub fn page_within(page: Option<u32>, size: u32, total: u64) -> u32 {
+pub(crate) fn page_within(page: Option<u32>, size: u32, total: u64) -> u32 {
     let last = total.saturating_sub(1) / u64::from(size);
     page.unwrap_or(0).min(last.try_into().unwrap_or(u32::MAX))
 }
 
 /// For a list that is paged by position. Each is an address, where there is such a page.
-pub fn older_and_newest(older: Option<String>, newest: Option<String>) -> Markup {
+pub(crate) fn older_and_newest(older: Option<String>, newest: Option<String>) -> Markup {
     html! {
         @if older.is_some() || newest.is_some() {
             nav.pager data-key="older" {
@@ -180,7 +180,7 @@ pub fn older_and_newest(older: Option<String>, newest: Option<String>) -> Markup
 }
 
 /// `address` gives the link to a page by its number, from 0.
-pub fn pager(page: u32, size: u32, total: u64, address: impl Fn(u32) -> String) -> Markup {
+pub(crate) fn pager(page: u32, size: u32, total: u64, address: impl Fn(u32) -> String) -> Markup {
     let (first, end) = (u64::from(page) * u64::from(size), (u64::from(page) + 1) * u64::from(size));
     html! {
         @if page > 0 || end < total {

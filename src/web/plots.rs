@@ -49,7 +49,7 @@ fn with_forecast(plot: Plot, readings: &[Reading]) -> Plot {
         .line(Line::new("expected", Tone::Purple, expected).dashed())
 }
 
-pub fn load(timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
+pub(crate) fn load(timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     let plots = timeline.signals.iter().map(|(metric, signal)| {
         let values = signal.readings.iter().map(|reading| (reading.time, reading.value.unwrap_or(f64::NAN)));
         let limits = signal.readings.iter().map(|reading| (reading.time, reading.limit.unwrap_or(f64::NAN)));
@@ -64,7 +64,7 @@ pub fn load(timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     html! { @for plot in plots { (plot) } }
 }
 
-pub fn counts(title: &str, timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
+pub(crate) fn counts(title: &str, timeline: &Timeline, marked: Option<&DecisionRow>) -> Markup {
     let desired = timeline.counts.iter().map(|point| (point.time, point.desired.map_or(f64::NAN, f64::from)));
     let running = timeline.counts.iter().map(|point| (point.time, point.running.map_or(f64::NAN, f64::from)));
     let band = |tone, legend| {

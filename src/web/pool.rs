@@ -55,7 +55,7 @@ impl Nodes {
 
 impl Pool {
     /// `report` and `nodes` are of the window's end.
-    pub async fn gather(
+    pub(crate) async fn gather(
         store: &Store,
         view: &mut View,
         (report, nodes): (&PoolReport, &[NodeRow]),
@@ -89,7 +89,7 @@ impl Pool {
     }
 
     /// What goes above the plots.
-    pub fn summary(&self, account: &Account, now: Option<Timestamp>) -> Markup {
+    pub(crate) fn summary(&self, account: &Account, now: Option<Timestamp>) -> Markup {
         let shortfalls = account.sections.iter().filter(|section| section.topic == Topic::Shortfall);
         html! {
             @for section in shortfalls { (parts::section(section)) }
@@ -112,7 +112,7 @@ impl Pool {
         }
     }
 
-    pub fn details(&self, window: &Window, marked: Option<&DecisionRow>) -> Markup {
+    pub(crate) fn details(&self, window: &Window, marked: Option<&DecisionRow>) -> Markup {
         let Nodes { count, matching, page, nodes } = &self.nodes;
         let address = |group: Option<&Name>, page| window.of_nodes(group.cloned(), page).address() + "#nodes";
         let (turn, kept) = (|page| address(window.group.as_ref(), Some(page)), window.without_search());

@@ -39,18 +39,18 @@ pub(super) struct Window {
 
 impl Window {
     /// With "10m ago" as a time, so that the page's links stay at that moment.
-    pub fn anchored(self, now: Timestamp) -> Result<Self, BadParameter> {
+    pub(crate) fn anchored(self, now: Timestamp) -> Result<Self, BadParameter> {
         let until = self.until.map(|until| until.no_later_than(now)).transpose();
         let until = until.map_err(|cause| BadParameter(format!("`until`: {cause}")))?;
         Ok(Self { until: until.map(Past::At), ..self })
     }
 
-    pub fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.until.is_none()
     }
 
     /// The moment that the page is about, unless that is the present.
-    pub fn past(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn past(&self, now: Timestamp) -> Option<Timestamp> {
         self.until.map(|until| until.resolve(now))
     }
 
@@ -58,20 +58,20 @@ impl Window {
         self.range.unwrap_or(USUAL_RANGE).clamp(SHORTEST_RANGE, LONGEST_RANGE)
     }
 
-    pub fn ends(&self, now: Timestamp) -> (Timestamp, Timestamp) {
+    pub(crate) fn ends(&self, now: Timestamp) -> (Timestamp, Timestamp) {
         let to = self.past(now).unwrap_or(now);
         (to - self.range(), to)
     }
 
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         format!("?{}", serde_urlencoded::to_string(self).unwrap_or_default())
     }
 
-    pub fn of_nodes(&self, group: Option<Name>, page: Option<u32>) -> Self {
+    pub(crate) fn of_nodes(&self, group: Option<Name>, page: Option<u32>) -> Self {
         Self { group, page, ..self.clone() }
     }
 
-    pub fn without_search(&self) -> Self {
+    pub(crate) fn without_search(&self) -> Self {
         Self { q: String::new(), page: None, ..self.clone() }
     }
 
@@ -80,7 +80,7 @@ impl Window {
     }
 
     /// Says that the whole page is about the past.
-    pub fn notice(&self, now: Timestamp) -> Markup {
+    pub(crate) fn notice(&self, now: Timestamp) -> Markup {
         html! {
             @if let Some(past) = self.past(now) {
                 p #past .alert.notice.purple {
@@ -92,7 +92,7 @@ impl Window {
     }
 
     /// `moment` is a time at which the log says just what the page does.
-    pub fn links(&self, now: Timestamp, moment: Timestamp) -> Markup {
+    pub(crate) fn links(&self, now: Timestamp, moment: Timestamp) -> Markup {
         let (from, to) = self.ends(now);
         html! {
             nav #ranges .ranges aria-label="Time range" {
@@ -114,7 +114,7 @@ impl Window {
     }
 
     /// Of one target, or of them all.
-    pub async fn history(&self, view: &mut View, target: Option<&Name>) -> anyhow::Result<History> {
+    pub(crate) async fn history(&self, view: &mut View, target: Option<&Name>) -> anyhow::Result<History> {
         let filter = DecisionFilter {
             targets: Vec::from_iter(target.cloned()),
             only_commands: self.commands == Some(true),
@@ -130,7 +130,7 @@ impl Window {
         Ok(history)
     }
 
-    pub fn show_history(&self, history: &History, now: Timestamp) -> Markup {
+    pub(crate) fn show_history(&self, history: &History, now: Timestamp) -> Markup {
         let address = |commands, through| Self { commands, through, ..self.clone() }.address() + "#history";
         let (other, text) = match self.commands {
             Some(true) => (None, "Show the holds and changes too"),

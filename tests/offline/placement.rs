@@ -9,7 +9,8 @@ use crate::histories::at;
 
 #[test]
 fn each_operator_means_what_its_platform_does() {
-    let cases: [(&str, &[&str], &[&str], &[&str]); 18] = [
+    type Texts = &'static [&'static str];
+    let cases: [(&str, Texts, Texts, Texts); 18] = [
         ("In", &["a", "b"], &["a", "b"], &["", "ab"]),
         ("Exists", &[], &["", "a"], &[]),
         ("Gt", &["9"], &["10", "+11"], &["9", "9.5", "x"]),

@@ -25,7 +25,7 @@ const KINDS: [(&str, &str, &str); 3] = [
 ];
 
 /// The HPAs and ScaledObjects of these namespaces, or of all.
-pub async fn kubernetes_objects(namespaces: &[String]) -> Result<Vec<Value>> {
+pub(crate) async fn kubernetes_objects(namespaces: &[String]) -> Result<Vec<Value>> {
     let (api, mut objects) = (kubernetes::api::Api::infer().await?, Vec::new());
     let encode = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     let mut scopes: Vec<_> = namespaces.iter().map(|name| format!("namespaces/{}/", encode(name))).collect();
@@ -54,7 +54,7 @@ pub async fn kubernetes_objects(namespaces: &[String]) -> Result<Vec<Value>> {
 }
 
 /// The scaling policies of every namespace's task groups.
-pub async fn nomad_objects() -> Result<Vec<Value>> {
+pub(crate) async fn nomad_objects() -> Result<Vec<Value>> {
     let api = nomad::api::Api::from_environment()?;
     let listed: Vec<Value> =
         api.get("*", &["scaling", "policies"]).await.context("cannot list Nomad's scaling policies")?;
@@ -66,7 +66,7 @@ pub async fn nomad_objects() -> Result<Vec<Value>> {
 }
 
 /// Where its series are. `namespace` is for an object that names none.
-pub fn place(imported: &Imported, namespace: &str) -> Result<Place> {
+pub(crate) fn place(imported: &Imported, namespace: &str) -> Result<Place> {
     let target = |platform: &str| imported.settings[platform]["targets"].get(&imported.name);
     let text = |value: &Value, default: &str| value.as_str().unwrap_or(default).to_owned();
     if let Some(target) = target("kubernetes") {
@@ -90,7 +90,7 @@ pub fn place(imported: &Imported, namespace: &str) -> Result<Place> {
     }
 }
 
-pub fn workload(imported: &Imported, place: &Place) -> Result<Workload> {
+pub(crate) fn workload(imported: &Imported, place: &Place) -> Result<Workload> {
     let peer = match place {
         Place::Kubernetes { .. } => Peer::Hpa(hpa_settings(&imported.source["spec"])?.into()),
         Place::Nomad { .. } => {

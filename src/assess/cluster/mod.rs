@@ -27,7 +27,7 @@ const PROMETHEUS: &str = "Prometheus";
 
 #[derive(Clone, clap::Args)]
 #[group(id = "cluster")]
-pub struct Settings {
+pub(crate) struct Settings {
     /// HPAs, ScaledObjects or Nomad jobs, or - for standard input [default: those in the cluster]
     #[arg(value_name = "FILE", conflicts_with = "demo")]
     files: Vec<PathBuf>,
@@ -140,7 +140,7 @@ impl Settings {
 }
 
 /// A finding for each autoscaler, and the connectors' settings for their policies.
-pub async fn assess(
+pub(crate) async fn assess(
     settings: Settings,
     time: Range<Timestamp>,
     options: &Options,

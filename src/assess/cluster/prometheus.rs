@@ -23,7 +23,7 @@ const TOO_HEAVY: [&str; 5] = ["too many", "exceed", "limit", "timed out", "timeo
 
 /// Evenly spaced times.
 #[derive(Clone, Copy, Debug)]
-pub struct Times {
+pub(crate) struct Times {
     pub start: Timestamp,
     pub step: Span,
     pub count: usize,
@@ -31,7 +31,7 @@ pub struct Times {
 
 impl Times {
     /// At multiples of `step`, since query front ends and their caches move other times there.
-    pub fn within(from: Timestamp, to: Timestamp, step: Span) -> Self {
+    pub(crate) fn within(from: Timestamp, to: Timestamp, step: Span) -> Self {
         let (first, last) = (from.micros() / step.micros(), to.micros() / step.micros());
         Self {
             start: Timestamp::from_micros(first * step.micros()),
@@ -40,14 +40,14 @@ impl Times {
         }
     }
 
-    pub fn at(&self, index: usize) -> Timestamp {
+    pub(crate) fn at(&self, index: usize) -> Timestamp {
         self.start + Span::from_micros(self.step.micros() * index as i64)
     }
 }
 
-pub type Labels = BTreeMap<String, String>;
+pub(crate) type Labels = BTreeMap<String, String>;
 /// One for each time.
-pub type Values = Vec<Option<f64>>;
+pub(crate) type Values = Vec<Option<f64>>;
 
 #[derive(Deserialize)]
 struct Reply {
@@ -81,14 +81,14 @@ impl FromStr for Number {
     }
 }
 
-pub struct Prometheus {
+pub(crate) struct Prometheus {
     pub server: Endpoint,
     pub headers: Vec<(String, String)>,
 }
 
 impl Prometheus {
     /// The one series that `query` gives. Its labels may change over time.
-    pub async fn values(&self, query: &str, times: Times) -> Result<Values> {
+    pub(crate) async fn values(&self, query: &str, times: Times) -> Result<Values> {
         let mut values = vec![None; times.count];
         self.each_series(query, times, |series| {
             for (time, Number(value)) in series.values {
@@ -108,7 +108,7 @@ impl Prometheus {
     }
 
     /// The labels of each series that `query` gives. They may repeat.
-    pub async fn labels(&self, query: &str, times: Times) -> Result<Vec<Labels>> {
+    pub(crate) async fn labels(&self, query: &str, times: Times) -> Result<Vec<Labels>> {
         let mut labels = Vec::new();
         self.each_series(query, times, |series| {
             labels.push(series.metric);

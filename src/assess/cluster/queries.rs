@@ -10,7 +10,7 @@ use crate::core::time::Span;
 const POD_PREFIX_CHARS: usize = 58;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resource {
+pub(crate) enum Resource {
     Cpu,
     Memory,
     /// Nomad's share of one of the host's cores.
@@ -18,12 +18,12 @@ pub enum Resource {
 }
 
 #[derive(Clone, Debug)]
-pub enum Place {
+pub(crate) enum Place {
     Kubernetes { namespace: String, kind: String, name: String, hpa: String },
     Nomad { namespace: String, job: String, group: String },
 }
 
-pub struct Queries<'a> {
+pub(crate) struct Queries<'a> {
     pub place: &'a Place,
     /// More matchers for every series, such as a cluster's name.
     pub selector: Option<&'a str>,
@@ -64,7 +64,7 @@ impl Queries<'_> {
     }
 
     /// Ways to the count that was ordered and to the count that was ready, the best first.
-    pub fn counts(&self) -> (Vec<String>, Vec<String>) {
+    pub(crate) fn counts(&self) -> (Vec<String>, Vec<String>) {
         let Place::Kubernetes { kind, name, hpa, .. } = self.place else {
             let state =
                 |state| format!("max({})", self.series(&format!("nomad_nomad_job_summary_{state}"), ""));
@@ -91,7 +91,7 @@ impl Queries<'_> {
     }
 
     /// For one point every `step`. `None` where the pods have no ReplicaSet.
-    pub fn owned_replica_sets(&self, step: Span) -> Option<String> {
+    pub(crate) fn owned_replica_sets(&self, step: Span) -> Option<String> {
         let Place::Kubernetes { kind, name, .. } = self.place else { return None };
         let owned = self.series(
             "kube_replicaset_owner",
@@ -119,7 +119,7 @@ impl Queries<'_> {
     }
 
     /// Over all tasks: cores or MHz, bytes, or percent.
-    pub fn usage(&self, resource: Resource, container: Option<&str>) -> String {
+    pub(crate) fn usage(&self, resource: Resource, container: Option<&str>) -> String {
         let series = |metric| self.series(metric, &self.containers(container));
         match (self.place, resource) {
             (Place::Kubernetes { .. }, Resource::Cpu | Resource::CpuPercent) => {
@@ -145,7 +145,7 @@ impl Queries<'_> {
     }
 
     /// What one task requests and, where it has one, its limit, in the unit of [`Self::usage`].
-    pub fn size(&self, resource: Resource, container: Option<&str>) -> (String, Option<String>) {
+    pub(crate) fn size(&self, resource: Resource, container: Option<&str>) -> (String, Option<String>) {
         let (name, containers) =
             (if resource == Resource::Memory { "memory" } else { "cpu" }, self.containers(container));
         if let Place::Nomad { .. } = self.place {

@@ -18,7 +18,7 @@ use crate::core::time::Span;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, clap::Subcommand)]
-pub enum Source {
+pub(crate) enum Source {
     /// Run every source of metrics in the settings
     Sources,
     /// Publish the results of Prometheus queries
@@ -150,7 +150,7 @@ impl Source {
     }
 }
 
-pub struct Sources {
+pub(crate) struct Sources {
     source: Source,
     planner: Planner,
     first: Plan,
@@ -159,7 +159,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(source: Source, all: Settings, file: Option<PathBuf>) -> Result<Self> {
+    pub(crate) fn new(source: Source, all: Settings, file: Option<PathBuf>) -> Result<Self> {
         let mut planner = Planner::default();
         let first = source.plan(&mut planner, all)?;
         // A pipe cannot be read again.
@@ -169,7 +169,7 @@ impl Sources {
         Ok(Self { source, planner, first, file })
     }
 
-    pub async fn run(mut self, link: Link) {
+    pub(crate) async fn run(mut self, link: Link) {
         // Each scraped pod holds a connection, and the usual soft limit is 1,024 files.
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);

@@ -15,7 +15,7 @@ use crate::connect::http::{Access, Endpoint, Refused, TIMEOUT, client};
 /// Well below the 100 connections that Nomad allows one client.
 const AT_ONCE: usize = 16;
 
-pub struct Api {
+pub(crate) struct Api {
     server: Endpoint,
     region: Option<String>,
     /// For targets that name none.
@@ -32,7 +32,7 @@ pub(crate) fn is_status(error: &anyhow::Error, wanted: StatusCode) -> bool {
 }
 
 impl Api {
-    pub fn from_environment() -> Result<Self> {
+    pub(crate) fn from_environment() -> Result<Self> {
         let address = variable("NOMAD_ADDR").unwrap_or_else(|| "http://127.0.0.1:4646".into());
         let mut url = Url::parse(&address).context("NOMAD_ADDR is not a URL")?;
         // Nomad sends a heartbeat on the event stream every 30 seconds.
@@ -79,25 +79,29 @@ impl Api {
         request.query(&[("namespace", Some(namespace)), ("region", self.region.as_deref())])
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, namespace: &str, path: &[&str]) -> Result<T> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, namespace: &str, path: &[&str]) -> Result<T> {
         let _turn = self.turns.acquire().await?;
         self.server.json(self.request(Method::GET, namespace, path)).await
     }
 
     /// `None` where there is no such thing.
-    pub async fn find<T: DeserializeOwned>(&self, namespace: &str, path: &[&str]) -> Result<Option<T>> {
+    pub(crate) async fn find<T: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        path: &[&str],
+    ) -> Result<Option<T>> {
         match self.get(namespace, path).await {
             Err(error) if is_status(&error, StatusCode::NOT_FOUND) => Ok(None),
             other => other.map(Some),
         }
     }
 
-    pub async fn post(&self, namespace: &str, path: &[&str], body: &Value) -> Result<()> {
+    pub(crate) async fn post(&self, namespace: &str, path: &[&str], body: &Value) -> Result<()> {
         let _turn = self.turns.acquire().await?;
         self.server.json::<Value>(self.request(Method::POST, namespace, path).json(body)).await.map(drop)
     }
 
-    pub async fn events(&self, namespace: &str, topics: &[&str]) -> Result<Response> {
+    pub(crate) async fn events(&self, namespace: &str, topics: &[&str]) -> Result<Response> {
         let topics: Vec<_> = topics.iter().map(|topic| ("topic", topic)).collect();
         let request = self.request(Method::GET, namespace, &["event", "stream"]).query(&topics);
         // A token's rights are checked again each time that the stream is opened.

@@ -66,7 +66,7 @@ struct Target {
     other_groups: Vec<OtherGroup>,
 }
 
-pub struct Nomad {
+pub(crate) struct Nomad {
     api: Api,
     targets: BTreeMap<Name, Target>,
     by_job: Arc<Targets>,
@@ -76,7 +76,7 @@ pub struct Nomad {
 }
 
 impl Nomad {
-    pub fn new(settings: Settings) -> Result<Self> {
+    pub(crate) fn new(settings: Settings) -> Result<Self> {
         let is_opted_in = !settings.targets.is_empty() || !settings.pools.is_empty();
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` or `pools` in the settings");
         CREDENTIALS.into_iter().for_each(secrets::withhold);
@@ -102,7 +102,7 @@ impl Nomad {
         })
     }
 
-    pub async fn run(self, link: Link) {
+    pub(crate) async fn run(self, link: Link) {
         let nomad = Arc::new(self);
         let measured = nomad.targets.iter().filter(|(_, target)| !target.metrics.is_empty());
         let usage = measured.map(|(name, _)| usage::Usage { nomad: nomad.clone(), target: name.clone() });

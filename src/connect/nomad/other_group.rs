@@ -45,7 +45,7 @@ impl OtherGroup {
     }
 }
 
-pub struct OtherUsage {
+pub(crate) struct OtherUsage {
     pub nomad: Arc<Nomad>,
     pub target: Name,
     pub other: OtherGroup,

@@ -58,10 +58,10 @@ impl Pool {
 }
 
 #[derive(Default)]
-pub struct Pools(BTreeMap<Name, Pool>);
+pub(crate) struct Pools(BTreeMap<Name, Pool>);
 
 impl Pools {
-    pub fn new(settings: BTreeMap<Name, PoolSettings>) -> Result<Self> {
+    pub(crate) fn new(settings: BTreeMap<Name, PoolSettings>) -> Result<Self> {
         let pools = settings.into_iter().map(|(name, mut settings)| {
             let hook = match (settings.exec.take(), settings.webhook.take()) {
                 (Some(_), Some(_)) => bail!("pool {name} has both `exec` and `webhook`"),
@@ -73,16 +73,16 @@ impl Pools {
         pools.collect::<Result<_>>().map(Self)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn names(&self) -> impl Iterator<Item = Name> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = Name> {
         self.0.keys().cloned()
     }
 
     /// The pool and the group of a node with these labels.
-    pub fn place(&self, labels: &Labels) -> Option<(Name, Name)> {
+    pub(crate) fn place(&self, labels: &Labels) -> Option<(Name, Name)> {
         self.0.iter().filter(|(_, pool)| includes(labels, &pool.settings.nodes)).find_map(|(name, pool)| {
             let group = match &pool.settings.group_label {
                 Some(label) => labels.get(label).filter(|value| !value.is_empty())?,
@@ -108,7 +108,7 @@ impl Pools {
     }
 
     /// The pool that a task's node is in, or that it is waiting for.
-    pub fn of_task(&self, task: &TaskEvent, nodes: &Ledger) -> Option<Name> {
+    pub(crate) fn of_task(&self, task: &TaskEvent, nodes: &Ledger) -> Option<Name> {
         let pool_of = |node: &Text| nodes.node(node).map(|(pool, _)| pool.clone());
         match &task.node {
             Some(node) => pool_of(node),
@@ -125,16 +125,16 @@ impl Pools {
     }
 
     /// Whether `name` is a pool's, or that of a group that one could have.
-    pub fn has_name(&self, name: &Name) -> bool {
+    pub(crate) fn has_name(&self, name: &Name) -> bool {
         self.0.contains_key(name) || self.of_group(name).is_some()
     }
 
     /// Whether `target` is a group of a pool that can be resized.
-    pub fn owns(&self, target: &Name) -> bool {
+    pub(crate) fn owns(&self, target: &Name) -> bool {
         self.groups(target).is_some()
     }
 
-    pub fn poll_every(&self, target: &Name) -> Option<Duration> {
+    pub(crate) fn poll_every(&self, target: &Name) -> Option<Duration> {
         self.groups(target)?.poll_every()
     }
 
@@ -142,7 +142,7 @@ impl Pools {
         self.of_group(target).map_or(Duration::ZERO, |pool| pool.drain_within().into())
     }
 
-    pub async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
+    pub(crate) async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
         self.groups(target).context("it is not opted in")?.size(target).await
     }
 
@@ -212,7 +212,7 @@ fn includes(labels: &Labels, wanted: &Labels) -> bool {
 }
 
 /// The target for a pool's tasks that belong to none that was opted in.
-pub fn unmanaged(pool: &Name, owner: &str) -> Name {
+pub(crate) fn unmanaged(pool: &Name, owner: &str) -> Name {
     legal_name(&format!("{pool}:{owner}"))
 }
 
@@ -239,12 +239,12 @@ pub(crate) fn in_pool(event: TaskEvent, pool: Option<Name>) -> TaskEvent {
 }
 
 #[cfg(test)]
-pub mod tests {
+pub(crate) mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
 
-    pub fn pools(settings: serde_json::Value) -> Pools {
+    pub(crate) fn pools(settings: serde_json::Value) -> Pools {
         Pools::new(from_value(settings).unwrap()).unwrap()
     }
 

@@ -4,31 +4,31 @@
 //! [`reader::Reader`], and is named in [`Planner::plan`] and in the settings. Polling, timeouts,
 //! shared connections, and what is worth publishing are not its concern.
 
-pub mod http;
-pub mod jetstream;
+pub(crate) mod http;
+pub(crate) mod jetstream;
 #[cfg(feature = "kafka")]
-pub mod kafka;
+pub(crate) mod kafka;
 #[cfg(feature = "otlp")]
-pub mod otlp;
+pub(crate) mod otlp;
 mod outlet;
 mod page;
 mod plan;
-pub mod pods;
-pub mod postgres;
-pub mod prometheus;
+pub(crate) mod pods;
+pub(crate) mod postgres;
+pub(crate) mod prometheus;
 mod queue;
-pub mod rabbitmq;
+pub(crate) mod rabbitmq;
 mod rate;
 mod reader;
 #[cfg(feature = "redis")]
-pub mod redis;
+pub(crate) mod redis;
 mod running;
 #[cfg(feature = "aws")]
-pub mod sqs;
+pub(crate) mod sqs;
 
-pub use self::plan::{Plan, Planner};
+pub(crate) use self::plan::{Plan, Planner};
 use self::reader::section;
-pub use self::running::Running;
+pub(crate) use self::running::Running;
 #[cfg(not(feature = "kafka"))]
 pub use self::unbuilt as kafka;
 #[cfg(not(feature = "otlp"))]
@@ -41,7 +41,7 @@ use super::settings::Settings;
 
 impl Planner {
     /// Checks every source in `settings`, and reaches no server. Sections of platforms are ignored.
-    pub fn plan(&mut self, settings: &Settings) -> anyhow::Result<Plan> {
+    pub(crate) fn plan(&mut self, settings: &Settings) -> anyhow::Result<Plan> {
         let mut plan = self.start();
         settings.prometheus.add_to(&mut plan)?;
         settings.rabbitmq.add_to(&mut plan)?;

@@ -40,7 +40,7 @@ pub(super) enum Value {
 }
 
 impl Reading {
-    pub fn new(metric: &Name, source: &Text, value: f64, time: Timestamp) -> Self {
+    pub(crate) fn new(metric: &Name, source: &Text, value: f64, time: Timestamp) -> Self {
         let value = match value {
             _ if !value.is_finite() => {
                 Value::Unusable(format!("the result holds {value}, which is not published"))
@@ -130,7 +130,7 @@ pub(super) struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(link: Link, job: &Job, predecessor: Option<Self>) -> Self {
+    pub(crate) fn new(link: Link, job: &Job, predecessor: Option<Self>) -> Self {
         let sent = predecessor.map(|outlet| std::mem::take(&mut outlet.published.lock().sent));
         let published =
             Published { target: job.target.clone(), repeat: job.repeat, sent: sent.unwrap_or_default() };
@@ -138,30 +138,30 @@ impl Outlet {
     }
 
     /// Takes all that the job has: any other source is retired. Fails if a reading was unusable.
-    pub async fn replace(&self, readings: &[Reading]) -> Result<()> {
+    pub(crate) async fn replace(&self, readings: &[Reading]) -> Result<()> {
         let events = self.published.lock().replace(readings, now());
         self.link.publish(events).await;
         usable(readings)
     }
 
     /// Takes the readings of some sources. Fails if one was unusable.
-    pub async fn update(&self, readings: &[Reading]) -> Result<()> {
+    pub(crate) async fn update(&self, readings: &[Reading]) -> Result<()> {
         let events = self.published.lock().update(readings, now());
         self.link.publish(events).await;
         usable(readings)
     }
 
     /// Retires every source but these.
-    pub async fn retain(&self, stays: impl FnMut(&Name, &Text) -> bool) {
+    pub(crate) async fn retain(&self, stays: impl FnMut(&Name, &Text) -> bool) {
         let events = self.published.lock().retain(stays);
         self.link.publish(events).await;
     }
 
-    pub fn note<T>(&self, outcome: Result<T>) -> Option<T> {
+    pub(crate) fn note<T>(&self, outcome: Result<T>) -> Option<T> {
         self.link.health.note(&self.topic, outcome)
     }
 
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         self.retain(|_, _| false).await;
         self.note(Ok(()));
     }

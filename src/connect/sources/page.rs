@@ -37,12 +37,12 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub fn new(selector: Arc<Selector>) -> Self {
+    pub(crate) fn new(selector: Arc<Selector>) -> Self {
         Self { selector, counters: Counters::default() }
     }
 
     /// `None` for a counter that has not been read for long enough.
-    pub fn read(&mut self, page: &str, time: Timestamp) -> Result<Option<f64>> {
+    pub(crate) fn read(&mut self, page: &str, time: Timestamp) -> Result<Option<f64>> {
         let Selector { metric, name, labels, rate } = &*self.selector;
         let name = name.as_deref().unwrap_or(metric);
         let Family { kind, lines } = Family::find(page, name);

@@ -22,13 +22,13 @@ const STAGGER: Duration = Duration::from_millis(5);
 
 /// Makes plans. All that one planner makes share their connections.
 #[derive(Default)]
-pub struct Planner {
+pub(crate) struct Planner {
     shared: HashMap<(TypeId, u64), Weak<dyn Any + Send + Sync>>,
 }
 
 /// A set of sources, for [`super::Running::replace`]. The default is empty.
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub(super) jobs: Vec<Job>,
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Draft<'a> {
 }
 
 impl Plan {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.jobs.is_empty()
     }
 }
@@ -70,7 +70,7 @@ pub(super) fn digest(value: impl Hash) -> u64 {
 
 impl Draft<'_> {
     /// The one `T` for this key, for as long as a job holds it.
-    pub fn shared<T: Any + Send + Sync>(
+    pub(crate) fn shared<T: Any + Send + Sync>(
         &mut self,
         key: impl Hash,
         make: impl FnOnce() -> Result<T>,
@@ -85,24 +85,24 @@ impl Draft<'_> {
     }
 
     /// `name`, with a number after it if `scope` has one already.
-    pub fn unique(&mut self, scope: String, name: String) -> String {
+    pub(crate) fn unique(&mut self, scope: String, name: String) -> String {
         let uses = self.uses.entry((scope, name.clone())).or_default();
         *uses += 1;
         if *uses == 1 { name } else { format!("{name} #{uses}") }
     }
 
     /// Whether these very settings are in the plan already. A queue that is listed twice counts once.
-    pub fn has(&self, digest: u64) -> bool {
+    pub(crate) fn has(&self, digest: u64) -> bool {
         self.digests.contains(&digest)
     }
 
     /// How long the next job waits before it first reads.
-    pub fn stagger(&self, every: Duration) -> Duration {
+    pub(crate) fn stagger(&self, every: Duration) -> Duration {
         let delay = STAGGER.as_micros() * self.jobs.len() as u128 % every.as_micros();
         Duration::from_micros(delay as u64)
     }
 
-    pub fn add<F: Future<Output = ()> + Send + 'static>(
+    pub(crate) fn add<F: Future<Output = ()> + Send + 'static>(
         &mut self,
         topic: String,
         target: &Name,
@@ -117,7 +117,7 @@ impl Draft<'_> {
         }
     }
 
-    pub fn finish(self) -> Plan {
+    pub(crate) fn finish(self) -> Plan {
         Plan { jobs: self.jobs }
     }
 }

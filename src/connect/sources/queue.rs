@@ -32,7 +32,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn new(plan: &mut Draft<'_>, target: &Name, prefix: &Name, source: String) -> Result<Self> {
+    pub(crate) fn new(plan: &mut Draft<'_>, target: &Name, prefix: &Name, source: String) -> Result<Self> {
         let name = |figure: &str| format!("{prefix}{figure}").parse().map_err(anyhow::Error::msg);
         let metrics =
             [name("backlog")?, name("in_flight")?, name("arrivals")?, name("delayed")?, name("max_workers")?];
@@ -40,11 +40,11 @@ impl Names {
         Ok(Self { metrics, source: legal_text(&plan.unique(format!("{target}.{prefix}"), source)) })
     }
 
-    pub fn backlog(&self) -> &Name {
+    pub(crate) fn backlog(&self) -> &Name {
         &self.metrics[0]
     }
 
-    pub fn readings(&self, depth: Depth) -> Vec<Reading> {
+    pub(crate) fn readings(&self, depth: Depth) -> Vec<Reading> {
         let (Depth { backlog, in_flight, arrivals, delayed, max_workers }, time) = (depth, now());
         let figures = self.metrics.iter().zip([backlog, in_flight, arrivals, delayed, max_workers]);
         figures.filter_map(|(metric, value)| Some(Reading::new(metric, &self.source, value?, time))).collect()

@@ -16,7 +16,7 @@ pub(super) struct Rate {
 
 impl Rate {
     /// A second. `None` until there are two totals. Across a fall, the last rate stands.
-    pub fn of(&mut self, total: f64, time: Timestamp) -> Option<f64> {
+    pub(crate) fn of(&mut self, total: f64, time: Timestamp) -> Option<f64> {
         if self.totals.back().is_some_and(|&(then, earlier)| total < earlier || time < then) {
             self.totals.clear();
         }
@@ -44,7 +44,7 @@ pub(super) struct Counters {
 
 impl Counters {
     /// A second. `None` until they have been read for a whole window.
-    pub fn rate(&mut self, series: &[(u64, f64)], time: Timestamp) -> Option<f64> {
+    pub(crate) fn rate(&mut self, series: &[(u64, f64)], time: Timestamp) -> Option<f64> {
         let has_restarted =
             series.iter().any(|(key, value)| self.last.get(key).is_some_and(|last| value < last));
         if has_restarted {

@@ -56,14 +56,14 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn url(&self) -> Result<String> {
+    pub(crate) fn url(&self) -> Result<String> {
         Ok(reveal(&self.url)?
             .context("there is no server: give --url, or `url` in the settings")?
             .trim()
             .into())
     }
 
-    pub fn endpoint(&self) -> Result<Endpoint> {
+    pub(crate) fn endpoint(&self) -> Result<Endpoint> {
         Endpoint::new(&self.url()?, &self.access)
     }
 }

@@ -9,7 +9,7 @@ use super::plan::Plan;
 use crate::connect::link::Link;
 
 /// Dropping it stops the sources and leaves their samples, as befits a restart.
-pub struct Running {
+pub(crate) struct Running {
     link: Link,
     jobs: HashMap<String, Started>,
 }
@@ -21,13 +21,13 @@ struct Started {
 }
 
 impl Running {
-    pub fn new(link: Link) -> Self {
+    pub(crate) fn new(link: Link) -> Self {
         Self { link, jobs: HashMap::new() }
     }
 
     /// Makes `plan` the set. A source whose settings are the same goes on undisturbed, one that has
     /// changed takes over its own samples, and the samples of one that has gone are retired.
-    pub async fn replace(&mut self, plan: Plan) {
+    pub(crate) async fn replace(&mut self, plan: Plan) {
         let mut earlier = std::mem::take(&mut self.jobs);
         let (kept, fresh): (Vec<_>, Vec<_>) = plan
             .jobs

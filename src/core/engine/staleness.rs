@@ -35,7 +35,7 @@ pub(super) struct Staleness<'a> {
 
 impl<'a> Staleness<'a> {
     /// `None` where nothing of the plan stands.
-    pub fn of(basis: &'a State, present: &'a State, id: TargetId) -> Option<Self> {
+    pub(crate) fn of(basis: &'a State, present: &'a State, id: TargetId) -> Option<Self> {
         let state = Versions { then: basis, now: present };
         let (then, now) = (basis.targets.get(id)?, present.targets.get(id)?);
         let pool = Versions { then: then.pool.as_ref()?, now: now.pool.as_ref()? };
@@ -49,7 +49,7 @@ impl<'a> Staleness<'a> {
     }
 
     /// Takes the plan's decisions in order.
-    pub fn admits(&mut self, target: TargetId, decision: &Decision) -> bool {
+    pub(crate) fn admits(&mut self, target: TargetId, decision: &Decision) -> bool {
         match decision {
             // The group's own turn has ended it, or will.
             Decision::CooldownEnded(_) => false,
@@ -75,11 +75,11 @@ impl<'a> Staleness<'a> {
     }
 
     /// Whether all that it has been asked about stands.
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.refused.is_empty()
     }
 
-    pub fn has_changed(&self) -> bool {
+    pub(crate) fn has_changed(&self) -> bool {
         !Arc::ptr_eq(self.pool.then, self.pool.now)
     }
 

@@ -34,20 +34,20 @@ pub(crate) struct Cadence {
 }
 
 impl Cadence {
-    pub fn step(&self) -> Span {
+    pub(crate) fn step(&self) -> Span {
         self.step
     }
 
-    pub fn steps_in(&self, span: Span) -> usize {
+    pub(crate) fn steps_in(&self, span: Span) -> usize {
         (span.micros() / self.step.micros()) as usize
     }
 
     /// The steps that pass before a task ordered now can serve.
-    pub fn lead(&self, startup: Span) -> usize {
+    pub(crate) fn lead(&self, startup: Span) -> usize {
         ((startup.secs_f64() / self.step.secs_f64() + (1.0 - LEAD_TOLERANCE)) as usize).min(LONGEST_LEAD)
     }
 
-    pub fn record_gap(&mut self, gap: Span) {
+    pub(crate) fn record_gap(&mut self, gap: Span) {
         self.gaps.truncate(GAPS - 1);
         self.gaps.insert(0, gap);
         let mut sorted = [Span::ZERO; GAPS];
@@ -58,7 +58,7 @@ impl Cadence {
 
     /// Starts steps of another length, the newest at `time`, if they would suit much better.
     /// A change blurs the history, so once the gaps are known it takes a wide miss.
-    pub fn refit(&mut self, time: Timestamp, startup: Span) -> bool {
+    pub(crate) fn refit(&mut self, time: Timestamp, startup: Span) -> bool {
         let needed = self.interval.secs_f64().max(startup.secs_f64() / STEPS_IN_STARTUP);
         let fitting = STEPS.into_iter().find(|step| *step as f64 >= SHORTEST_FIT * needed);
         let step = Span::seconds(fitting.unwrap_or(STEPS[STEPS.len() - 1]));
@@ -73,26 +73,26 @@ impl Cadence {
     }
 
     /// Moves on to the step that holds `time`, and returns how many steps on that is.
-    pub fn advance(&mut self, time: Timestamp) -> usize {
+    pub(crate) fn advance(&mut self, time: Timestamp) -> usize {
         let steps = if time < self.ends { 0 } else { self.steps_in(time - self.ends) + 1 };
         self.ends = self.ends + Span::from_micros(self.step.micros() * steps as i64);
         steps
     }
 
     /// When the newest step began.
-    pub fn opened(&self) -> Timestamp {
+    pub(crate) fn opened(&self) -> Timestamp {
         self.ends - self.step
     }
 
     /// The ages of the steps that overlap `period`.
-    pub fn ages_of(&self, period: &Range<Timestamp>) -> Range<usize> {
+    pub(crate) fn ages_of(&self, period: &Range<Timestamp>) -> Range<usize> {
         let started_before = (self.ends - period.start).micros().unsigned_abs();
         self.steps_in(self.ends - period.end)
             ..started_before.div_ceil(self.step.micros().unsigned_abs()) as usize
     }
 
     /// Whether a sample at `time` is likely to be the last of its step.
-    pub fn completes_step(&self, time: Timestamp) -> bool {
+    pub(crate) fn completes_step(&self, time: Timestamp) -> bool {
         self.gaps.is_empty() || time + self.interval >= self.ends
     }
 }

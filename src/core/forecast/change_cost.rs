@@ -26,7 +26,7 @@ pub(super) struct Timer<'a> {
 
 impl<'a> Timer<'a> {
     /// `None` unless the load has just repeated itself with this `period`.
-    pub fn confirmed(history: &'a History, period: usize, step: Span) -> Option<Self> {
+    pub(crate) fn confirmed(history: &'a History, period: usize, step: Span) -> Option<Self> {
         let is_slow = step > LONGEST_STEP || period as f64 * step.secs_f64() > LONGEST_PERIOD.secs_f64();
         if is_slow || history.len() < 2 * period {
             return None;
@@ -41,7 +41,7 @@ impl<'a> Timer<'a> {
     }
 
     /// `outlook`, with its changes batched. `load` adds the margin to a level that is expected.
-    pub fn batch(&self, outlook: Outlook, lead: usize, load: impl Fn(f32) -> f64) -> Outlook {
+    pub(crate) fn batch(&self, outlook: Outlook, lead: usize, load: impl Fn(f32) -> f64) -> Outlook {
         // What the last two cycles called for, this many steps from now.
         let need = |steps: usize| {
             let age = self.period - 1 - (steps + lead) % self.period;

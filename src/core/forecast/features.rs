@@ -65,7 +65,7 @@ pub(super) struct Features<'a> {
 }
 
 impl<'a> Features<'a> {
-    pub fn new(
+    pub(crate) fn new(
         history: &'a History,
         age: usize,
         lags: SeasonalLags,
@@ -81,12 +81,12 @@ impl<'a> Features<'a> {
         Self { history, age, lags, expected, residuals, record, mean, idle: idle as f32, busy: busy as f32 }
     }
 
-    pub fn grid(&self) -> LevelGrid {
+    pub(crate) fn grid(&self) -> LevelGrid {
         LevelGrid::new(self.expected, self.residuals.typical(), self.record)
     }
 
     /// One row for each feature. Stored weights follow this order.
-    pub fn matrix(&self, levels: &Levels) -> FeatureMatrix {
+    pub(crate) fn matrix(&self, levels: &Levels) -> FeatureMatrix {
         let Self { history, age, expected, record, .. } = *self;
         let ([short, medium, long], typical) = (self.residuals.scales(), self.residuals.typical());
         let below = |mark: f32, unit: f32| levels.map(|level| symlog((mark - level) / unit));
@@ -123,7 +123,7 @@ impl<'a> Features<'a> {
 
     /// The log odds, up to a constant, of an unforeseen jump past each level. Jumps are too rare
     /// to learn their shape from, so it is fixed.
-    pub fn jump_log_odds(&self, levels: &Levels) -> Levels {
+    pub(crate) fn jump_log_odds(&self, levels: &Levels) -> Levels {
         let (worst, [.., long]) = (self.residuals.worst(), self.residuals.scales());
         let backlog = BACKLOG_WEIGHT * rough_ln(1.0 + self.busy / BACKLOG_STEPS) / self.idle.max(1.0)
             - IDLE_DECAY * rough_ln(1.0 + self.idle);

@@ -19,7 +19,7 @@ pub(super) struct LevelGrid {
 }
 
 impl LevelGrid {
-    pub fn new(expected: f32, typical_error: f32, record: f32) -> Self {
+    pub(crate) fn new(expected: f32, typical_error: f32, record: f32) -> Self {
         let lowest = (expected - ERRORS_BELOW * typical_error).max(0.0);
         let limit = LIMIT * record.max(expected);
         let highest = (expected + ERRORS_ABOVE * typical_error).max(PAST_RECORD * record).min(limit);
@@ -27,13 +27,13 @@ impl LevelGrid {
         Self { lowest, dense, sparse: highest - lowest - dense }
     }
 
-    pub fn level(&self, position: f32) -> f32 {
+    pub(crate) fn level(&self, position: f32) -> f32 {
         self.lowest + position * (self.dense + self.sparse * position * position)
     }
 
     /// The derivative of the load at `position`, scaled to a mean of 1 over the grid. As a sample
     /// weight, it makes the fit best where most capacity is at stake.
-    pub fn weight(&self, position: f32) -> f32 {
+    pub(crate) fn weight(&self, position: f32) -> f32 {
         let slope = (self.dense + 3.0 * self.sparse * position * position) / (self.dense + self.sparse);
         2.0 * slope * self.level(position) / (self.level(0.0) + self.level(1.0))
     }

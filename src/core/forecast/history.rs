@@ -36,13 +36,13 @@ impl Code {
     const DROPPED_BITS: u32 = 13;
     const OFFSET: i32 = ((127 - 24) << 10) - i16::MIN as i32;
 
-    pub fn of(level: f32) -> Self {
+    pub(crate) fn of(level: f32) -> Self {
         let rounded =
             (level.max(0.0).to_bits() as i32 + (1 << (Self::DROPPED_BITS - 1))) >> Self::DROPPED_BITS;
         Self((rounded - Self::OFFSET).clamp(i16::MIN.into(), i16::MAX.into()) as i16)
     }
 
-    pub fn level(self) -> f32 {
+    pub(crate) fn level(self) -> f32 {
         let bits = (i32::from(self.0) + Self::OFFSET) << Self::DROPPED_BITS;
         if self == Self::ZERO { 0.0 } else { f32::from_bits(bits as u32) }
     }
@@ -61,21 +61,21 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub fn steps(&self) -> u64 {
+    pub(crate) fn steps(&self) -> u64 {
         self.steps
     }
 
     /// How many ages [`Self::at`] knows.
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         let known = self.recent.len().max(self.peaks.len() * STRIDE + self.steps_without_peak());
         (self.steps as usize).min(known).min(REACH - STRIDE)
     }
 
-    pub fn record(&self) -> f32 {
+    pub(crate) fn record(&self) -> f32 {
         self.record
     }
 
-    pub fn push(&mut self, level: f32) {
+    pub(crate) fn push(&mut self, level: f32) {
         self.record = self.at(0).max(self.record * (1.0 - 1.0 / REACH as f32));
         if self.steps > 0 && self.steps.is_multiple_of(STRIDE as u64) {
             let peak = Code::of(self.peak(0, STRIDE));
@@ -86,14 +86,14 @@ impl History {
     }
 
     /// Replaces the newest step.
-    pub fn revise(&mut self, level: f32) {
+    pub(crate) fn revise(&mut self, level: f32) {
         if let Some(newest) = self.recent.last_mut() {
             *newest = Code::of(level);
         }
     }
 
     /// The level at `age`, or the oldest known.
-    pub fn at(&self, age: usize) -> f32 {
+    pub(crate) fn at(&self, age: usize) -> f32 {
         let age = age.min(self.len().saturating_sub(1));
         if let Some(index) = self.recent.len().checked_sub(age + 1) {
             return self.recent[index].level();
@@ -103,12 +103,12 @@ impl History {
     }
 
     /// The level at `age`, or just before it where its peak may come from a later step.
-    pub fn before(&self, age: usize) -> f32 {
+    pub(crate) fn before(&self, age: usize) -> f32 {
         if age < self.recent.len() { self.at(age) } else { self.at(age).min(self.at(age + STRIDE)) }
     }
 
     /// Replaces the level at `age`. Follow it with [`Self::recount_record`].
-    pub fn set(&mut self, age: usize, level: f32) {
+    pub(crate) fn set(&mut self, age: usize, level: f32) {
         if let Some(code) = self.recent.iter_mut().nth_back(age) {
             *code = Code::of(level);
         }
@@ -120,7 +120,7 @@ impl History {
     }
 
     /// Lowers the record to the highest finished level that is left.
-    pub fn recount_record(&mut self) {
+    pub(crate) fn recount_record(&mut self) {
         let highest = self.peaks.iter().chain(self.window(1, RECENT)).max();
         self.record = self.record.min(highest.map_or(0.0, |code| code.level()));
     }
@@ -130,16 +130,16 @@ impl History {
     }
 
     /// Up to `steps` recent steps that end at `age`, oldest first.
-    pub fn window(&self, age: usize, steps: usize) -> &[Code] {
+    pub(crate) fn window(&self, age: usize, steps: usize) -> &[Code] {
         let end = self.recent.len().saturating_sub(age);
         &self.recent[end.saturating_sub(steps)..end]
     }
 
-    pub fn peak(&self, age: usize, steps: usize) -> f32 {
+    pub(crate) fn peak(&self, age: usize, steps: usize) -> f32 {
         Code(self.window(age, steps).iter().fold(i16::MIN, |peak, code| peak.max(code.0))).level()
     }
 
-    pub fn mean(&self, age: usize, steps: usize) -> Option<f32> {
+    pub(crate) fn mean(&self, age: usize, steps: usize) -> Option<f32> {
         // Eight sums at once: the processor cannot reorder one.
         let (window, mut sums) = (self.window(age, steps), [0.0; 8]);
         let (chunks, rest) = window.as_chunks::<8>();
@@ -152,7 +152,7 @@ impl History {
 
     /// A record that the load keeps coming up against and does not pass: a limit upstream, a job
     /// of a fixed size, or a constant. There is none for a `risk` too small for it to vouch for.
-    pub fn plateau(&self, risk: f64) -> Option<f32> {
+    pub(crate) fn plateau(&self, risk: f64) -> Option<f32> {
         let (window, peak) = (self.window(0, PLATEAU_STEPS), self.peak(0, PLATEAU_STEPS));
         let near = Code::of(peak * (1.0 - 4.0 * PRECISION));
         let pairs = window.iter().zip(window.get(1..)?);
@@ -163,7 +163,7 @@ impl History {
     }
 
     /// The same past, in steps that are `ratio` times as long.
-    pub fn resampled(&self, ratio: f64) -> Self {
+    pub(crate) fn resampled(&self, ratio: f64) -> Self {
         let mut resampled = Self::default();
         for age in (0..((self.len() as f64 / ratio).ceil() as usize).min(REACH)).rev() {
             let (from, to) = ((age as f64 * ratio) as usize, ((age + 1) as f64 * ratio).ceil() as usize);

@@ -21,12 +21,12 @@ pub(super) struct Horizon {
 
 impl Horizon {
     /// The `lead` steps before a task ordered now could serve.
-    pub fn soon(lead: usize) -> Self {
+    pub(crate) fn soon(lead: usize) -> Self {
         Self { first: 1, last: lead }
     }
 
     /// The step after those.
-    pub fn then(lead: usize) -> Self {
+    pub(crate) fn then(lead: usize) -> Self {
         Self { first: lead + 1, last: lead + 1 }
     }
 
@@ -58,7 +58,7 @@ pub(super) struct ExceedanceCurve {
 
 impl ExceedanceCurve {
     /// The quantile: the level above which the log odds stay under `log_odds`.
-    pub fn level_at(&self, log_odds: f32) -> f32 {
+    pub(crate) fn level_at(&self, log_odds: f32) -> f32 {
         let Some(below) = self.log_odds.iter().rposition(|point| *point > log_odds) else {
             return self.levels[0];
         };

@@ -90,7 +90,7 @@ pub(crate) struct QueueModel {
 
 impl QueueModel {
     /// In seconds. `None` until workers have been seen to work.
-    pub fn item_time(&self) -> Option<f64> {
+    pub(crate) fn item_time(&self) -> Option<f64> {
         // Items may take long. The time spent so far is a start.
         let Totals { seconds, worker_seconds, finished } = self.measured;
         let so_far = Some(worker_seconds / finished.max(1.0));
@@ -98,7 +98,7 @@ impl QueueModel {
     }
 
     /// Learns from a sample. Where it has no arrivals, returns those that `item_time` implies.
-    pub fn observe(&mut self, sample: QueueSample, item_time: Option<f64>) -> Option<f64> {
+    pub(crate) fn observe(&mut self, sample: QueueSample, item_time: Option<f64>) -> Option<f64> {
         if self.last.is_some_and(|last| sample.time < last.time + SPACING) {
             return None;
         }

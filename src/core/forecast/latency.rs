@@ -105,20 +105,20 @@ pub(crate) struct LatencyModel {
 
 impl LatencyModel {
     /// The load that one task can carry. `None` until there has been a load and a latency.
-    pub fn capacity(&self) -> Option<f64> {
+    pub(crate) fn capacity(&self) -> Option<f64> {
         self.capacity
     }
 
-    pub fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         self.miss.is_some()
     }
 
     /// Whether the objective is missed, and more tasks have not helped.
-    pub fn is_futile(&self) -> bool {
+    pub(crate) fn is_futile(&self) -> bool {
         self.miss.is_some_and(|miss| miss.is_futile)
     }
 
-    pub fn observe(&mut self, sample: &LatencySample) {
+    pub(crate) fn observe(&mut self, sample: &LatencySample) {
         let per_task = sample.load / sample.tasks;
         if !per_task.is_normal() {
             // With no load, tasks are not what makes it slow. With no tasks, nothing was measured.

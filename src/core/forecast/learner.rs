@@ -33,7 +33,7 @@ pub(crate) struct Learner<const N: usize> {
 
 impl<const N: usize> Learner<N> {
     /// From the fields of a learner with fewer weights. The further ones start at the prior.
-    pub fn widened(mut self) -> Self {
+    pub(crate) fn widened(mut self) -> Self {
         if !self.shifts.is_empty() {
             self.allocate();
         }

@@ -63,11 +63,11 @@ impl Margin {
         (then.level_at(odds + ORDER), keep)
     }
 
-    pub fn slack(&self) -> f64 {
+    pub(crate) fn slack(&self) -> f64 {
         self.slack
     }
 
-    pub fn measure(&mut self, load: f64, per_task: f64) {
+    pub(crate) fn measure(&mut self, load: f64, per_task: f64) {
         if let Some(serving) = self.counts.iter().min() {
             self.measured += 1;
             self.short += u32::from(load > f64::from(*serving) * per_task);
@@ -75,7 +75,7 @@ impl Margin {
     }
 
     /// A `step` has ended with this `outlook`. A new task serves `lead` steps later.
-    pub fn learn(&mut self, goal: &Goal, outlook: &Outlook, step: Span, lead: usize) {
+    pub(crate) fn learn(&mut self, goal: &Goal, outlook: &Outlook, step: Span, lead: usize) {
         if self.measured > 0 {
             let (short, risk) = (self.short as f32 / self.measured as f32, goal.risk as f32);
             let rate = (FEEDBACK_RATE / (risk * (1.0 - risk)).sqrt()).min(FASTEST_FEEDBACK);

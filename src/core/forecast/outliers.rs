@@ -54,7 +54,7 @@ pub(crate) struct Outliers {
 
 impl Outliers {
     /// The steps of an outlier that is over, if the next step comes out at `level`.
-    pub fn ended_by(&mut self, level: f32) -> Option<usize> {
+    pub(crate) fn ended_by(&mut self, level: f32) -> Option<usize> {
         let outlier = self.open.take_if(|open| level <= open.baseline * EXCURSION)?;
         if self.past.len() == REMEMBERED {
             self.past.remove(0);
@@ -86,12 +86,12 @@ impl Outliers {
     }
 
     /// This many `steps` have passed without a sample.
-    pub fn skip(&mut self, steps: usize) {
+    pub(crate) fn skip(&mut self, steps: usize) {
         self.open.iter_mut().for_each(|open| open.skipped += steps);
     }
 
     /// Steps are no longer counted as they were, so the open excursion stands as real.
-    pub fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         self.open = None;
     }
 }

@@ -25,12 +25,12 @@ pub(crate) struct PeriodDetector {
 }
 
 impl PeriodDetector {
-    pub fn steps(&self) -> Option<usize> {
+    pub(crate) fn steps(&self) -> Option<usize> {
         self.best
     }
 
     /// From the finished steps of `history` alone.
-    pub fn fitted(history: &History) -> Self {
+    pub(crate) fn fitted(history: &History) -> Self {
         let mut detector = Self::default();
         (1..history.len().min(MEMORY as usize)).rev().for_each(|age| detector.score(history, age));
         detector.review();
@@ -38,7 +38,7 @@ impl PeriodDetector {
     }
 
     /// Call when the newest step is finished.
-    pub fn learn(&mut self, history: &History) {
+    pub(crate) fn learn(&mut self, history: &History) {
         self.score(history, 0);
         if history.steps().is_multiple_of(REVIEW_EVERY) {
             self.review();

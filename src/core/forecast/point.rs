@@ -39,7 +39,7 @@ pub(super) struct Regressors {
 }
 
 impl Regressors {
-    pub fn new(history: &History, age: usize, lags: &SeasonalLags, residuals: &Residuals) -> Self {
+    pub(crate) fn new(history: &History, age: usize, lags: &SeasonalLags, residuals: &Residuals) -> Self {
         let (now, limit) = (history.at(age), JUMP * residuals.scales()[2]);
         let mut values = [0.0; REGRESSORS];
         let mut from = 1;

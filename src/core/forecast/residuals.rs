@@ -53,7 +53,7 @@ pub(crate) struct Residuals {
 }
 
 impl Residuals {
-    pub fn record(&mut self, expected: f32, outcome: f32) {
+    pub(crate) fn record(&mut self, expected: f32, outcome: f32) {
         // A shift to a new level says little about the noise there, so its error is clipped.
         let shock = SHOCK * self.typical() + SHIFT_SHARE * outcome.max(expected);
         let size = (outcome - expected).abs().min(shock);
@@ -83,36 +83,36 @@ impl Residuals {
         }
     }
 
-    pub fn at_level(self, level: f32) -> Self {
+    pub(crate) fn at_level(self, level: f32) -> Self {
         Self { resolution: level * RESOLUTION + TINY_ERROR, ..self }
     }
 
     /// The size of an error over the short, medium and long memory. None is zero.
-    pub fn scales(&self) -> [f32; 3] {
+    pub(crate) fn scales(&self) -> [f32; 3] {
         self.means.map(|mean| mean + LONG_RUN_FLOOR * self.means[2] + self.resolution)
     }
 
-    pub fn typical(&self) -> f32 {
+    pub(crate) fn typical(&self) -> f32 {
         let [short, medium, long] = self.scales();
         BLEND[0] * short + BLEND[1] * medium + BLEND[2] * long
     }
 
     /// Whether the level has just fallen in a way that nothing foretold.
-    pub fn has_fallen(&self) -> bool {
+    pub(crate) fn has_fallen(&self) -> bool {
         self.after_fall > 0
     }
 
     /// Whether it has lately risen in such a way.
-    pub fn has_jumped(&self) -> bool {
+    pub(crate) fn has_jumped(&self) -> bool {
         self.after_jump > 0
     }
 
-    pub fn worst(&self) -> f32 {
+    pub(crate) fn worst(&self) -> f32 {
         self.underestimates[0].size
     }
 
     /// How many steps ago an error was last over `size`, or if none was, came nearest to it.
-    pub fn steps_since(&self, size: f32) -> f32 {
+    pub(crate) fn steps_since(&self, size: f32) -> f32 {
         let latest = self.underestimates.iter().rfind(|earlier| earlier.size > size);
         latest.map_or(self.underestimates[0].age, |earlier| earlier.age)
     }

@@ -19,12 +19,12 @@ pub(super) struct Cycle {
 }
 
 impl Cycle {
-    pub fn of(period: usize) -> Self {
+    pub(crate) fn of(period: usize) -> Self {
         Self { period, skipped: [0; CYCLES] }
     }
 
     /// The steps back to the same point, this many `cycles` ago.
-    pub fn lag(&self, cycles: usize) -> usize {
+    pub(crate) fn lag(&self, cycles: usize) -> usize {
         (cycles * self.period).saturating_add_signed(-self.skipped[cycles.min(CYCLES) - 1])
     }
 }
@@ -58,7 +58,7 @@ pub(super) struct SeasonalLag {
 }
 
 impl SeasonalLag {
-    pub fn all(history: &History, age: usize, periods: &Periods, horizon: Horizon) -> SeasonalLags {
+    pub(crate) fn all(history: &History, age: usize, periods: &Periods, horizon: Horizon) -> SeasonalLags {
         [periods.timer.as_ref(), Some(&periods.day), Some(&periods.week)]
             .map(|cycle| Self::of(history, age, cycle?, horizon))
     }
@@ -98,11 +98,11 @@ impl SeasonalLag {
         (lag.cycles > 0).then_some(lag)
     }
 
-    pub fn highest(&self) -> f32 {
+    pub(crate) fn highest(&self) -> f32 {
         self.peaks.into_iter().fold(0.0, f32::max)
     }
 
-    pub fn peaks(&self) -> &[f32] {
+    pub(crate) fn peaks(&self) -> &[f32] {
         &self.peaks[..self.cycles]
     }
 }

@@ -11,7 +11,7 @@ use crate::core::problem::Problem;
 const LONGEST_NUMBER: usize = 800;
 const LARGEST_EXPONENT: u32 = 400;
 
-pub struct Shape<'a> {
+pub(crate) struct Shape<'a> {
     /// The payload without a byte-order mark or surrounding space.
     pub text: &'a str,
     /// How many fields the outermost object has.
@@ -20,7 +20,7 @@ pub struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub fn of(payload: &'a [u8]) -> Result<Self, Problem> {
+    pub(crate) fn of(payload: &'a [u8]) -> Result<Self, Problem> {
         let text = std::str::from_utf8(payload).map_err(|_| Problem::new("the payload is not UTF-8"))?;
         let text = text.trim_matches([' ', '\t', '\r', '\n']);
         if text.is_empty() {
@@ -53,19 +53,19 @@ impl<'a> Shape<'a> {
         Ok(shape)
     }
 
-    pub fn is_null(&self) -> bool {
+    pub(crate) fn is_null(&self) -> bool {
         self.text == "null"
     }
 
-    pub fn is_object(&self) -> bool {
+    pub(crate) fn is_object(&self) -> bool {
         self.text.starts_with('{')
     }
 
-    pub fn object<T: Deserialize<'a>>(&self) -> Result<T, Problem> {
+    pub(crate) fn object<T: Deserialize<'a>>(&self) -> Result<T, Problem> {
         if self.is_object() { self.read() } else { Err(Problem::new("the payload is not a JSON object")) }
     }
 
-    pub fn read<T: Deserialize<'a>>(&self) -> Result<T, Problem> {
+    pub(crate) fn read<T: Deserialize<'a>>(&self) -> Result<T, Problem> {
         serde_json::from_str(self.text).map_err(|error| {
             // Tracking the path is slow, so only a payload that failed is read that way.
             match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.text))
@@ -78,7 +78,7 @@ impl<'a> Shape<'a> {
 }
 
 /// The value of a payload such as `64` or `0.25`, which most are. `None` for any other.
-pub fn plain_number(payload: &[u8]) -> Option<f64> {
+pub(crate) fn plain_number(payload: &[u8]) -> Option<f64> {
     // Up to 15 digits and their power of ten are exact, so one division rounds as parsing does.
     if payload.len() > 15 || matches!(payload, [] | [b'.', ..] | [.., b'.'] | [b'0', b'0'..=b'9', ..]) {
         return None;

@@ -53,7 +53,7 @@ struct Narrowed {
 
 impl Fit {
     /// The tasks that found no node, each lot with the groups in which it may get one.
-    pub fn rest(&self, needs: &[PendingTasks]) -> Vec<PendingTasks> {
+    pub(crate) fn rest(&self, needs: &[PendingTasks]) -> Vec<PendingTasks> {
         let mut rest = Vec::new();
         for (at, need) in needs.iter().enumerate().filter(|(at, _)| self.left[*at] > 0) {
             match self.narrowed.get(&at) {

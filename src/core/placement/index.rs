@@ -17,7 +17,7 @@ const PATIENCE: usize = 40;
 const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rank {
+pub(crate) enum Rank {
     AsGiven,
     /// The least free room first. Empty nodes come after the rest, so that they stay empty.
     Tightness,
@@ -26,7 +26,7 @@ pub enum Rank {
 }
 
 #[derive(Debug)]
-pub struct Index {
+pub(crate) struct Index {
     rank: Rank,
     members: Vec<usize>,
     /// Each node's place in `members`. It is filled at the first update, which a small index never gets.
@@ -42,7 +42,7 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(mut members: Vec<usize>, rank: Rank, nodes: &Nodes) -> Self {
+    pub(crate) fn new(mut members: Vec<usize>, rank: Rank, nodes: &Nodes) -> Self {
         let (leaves, width) = (members.len().div_ceil(LEAF).next_power_of_two(), nodes.space.width());
         if rank == Rank::Tightness {
             gather_alike(&mut members, leaves * LEAF, nodes);
@@ -67,18 +67,18 @@ impl Index {
     }
 
     /// Placement makes neighbours unlike each other, which slows a search. This gathers them again.
-    pub fn tidy(&mut self, nodes: &Nodes) {
+    pub(crate) fn tidy(&mut self, nodes: &Nodes) {
         if self.rank == Rank::Tightness && self.updates > 64 + self.members.len() / 2 {
             *self = Self::new(std::mem::take(&mut self.members), self.rank, nodes);
         }
     }
 
     /// The first place of a node with this index or a higher one, where members are in order of index.
-    pub fn place_from(&self, node: usize) -> usize {
+    pub(crate) fn place_from(&self, node: usize) -> usize {
         self.members.partition_point(|member| *member < node)
     }
 
-    pub fn update(&mut self, node: usize, nodes: &Nodes) {
+    pub(crate) fn update(&mut self, node: usize, nodes: &Nodes) {
         if self.places.is_empty() {
             self.places = vec![ABSENT; nodes.len()];
             self.members.iter().zip(0..).for_each(|(node, place)| self.places[*node] = place);
@@ -174,7 +174,7 @@ enum Stop {
 
 /// Yields the nodes that have room for a task, in order of rank.
 #[derive(Debug, Default)]
-pub struct Search {
+pub(crate) struct Search {
     /// Nodes that it passes over.
     pub skipped: HostSet,
     places: Range<usize>,
@@ -182,13 +182,13 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn start(&mut self, places: Range<usize>) {
+    pub(crate) fn start(&mut self, places: Range<usize>) {
         self.places = places;
         self.frontier.clear();
         self.frontier.push(Reverse((0, Stop::Branch(1))));
     }
 
-    pub fn next(&mut self, index: &Index, need: &[f64], nodes: &Nodes) -> Option<usize> {
+    pub(crate) fn next(&mut self, index: &Index, need: &[f64], nodes: &Nodes) -> Option<usize> {
         let mut opened = 0;
         loop {
             opened += 1;

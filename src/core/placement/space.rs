@@ -10,21 +10,21 @@ use crate::core::number::DUST;
 use crate::core::resources::Resources;
 
 /// The resource of which every task takes one, on nodes that state it.
-pub const PODS: &str = "pods";
+pub(crate) const PODS: &str = "pods";
 
 /// One number for each resource of a [`Space`], as a share of the largest node's.
-pub type Amounts = SmallVec<[f64; 4]>;
+pub(crate) type Amounts = SmallVec<[f64; 4]>;
 
 /// The resources that a pool's nodes have, in order of name, each with its unit.
 #[derive(Clone, Debug)]
-pub struct Space {
+pub(crate) struct Space {
     units: Arc<[(Text, f64)]>,
     pods: Option<usize>,
 }
 
 impl Space {
     /// A resource's unit is the most that `amounts` gives for it.
-    pub fn of<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Self {
+    pub(crate) fn of<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Self {
         let mut units: Vec<(Text, f64)> = amounts
             .filter(|(_, amount)| *amount > 0.0)
             .map(|(name, amount)| (name.clone(), amount))
@@ -34,15 +34,15 @@ impl Space {
         Self { pods: units.iter().position(|(name, _)| name.as_str() == PODS), units: units.into() }
     }
 
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.units.len().max(1)
     }
 
-    pub fn zero(&self) -> Amounts {
+    pub(crate) fn zero(&self) -> Amounts {
         smallvec![0.0; self.width()]
     }
 
-    pub fn has(&self, name: &Text) -> bool {
+    pub(crate) fn has(&self, name: &Text) -> bool {
         self.place(name).is_some()
     }
 
@@ -51,7 +51,11 @@ impl Space {
     }
 
     /// Sets those of `onto` that `amounts` names. Resources that no node has are left out.
-    pub fn overlay<'a>(&self, mut onto: Amounts, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
+    pub(crate) fn overlay<'a>(
+        &self,
+        mut onto: Amounts,
+        amounts: impl Iterator<Item = (&'a Text, f64)>,
+    ) -> Amounts {
         for (name, amount) in amounts {
             if let Some(at) = self.place(name) {
                 onto[at] = amount / self.units[at].1;
@@ -60,12 +64,12 @@ impl Space {
         onto
     }
 
-    pub fn measure<'a>(&self, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
+    pub(crate) fn measure<'a>(&self, amounts: impl Iterator<Item = (&'a Text, f64)>) -> Amounts {
         self.overlay(self.zero(), amounts)
     }
 
     /// `amounts`, as what so many tasks take.
-    pub fn with_tasks(&self, mut amounts: Amounts, tasks: f64) -> Amounts {
+    pub(crate) fn with_tasks(&self, mut amounts: Amounts, tasks: f64) -> Amounts {
         if let Some(at) = self.pods {
             amounts[at] = tasks / self.units[at].1;
         }
@@ -73,7 +77,7 @@ impl Space {
     }
 
     /// What a task needs. One that asks for a resource that no node has fits nowhere.
-    pub fn need(&self, resources: &Resources) -> Amounts {
+    pub(crate) fn need(&self, resources: &Resources) -> Amounts {
         let mut amounts = self.with_tasks(self.zero(), 1.0);
         for (name, amount) in resources.iter().filter(|(name, amount)| *amount > 0.0 && name.as_str() != PODS)
         {
@@ -86,54 +90,54 @@ impl Space {
     }
 
     /// Back in users' units, without the dust of the conversion.
-    pub fn resources(&self, amounts: &[f64]) -> Resources {
+    pub(crate) fn resources(&self, amounts: &[f64]) -> Resources {
         let named = self.units.iter().zip(amounts).filter(|(_, amount)| **amount > 0.0);
         loggable(named.map(|((name, unit), amount)| (name, (amount * unit * 1e4).round() / 1e4)))
     }
 }
 
 /// Sums can pass the limits on resources, and would then not be read back from the log.
-pub fn loggable<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Resources {
+pub(crate) fn loggable<'a>(amounts: impl Iterator<Item = (&'a Text, f64)>) -> Resources {
     amounts.take(limits::LIST).map(|(name, amount)| (name.clone(), amount.min(1e15))).collect()
 }
 
-pub fn fits(need: &[f64], room: &[f64]) -> bool {
+pub(crate) fn fits(need: &[f64], room: &[f64]) -> bool {
     need.iter().zip(room).all(|(need, room)| need <= room)
 }
 
 /// Whether they are the same, but for rounding.
-pub fn is_near(a: &[f64], b: &[f64]) -> bool {
+pub(crate) fn is_near(a: &[f64], b: &[f64]) -> bool {
     a.iter().zip(b).all(|(a, b)| (a - b).abs() <= DUST * a.max(*b))
 }
 
 /// Raises each of `amounts` to that of `least`.
-pub fn raise(amounts: &mut [f64], least: &[f64]) {
+pub(crate) fn raise(amounts: &mut [f64], least: &[f64]) {
     amounts.iter_mut().zip(least).for_each(|(amount, least)| *amount = amount.max(*least));
 }
 
 /// How many times `need` goes into `room`.
-pub fn copies(need: &[f64], room: &[f64]) -> u32 {
+pub(crate) fn copies(need: &[f64], room: &[f64]) -> u32 {
     let each =
         need.iter().zip(room).map(|(need, room)| if *need > 0.0 { room / need } else { f64::INFINITY });
     each.fold(f64::INFINITY, f64::min) as u32
 }
 
 /// Adds `times` times `amounts`, and stops at zero.
-pub fn add(total: &mut [f64], amounts: &[f64], times: f64) {
+pub(crate) fn add(total: &mut [f64], amounts: &[f64], times: f64) {
     total.iter_mut().zip(amounts).for_each(|(total, amount)| *total = (*total + amount * times).max(0.0));
 }
 
 /// A capacity as room to fill. It is a hair larger, so that tasks that fit exactly do fit.
-pub fn roomy(capacity: &[f64]) -> Amounts {
+pub(crate) fn roomy(capacity: &[f64]) -> Amounts {
     capacity.iter().map(|amount| amount * (1.0 + DUST)).collect()
 }
 
-pub fn size(amounts: &[f64]) -> f64 {
+pub(crate) fn size(amounts: &[f64]) -> f64 {
     amounts.iter().sum()
 }
 
 /// The largest share that `need` takes of any resource in `capacity`.
-pub fn share(need: &[f64], capacity: &[f64]) -> f64 {
+pub(crate) fn share(need: &[f64], capacity: &[f64]) -> f64 {
     let shares = need.iter().zip(capacity).filter(|(_, capacity)| **capacity > 0.0);
     shares.map(|(need, capacity)| need / capacity).fold(0.0, f64::max)
 }

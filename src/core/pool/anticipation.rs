@@ -20,7 +20,7 @@ const HEARTBEAT: Span = Span::minutes(5);
 
 impl History {
     /// Whether `present` is to be logged now.
-    pub fn wants(&self, present: &DemandSample, policy: &PoolPolicy, clock: &Clock) -> bool {
+    pub(crate) fn wants(&self, present: &DemandSample, policy: &PoolPolicy, clock: &Clock) -> bool {
         let Some((time, last)) = self.samples.back() else { return true };
         // What is published at one instant may come as several batches.
         last != present && (*time == clock.now || clock.has_reached(*time + SPACING))
@@ -56,7 +56,7 @@ impl History {
 
 /// Tasks that do not exist yet.
 #[derive(Debug, Default)]
-pub struct Anticipated {
+pub(crate) struct Anticipated {
     /// To order nodes for.
     pub order: Vec<PendingTasks>,
     /// Beyond those, to keep nodes for.
@@ -64,7 +64,7 @@ pub struct Anticipated {
 }
 
 impl Anticipated {
-    pub fn of(pool: &Pool, present: &DemandSample, view: &PoolView, clock: &Clock) -> Self {
+    pub(crate) fn of(pool: &Pool, present: &DemandSample, view: &PoolView, clock: &Clock) -> Self {
         let (history, space) = (&pool.history, &view.space);
         let rise = |from: &Amounts, mut to: Amounts| {
             space::add(&mut to, from, -1.0);

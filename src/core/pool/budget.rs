@@ -33,7 +33,7 @@ pub struct Claim {
 }
 
 /// What each service last asked of its pool.
-pub type Claims = foldhash::HashMap<Name, Claim>;
+pub(crate) type Claims = foldhash::HashMap<Name, Claim>;
 
 impl Claim {
     /// `wanted` and `bounds` are after any override. A service that `is_held` would obey no cut.
@@ -73,14 +73,14 @@ impl Share<'_> {
 }
 
 /// What sharing a pool out came to.
-pub struct Shared {
+pub(crate) struct Shared {
     /// The budgets that differ from those that the services have. `None` is no limit.
     pub changes: Vec<(Name, Option<u32>)>,
     /// Where the pool has room to spare. It holds until the pool next changes.
     pub slack: Option<Slack>,
 }
 
-pub fn share(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Shared {
+pub(crate) fn share(state: &State, pool: &Pool, claims: &Claims, now: Timestamp) -> Shared {
     let services = || pool.services.iter().filter_map(|name| state.targets.named(name));
     let clock = Clock::new(pool, now);
     let view = (!pool.services.is_empty()).then(|| PoolView::of(state, pool, &clock)).flatten();

@@ -11,7 +11,7 @@ use crate::core::time::{Span, Timestamp};
 const TICK: Span = Span::seconds(10);
 
 #[derive(Debug)]
-pub struct Clock {
+pub(crate) struct Clock {
     pub now: Timestamp,
     /// Where schedules start: the pool's last change or the last tick. Waking early thus changes nothing.
     pub as_of: Timestamp,
@@ -19,36 +19,36 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(pool: &Pool, now: Timestamp) -> Self {
+    pub(crate) fn new(pool: &Pool, now: Timestamp) -> Self {
         Self { now, as_of: pool.changed_at.max(last_tick(now)), deadline: Timestamp::NEVER.into() }
     }
 
-    pub fn deadline(&self) -> Timestamp {
+    pub(crate) fn deadline(&self) -> Timestamp {
         self.deadline.get()
     }
 
-    pub fn wake_at(&self, time: Timestamp) {
+    pub(crate) fn wake_at(&self, time: Timestamp) {
         if time > self.now {
             self.deadline.set(self.deadline.get().min(time));
         }
     }
 
-    pub fn wake_at_next_tick(&self) {
+    pub(crate) fn wake_at_next_tick(&self) {
         self.wake_at(last_tick(self.now) + TICK);
     }
 
-    pub fn has_reached(&self, time: Timestamp) -> bool {
+    pub(crate) fn has_reached(&self, time: Timestamp) -> bool {
         self.wake_at(time);
         self.now >= time
     }
 
     /// A hold, unless it is over.
-    pub fn hold(&self, until: Timestamp, code: Code) -> Option<Hold> {
+    pub(crate) fn hold(&self, until: Timestamp, code: Code) -> Option<Hold> {
         (!self.has_reached(until)).then_some(Hold { code, until })
     }
 
     /// For a schedule. Whoever acts on it must [`wake_at_next_tick`](Self::wake_at_next_tick).
-    pub fn until(&self, time: Timestamp) -> Span {
+    pub(crate) fn until(&self, time: Timestamp) -> Span {
         time - self.as_of
     }
 }

@@ -59,7 +59,7 @@ struct Unsettled<'a> {
 }
 
 impl Demand {
-    pub fn of(state: &State, pool: &Pool, view: &PoolView, clock: &Clock) -> Self {
+    pub(crate) fn of(state: &State, pool: &Pool, view: &PoolView, clock: &Clock) -> Self {
         let classes = Class::ALL.map(|class| {
             let (tasks, resources) = &pool.classes[class as usize];
             ClassDemand {

@@ -153,7 +153,7 @@ pub(super) struct Purchase {
 }
 
 impl Purchase {
-    pub fn nothing(view: &PoolView) -> Self {
+    pub(crate) fn nothing(view: &PoolView) -> Self {
         let groups = view.groups.len();
         Self {
             nodes: vec![0; groups],
@@ -168,7 +168,7 @@ impl Purchase {
     ///
     /// The tasks that went to empty nodes are packed afresh with the rest. One by one they fit less
     /// well than the plan that ordered those nodes, and would order more.
-    pub fn of(rest: &[PendingTasks], on_blank: &[PendingTasks], nodes: &PoolNodes) -> Self {
+    pub(crate) fn of(rest: &[PendingTasks], on_blank: &[PendingTasks], nodes: &PoolNodes) -> Self {
         let view = &nodes.view;
         let unnamed: Vec<u32> = view.groups.iter().map(GroupState::unnamed_nodes).collect();
         let solve = |needs: &[PendingTasks], free: &[u32], effort: Effort| {
@@ -186,7 +186,7 @@ impl Purchase {
         Self::from_packing(if apart.0.score < afresh.0.score { apart } else { afresh }, view)
     }
 
-    pub fn from_packing((packing, kinds): (Packing, Vec<Kind>), view: &PoolView) -> Self {
+    pub(crate) fn from_packing((packing, kinds): (Packing, Vec<Kind>), view: &PoolView) -> Self {
         let uses = || packing.used.iter().zip(&kinds);
         let nodes = uses().map(|(used, kind)| used.saturating_sub(kind.free)).collect();
         let idle = uses().zip(&view.groups).map(|((used, kind), group_state)| {

@@ -23,22 +23,22 @@ pub(super) struct Case<'a> {
 }
 
 impl Case<'_> {
-    pub fn wanted(&self) -> u32 {
+    pub(crate) fn wanted(&self) -> u32 {
         self.plan.wanted[self.group].unwrap_or(0)
     }
 
     /// The trouble that an order on the group hides.
-    pub fn masked(&self, code: Code) -> Option<Code> {
+    pub(crate) fn masked(&self, code: Code) -> Option<Code> {
         (matches!(code, Code::Paused | Code::Override) && self.plan.lacks_inventory)
             .then_some(Code::NoInventory)
     }
 
-    pub fn follows_live_at(&self) -> Timestamp {
+    pub(crate) fn follows_live_at(&self) -> Timestamp {
         let timeout = self.plan.view.policy.timeout(&self.group_state.name);
         self.target.scaling.follows_live_at(timeout)
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         self.command().unwrap_or_else(Verdict::Hold)
     }
 
@@ -136,7 +136,7 @@ impl Case<'_> {
         }
     }
 
-    pub fn explain(&self, state: &State) -> Explanation {
+    pub(crate) fn explain(&self, state: &State) -> Explanation {
         let verdict = self.verdict();
         let inputs = Inputs {
             desired: self.group_state.desired,

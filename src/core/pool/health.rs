@@ -44,7 +44,7 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn of(state: &State, pool: &Pool, policy: &PoolPolicy, clock: &Clock) -> Self {
+    pub(crate) fn of(state: &State, pool: &Pool, policy: &PoolPolicy, clock: &Clock) -> Self {
         let is_leaving = |node: &Node| {
             state.group(&policy.pool, &node.group).is_some_and(|group| group.is_leaving(&node.name))
         };
@@ -61,7 +61,7 @@ impl Health {
         health
     }
 
-    pub fn dead_in<'a>(&'a self, group: &'a Name) -> impl Iterator<Item = &'a DeadNode> {
+    pub(crate) fn dead_in<'a>(&'a self, group: &'a Name) -> impl Iterator<Item = &'a DeadNode> {
         self.dead.iter().filter(move |node| node.group == *group)
     }
 }

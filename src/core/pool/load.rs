@@ -15,7 +15,7 @@ pub(super) struct Load {
 }
 
 impl Load {
-    pub fn of(demand: &Demand, view: &PoolView) -> Self {
+    pub(crate) fn of(demand: &Demand, view: &PoolView) -> Self {
         let mut load = Self { amounts: demand.settled.amounts.clone(), tasks: demand.settled.tasks as f64 };
         let window = (view.policy.evaluator != EvaluatorChoice::Pack).then(|| view.start_within());
         for need in demand.needs.iter().filter(|need| need.feasible_groups != 0) {
@@ -29,7 +29,7 @@ impl Load {
         load
     }
 
-    pub fn sample(&self, view: &PoolView) -> DemandSample {
+    pub(crate) fn sample(&self, view: &PoolView) -> DemandSample {
         DemandSample {
             tasks: (self.tasks * 1e4).round() / 1e4,
             resources: view.space.resources(&self.amounts),
@@ -37,7 +37,7 @@ impl Load {
     }
 
     /// The capacity within whose `utilization` this is, with `more`.
-    pub fn required_capacity<'a>(
+    pub(crate) fn required_capacity<'a>(
         &self,
         settled: &Amounts,
         more: impl Iterator<Item = &'a PendingTasks>,

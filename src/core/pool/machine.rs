@@ -41,7 +41,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn of(at: usize, group: &Group, facts: &NodeGroup, clock: &Clock) -> Self {
+    pub(crate) fn of(at: usize, group: &Group, facts: &NodeGroup, clock: &Clock) -> Self {
         let (likeness, warm_up) = (&facts.likeness, facts.timeout());
         let is_warming_up = || !clock.has_reached(likeness.joined_at + warm_up);
         // Were the policy believed, a task that only fits on paper would order one node after another.
@@ -96,12 +96,12 @@ impl Machine {
         }
     }
 
-    pub fn resources(&self) -> impl Iterator<Item = (&Text, f64)> {
+    pub(crate) fn resources(&self) -> impl Iterator<Item = (&Text, f64)> {
         self.stated.iter().chain(self.learned.iter())
     }
 
     /// What a node has that says nothing of itself.
-    pub fn gross(&self, space: &Space) -> Amounts {
+    pub(crate) fn gross(&self, space: &Space) -> Amounts {
         let is_limited = self.resources().any(|(name, _)| name.as_str() == PODS);
         let amounts = space.measure(self.resources());
         if is_limited { amounts } else { space.with_tasks(amounts, USUAL_PODS) }

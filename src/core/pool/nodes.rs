@@ -34,7 +34,7 @@ pub(super) struct Slot {
 
 impl Slot {
     /// The node as it is, with nothing more expected of it.
-    pub fn as_it_is(node: &Arc<Node>, view: &PoolView) -> Self {
+    pub(crate) fn as_it_is(node: &Arc<Node>, view: &PoolView) -> Self {
         let group = view.group_of(node);
         Self {
             capacity: view.capacity_of(node, group),
@@ -221,7 +221,7 @@ impl DerefMut for PoolNodes {
 }
 
 impl PoolNodes {
-    pub fn of(
+    pub(crate) fn of(
         state: &State,
         pool: &Pool,
         view: &Arc<PoolView>,
@@ -255,7 +255,7 @@ impl PoolNodes {
     }
 
     /// `kinds` are the nodes that could be had beside these.
-    pub fn new(
+    pub(crate) fn new(
         pool: &Pool,
         view: &Arc<PoolView>,
         (slots, bystanders): (Vec<Slot>, Vec<Slot>),
@@ -286,7 +286,7 @@ impl PoolNodes {
     }
 
     /// What runs on nodes that it overflows, and that no group could hold. More nodes would not help it.
-    pub fn misfits(&self) -> Amounts {
+    pub(crate) fn misfits(&self) -> Amounts {
         let (view, mut total) = (&self.view, self.view.space.zero());
         let is_overfull = |(node, slot): &(usize, &Slot)| {
             self.room(*node).iter().zip(&slot.capacity).any(|(room, has)| *room == 0.0 && *has > 0.0)
@@ -305,7 +305,7 @@ impl PoolNodes {
     }
 
     /// The tasks that went to nodes which are as good as new, and so may be packed afresh.
-    pub fn on_blank_nodes(&self, fit: &Fit, needs: &[PendingTasks]) -> Vec<PendingTasks> {
+    pub(crate) fn on_blank_nodes(&self, fit: &Fit, needs: &[PendingTasks]) -> Vec<PendingTasks> {
         let on_blank = fit.placed.iter().filter(|placed| self.slots[placed.node].is_blank);
         let (tied, loose): (Vec<_>, Vec<_>) = on_blank.copied().partition(|placed| placed.is_tied);
         let add = |a: (_, u32), b: (_, u32)| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) };

@@ -36,14 +36,14 @@ const LONGEST_STAND: Span = Span::minutes(10);
 
 /// Whether a logged survey will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Depth {
+pub(crate) enum Depth {
     Usual,
     /// Nodes are about to be named.
     FreshSurvey,
 }
 
 #[derive(Debug)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub(super) view: Arc<PoolView>,
     pub(super) now: Timestamp,
     /// By group. `None` where its count is unknown.
@@ -99,7 +99,12 @@ fn keeps_history(pool: &Pool, plugins: Option<&Plugins>) -> bool {
 
 impl Plan {
     /// The present demand, where it is to be logged before a plan is made.
-    pub fn sample(state: &State, pool: &Pool, plugins: Option<&Plugins>, now: Timestamp) -> Option<Decision> {
+    pub(crate) fn sample(
+        state: &State,
+        pool: &Pool,
+        plugins: Option<&Plugins>,
+        now: Timestamp,
+    ) -> Option<Decision> {
         let clock = Clock::new(pool, now);
         let view = keeps_history(pool, plugins).then(|| PoolView::of(state, pool, &clock))??;
         let present = Load::of(&Demand::of(state, pool, &view, &clock), &view).sample(&view);
@@ -107,7 +112,7 @@ impl Plan {
     }
 
     /// `None` for a pool without a policy.
-    pub fn of(
+    pub(crate) fn of(
         state: &State,
         pool: &Arc<Pool>,
         plugins: &Plugins,

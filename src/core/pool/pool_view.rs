@@ -236,7 +236,7 @@ impl GroupState {
 }
 
 #[derive(Debug)]
-pub struct PoolView {
+pub(crate) struct PoolView {
     pub policy: Arc<PoolPolicy>,
     pub space: Space,
     /// In the policy's order.
@@ -249,7 +249,7 @@ pub struct PoolView {
 
 impl PoolView {
     /// `None` for a pool without a policy.
-    pub fn of(state: &State, pool: &Pool, clock: &Clock) -> Option<Self> {
+    pub(crate) fn of(state: &State, pool: &Pool, clock: &Clock) -> Option<Self> {
         let policy = pool.policy.clone()?;
         let targets = policy.groups.iter().map(|group| {
             let target = state.targets.named(&Name::of_group(&policy.pool, &group.name))?;
@@ -309,11 +309,11 @@ impl PoolView {
         amounts.iter().enumerate().map(|(at, amount)| if is_common(at) { *amount } else { 0.0 }).collect()
     }
 
-    pub fn group_of(&self, node: &Node) -> Option<usize> {
+    pub(crate) fn group_of(&self, node: &Node) -> Option<usize> {
         self.groups.iter().position(|group_state| group_state.name == node.group)
     }
 
-    pub fn capacity_of(&self, node: &Node, group: Option<usize>) -> Amounts {
+    pub(crate) fn capacity_of(&self, node: &Node, group: Option<usize>) -> Amounts {
         let space = &self.space;
         match group {
             Some(group) => self.groups[group].capacity_of(node, space),
@@ -326,27 +326,27 @@ impl PoolView {
     }
 
     /// The groups of which an empty node has that much room.
-    pub fn large_enough_for(&self, amounts: &[f64]) -> GroupSet {
+    pub(crate) fn large_enough_for(&self, amounts: &[f64]) -> GroupSet {
         self.groups_where(|group| space::fits(amounts, &space::roomy(&group.capacity)))
     }
 
     /// The groups of which an empty node could hold a task, whatever other tasks there are.
-    pub fn feasible_groups(&self, amounts: &[f64], shape: &Shape) -> GroupSet {
+    pub(crate) fn feasible_groups(&self, amounts: &[f64], shape: &Shape) -> GroupSet {
         self.large_enough_for(amounts) & self.templates.suiting(shape)
     }
 
-    pub fn groups_where(&self, holds: impl Fn(&GroupState) -> bool) -> GroupSet {
+    pub(crate) fn groups_where(&self, holds: impl Fn(&GroupState) -> bool) -> GroupSet {
         self.groups
             .iter()
             .enumerate()
             .fold(0, |set, (at, group_state)| set | GroupSet::from(holds(group_state)) << at)
     }
 
-    pub fn longest_startup(&self) -> Span {
+    pub(crate) fn longest_startup(&self) -> Span {
         self.groups.iter().map(|group_state| group_state.startup).max().unwrap_or_default()
     }
 
-    pub fn start_within(&self) -> Span {
+    pub(crate) fn start_within(&self) -> Span {
         self.policy.start_within.unwrap_or_else(|| self.longest_startup() + Span::minutes(1))
     }
 }
@@ -386,7 +386,7 @@ fn less_daemons(mut has: Amounts, least: &[f64], node: &Node, space: &Space) -> 
 
 impl Kind {
     /// One for each group. `free` counts its empty nodes, and `room` how many more it may have.
-    pub fn all(view: &PoolView, free: &[u32], room: impl Fn(usize) -> u32) -> Vec<Self> {
+    pub(crate) fn all(view: &PoolView, free: &[u32], room: impl Fn(usize) -> u32) -> Vec<Self> {
         let dearest = view.groups.iter().map(GroupState::price).fold(f64::MIN_POSITIVE, f64::max);
         let kinds = view.groups.iter().enumerate().map(|(at, group_state)| Self {
             room: space::roomy(&group_state.capacity),
@@ -400,6 +400,6 @@ impl Kind {
 }
 
 /// Whether a node is, or will be, room for tasks, unless it is leaving.
-pub fn is_capacity(node: &Node) -> bool {
+pub(crate) fn is_capacity(node: &Node) -> bool {
     matches!(node.counted_state(), Some(NodeState::Starting | NodeState::Ready))
 }

@@ -13,7 +13,7 @@ use crate::core::time::Timestamp;
 impl Case<'_> {
     /// The nodes that a command names, and how many more it has no room for. `None` where naming
     /// them takes a survey, and the plan has none.
-    pub fn removal(&self, verdict: Verdict) -> Option<(Vec<Text>, u32)> {
+    pub(crate) fn removal(&self, verdict: Verdict) -> Option<(Vec<Text>, u32)> {
         let chosen: Vec<&Text> = match verdict {
             Verdict::Command(next, _) if next.is_withdrawal => {
                 let nameless = self.group_state.overdue - self.group_state.stuck.len() as u32;
@@ -60,13 +60,13 @@ impl Case<'_> {
     }
 
     /// A node that an unanswered command named, and that has since become one to keep.
-    pub fn reclaimed_node(&self) -> Option<&Node> {
+    pub(crate) fn reclaimed_node(&self) -> Option<&Node> {
         self.unanswered().find(|node| must_stay(node))
     }
 
     /// A node whose removal the platform has yet to answer for, and how long that is waited for. A
     /// platform need not answer, unless it has promised reports or has begun to drain the node.
-    pub fn drain_under_way(&self) -> Option<(&Node, Timestamp)> {
+    pub(crate) fn drain_under_way(&self) -> Option<(&Node, Timestamp)> {
         let (group, scaling) = (self.target.group.as_ref()?, &self.target.scaling);
         group.leaving().find_map(|(name, generation)| {
             let sent = scaling.sent().iter().find(|sent| Some(sent.generation) == generation)?;
@@ -79,13 +79,13 @@ impl Case<'_> {
     }
 
     /// The node that is next to be tried again, of those that failed to drain.
-    pub fn next_drain_retry(&self) -> Option<(&Text, &FailedDrain)> {
+    pub(crate) fn next_drain_retry(&self) -> Option<(&Text, &FailedDrain)> {
         let drains = self.target.group.iter().flat_map(|facts| facts.failures.drains());
         drains.filter(|(_, drain)| drain.retry_at > self.gate.now).min_by_key(|(_, drain)| drain.retry_at)
     }
 
     /// Those that not even a bound or an override removes.
-    pub fn protected_nodes(&self) -> u32 {
+    pub(crate) fn protected_nodes(&self) -> u32 {
         let is_counted =
             |node: &Node| self.target.group.as_ref().is_some_and(|facts| !facts.is_leaving(&node.name));
         let own =

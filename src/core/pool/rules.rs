@@ -32,7 +32,7 @@ const PRESSING: [Code; 15] = [
 
 /// What one step of a group's decision came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// Apply the decisions, and ask again with the same plan.
     Again,
     /// Apply the decisions. The plan is then out of date, though it still serves the other groups.
@@ -45,7 +45,7 @@ pub enum Outcome {
 
 impl Plan {
     /// The targets of the groups, in the policy's order.
-    pub fn groups(&self) -> impl Iterator<Item = &Name> {
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Name> {
         self.view.groups.iter().map(|group_state| &group_state.target)
     }
 
@@ -69,12 +69,12 @@ impl Plan {
     }
 
     /// What a group's debounce window must be told, if anything.
-    pub fn observe(&self, state: &State, group: usize) -> Option<Decision> {
+    pub(crate) fn observe(&self, state: &State, group: usize) -> Option<Decision> {
         let wanted = Wanted { count: self.wanted[group]?, blind: self.lacks_inventory };
         self.case(state, group)?.gate.news(wanted)
     }
 
-    pub fn decide(&self, state: &State, group: usize, out: &mut Vec<Decision>) -> Outcome {
+    pub(crate) fn decide(&self, state: &State, group: usize, out: &mut Vec<Decision>) -> Outcome {
         let Some(case) = self.case(state, group) else { return Outcome::Holds(Timestamp::NEVER) };
         let follows_at = case.follows_live_at();
         if follows_at <= self.now {
@@ -108,7 +108,7 @@ impl Plan {
     }
 
     /// Logs the pool's own hold, once all its groups hold, and returns the deadline.
-    pub fn conclude(&self, state: &State, out: &mut Vec<Decision>) -> Timestamp {
+    pub(crate) fn conclude(&self, state: &State, out: &mut Vec<Decision>) -> Timestamp {
         let (code, _) = self.overall_hold(state);
         let masked = self.masked(code);
         if state.targets.named(&self.report.pool).is_some_and(|pool| pool.scaling.is_new_hold(code, masked)) {
@@ -160,7 +160,7 @@ impl Plan {
         }
     }
 
-    pub fn explain(&self, state: &State) -> Explanation {
+    pub(crate) fn explain(&self, state: &State) -> Explanation {
         let (code, case) = self.overall_hold(state);
         let groups = || self.view.groups.iter();
         let sum =
@@ -181,12 +181,12 @@ impl Plan {
         Explanation { target: self.report.pool.clone(), time: self.now, reason, to: None, until, inputs }
     }
 
-    pub fn explain_group(&self, state: &State, target: &str) -> Option<Explanation> {
+    pub(crate) fn explain_group(&self, state: &State, target: &str) -> Option<Explanation> {
         self.cases(state).find(|case| case.target.name.as_str() == target).map(|case| case.explain(state))
     }
 
     /// Makes explanations list every node, which is too much to log.
-    pub fn list_every_node(&mut self) {
+    pub(crate) fn list_every_node(&mut self) {
         if let Some(candidates) = &self.candidates {
             self.report.spare = candidates.spare.iter().flat_map(|spare| &spare.named).cloned().collect();
             self.report.stays.clone_from(&candidates.stays);

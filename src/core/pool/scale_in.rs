@@ -34,7 +34,7 @@ pub(super) struct Removal {
 }
 
 impl Removal {
-    pub fn len(&self) -> u32 {
+    pub(crate) fn len(&self) -> u32 {
         self.unnamed + self.named.len() as u32
     }
 }
@@ -91,7 +91,7 @@ struct Trial<'a> {
 }
 
 impl Surveyor<'_> {
-    pub fn survey(&self) -> RemovalCandidates {
+    pub(crate) fn survey(&self) -> RemovalCandidates {
         let (mut trial, awaited) = self.prepare();
         let (view, slots) = (trial.view, &self.fitted.after.slots);
         let mut findings = RemovalCandidates {

@@ -32,7 +32,7 @@ pub(super) struct Fitted {
 }
 
 impl Fitted {
-    pub fn new(needs: Vec<PendingTasks>, before: PoolNodes, plugins: &Plugins) -> Self {
+    pub(crate) fn new(needs: Vec<PendingTasks>, before: PoolNodes, plugins: &Plugins) -> Self {
         let mut after = before.clone();
         let fit = after.fit(&needs, &mut *plugins.new_order(&before.view));
         let (rest, unplaceable) = fit.rest(&needs).into_iter().partition(|need| need.feasible_groups != 0);
@@ -44,7 +44,12 @@ impl Fitted {
     }
 
     /// What to order, and why `pack` decided where the evaluator is another.
-    pub fn evaluate(&self, pool: &Arc<Pool>, plugins: &Plugins, clock: &Clock) -> (Purchase, Option<String>) {
+    pub(crate) fn evaluate(
+        &self,
+        pool: &Arc<Pool>,
+        plugins: &Plugins,
+        clock: &Clock,
+    ) -> (Purchase, Option<String>) {
         let view = &self.after.view;
         let own = |evaluator: &dyn Evaluator| {
             clock.wake_at_next_tick();

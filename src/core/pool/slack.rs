@@ -25,7 +25,7 @@ struct Entry {
 }
 
 #[derive(Debug)]
-pub struct Slack {
+pub(crate) struct Slack {
     /// `None` for a service that no group can hold, which takes no room.
     services: HashMap<Name, Option<Entry>>,
     /// By group: the nodes that it may still add, and those that are counted against them.
@@ -62,7 +62,7 @@ impl Slack {
     }
 
     /// Counts a service's new claim, and says whether there is still room for all.
-    pub fn admits(&mut self, service: &Name, claim: Claim) -> bool {
+    pub(crate) fn admits(&mut self, service: &Name, claim: Claim) -> bool {
         let Some(known) = self.services.get_mut(service) else { return false };
         let Some(entry) = known else { return true };
         let counted = entry.each * u64::from(claim.wanted.saturating_sub(entry.on_nodes));

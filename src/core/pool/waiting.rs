@@ -33,7 +33,7 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub fn of(state: &State, pool: &Pool, fitted: &Fitted, clock: &Clock) -> Option<Self> {
+    pub(crate) fn of(state: &State, pool: &Pool, fitted: &Fitted, clock: &Clock) -> Option<Self> {
         let policy = &fitted.after.view.policy;
         // It must be noticed before a debounce can end.
         let grace =

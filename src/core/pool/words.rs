@@ -181,7 +181,7 @@ impl Plan {
 }
 
 impl Case<'_> {
-    pub fn reason(&self, verdict: Verdict) -> Reason {
+    pub(crate) fn reason(&self, verdict: Verdict) -> Reason {
         let text = match verdict {
             Verdict::Command(next, _) if next.is_withdrawal => {
                 format!("{}, so the order is withdrawn", self.lateness())

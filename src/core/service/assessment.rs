@@ -47,7 +47,7 @@ pub(super) struct Assessment<'a> {
 
 impl<'a> Assessment<'a> {
     /// `None` for a target without a policy. Fills `reports` with each check's working.
-    pub fn of(
+    pub(crate) fn of(
         target: &'a Target,
         context: &Context<'a>,
         mut reports: Option<&mut Vec<CheckReport>>,
@@ -118,19 +118,19 @@ impl<'a> Assessment<'a> {
     }
 
     /// The record that starts or stops the wait for `idle_after`, if one is due.
-    pub fn idleness(&self) -> Option<Decision> {
+    pub(crate) fn idleness(&self) -> Option<Decision> {
         let is_news = self.is_idle != self.target.service.idle_since.is_some();
         is_news.then_some(Decision::Idle { idle: self.is_idle })
     }
 
     /// What the debounce window must be told, if anything.
-    pub fn news(&self) -> Option<Decision> {
+    pub(crate) fn news(&self) -> Option<Decision> {
         let blind = self.lacks_data || self.health.has_outage;
         self.gate.news(Wanted { count: self.wanted, blind }).filter(|_| self.count_is_known)
     }
 
     /// The trouble that `code` outranks. A pause must not hide that a target is blind, or at its limit.
-    pub fn masked(&self, code: Code) -> Option<Code> {
+    pub(crate) fn masked(&self, code: Code) -> Option<Code> {
         match code {
             Code::NoData | Code::NoCount => None,
             _ if self.lacks_data => Some(Code::NoData),
@@ -139,7 +139,7 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    pub fn inputs(&self, code: Code, checks: Vec<CheckReport>) -> Inputs {
+    pub(crate) fn inputs(&self, code: Code, checks: Vec<CheckReport>) -> Inputs {
         Inputs {
             desired: self.target.desired(),
             running: self.target.counts().running,

@@ -29,7 +29,7 @@ pub(super) struct Opinion {
 }
 
 impl Opinion {
-    pub const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         count: None,
         value: 0.0,
         blind: false,
@@ -40,12 +40,12 @@ impl Opinion {
         valid_until: Timestamp::NEVER,
     };
 
-    pub fn note_jump(&mut self, reading: &Reading) {
+    pub(crate) fn note_jump(&mut self, reading: &Reading) {
         self.jump = self.jump.into_iter().chain(reading.jump()).reduce(UnconfirmedJump::join);
     }
 
     /// Takes on all of `other` but its count and value.
-    pub fn include(&mut self, other: &Self) {
+    pub(crate) fn include(&mut self, other: &Self) {
         self.blind |= other.blind;
         self.partial |= other.partial;
         self.futile |= other.futile;
@@ -76,7 +76,7 @@ macro_rules! note {
 pub(super) use note;
 
 impl CheckContext<'_, '_> {
-    pub fn check(mut self, index: usize, check: &Check) -> Opinion {
+    pub(crate) fn check(mut self, index: usize, check: &Check) -> Opinion {
         let phase = self.target.service.phase(index, check, self.now);
         let Phase { active, until, .. } = phase.unwrap_or(Phase::ALWAYS);
         let target = self.target;
@@ -113,7 +113,7 @@ impl CheckContext<'_, '_> {
         opinion
     }
 
-    pub fn note(&mut self, words: fmt::Arguments<'_>) {
+    pub(crate) fn note(&mut self, words: fmt::Arguments<'_>) {
         if let Some(report) = &mut self.report {
             // Writing to a string cannot fail.
             let _ = report.arithmetic.write_fmt(words);
@@ -146,12 +146,12 @@ impl CheckContext<'_, '_> {
         }
     }
 
-    pub fn running(&self) -> u32 {
+    pub(crate) fn running(&self) -> u32 {
         self.target.counts().running
     }
 
     /// Reads a metric, and notes in `opinion` what it lacks and when it expires. `None` if blind.
-    pub fn read(
+    pub(crate) fn read(
         &mut self,
         metric: &Name,
         aggregation: &Aggregation,
@@ -196,13 +196,13 @@ impl CheckContext<'_, '_> {
     }
 
     /// Names a value in the arithmetic, and keeps it as an input.
-    pub fn show(&mut self, metric: &Name, aggregation: &Aggregation, reading: &Reading, value: f64) {
+    pub(crate) fn show(&mut self, metric: &Name, aggregation: &Aggregation, reading: &Reading, value: f64) {
         self.value += value;
         self.report_sample(metric, aggregation, reading, value, format_args!("{}", Figure(value)));
     }
 
     /// Puts a value in the report, where `words` stand for it in the arithmetic.
-    pub fn report_sample(
+    pub(crate) fn report_sample(
         &mut self,
         metric: &Name,
         aggregation: &Aggregation,
@@ -224,7 +224,7 @@ impl CheckContext<'_, '_> {
     /// Settles a need for tasks that is only known to lie between `least` and `most`: it leaves
     /// `desired` as far as it is sure to need to. `because` says what the doubt is. It rounds up,
     /// adds `spare`, and applies the check's tolerance.
-    pub fn settle<N: Into<f64>>(&mut self, least: N, most: N, because: fmt::Arguments<'_>) -> u32 {
+    pub(crate) fn settle<N: Into<f64>>(&mut self, least: N, most: N, because: fmt::Arguments<'_>) -> u32 {
         let (needs, spare) = ([least.into(), most.into()], self.policy.spare);
         let [least, most] = needs.map(|need| tasks_for(need, 1.0));
         note!(self, " = {least}");
@@ -268,14 +268,14 @@ impl CheckContext<'_, '_> {
     }
 
     /// The one reading of a metric as a load, which every check shares.
-    pub fn load(&self, reading: &Reading, combine: Combine) -> Load {
+    pub(crate) fn load(&self, reading: &Reading, combine: Combine) -> Load {
         // An empty queue scales in whatever its workers' state, so unready ones are not waited for.
         let unready = self.target.service.tasks.unready();
         let awaited = if unready > 0 && self.policy.has_backlog() { 0 } else { unready };
         reading.load(combine, self.running() + awaited)
     }
 
-    pub fn note_uplift(&mut self, load: &Load) {
+    pub(crate) fn note_uplift(&mut self, load: &Load) {
         if load.least > load.measured {
             let share = Figure((load.saturated * 100.0).round());
             note!(self, " (taken as {}, with {share}% of its sources at their ceiling)", Figure(load.least));
@@ -283,7 +283,7 @@ impl CheckContext<'_, '_> {
     }
 
     /// [`Self::settle`], for the needs that the two ends of `load` give.
-    pub fn settle_load(&mut self, load: &Load, least: f64, most: f64) -> u32 {
+    pub(crate) fn settle_load(&mut self, load: &Load, least: f64, most: f64) -> u32 {
         if load.is_saturated() {
             self.settle(
                 least,
@@ -307,7 +307,7 @@ impl CheckContext<'_, '_> {
     }
 
     /// [`Self::settle`], where `silent` tasks carry nothing in `least` and a full share in `most`.
-    pub fn settle_silent<N: Into<f64> + Copy>(
+    pub(crate) fn settle_silent<N: Into<f64> + Copy>(
         &mut self,
         least: N,
         silent: u32,

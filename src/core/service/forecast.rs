@@ -24,7 +24,7 @@ pub(super) struct Basis<'a> {
 }
 
 impl<'a> Basis<'a> {
-    pub fn new(learned: Option<&'a Learned>, present: Option<Load>, risk: f64, per_task: f64) -> Self {
+    pub(crate) fn new(learned: Option<&'a Learned>, present: Option<Load>, risk: f64, per_task: f64) -> Self {
         let forecaster = learned.map(|learned| &learned.forecaster);
         let mut outlook = forecaster.and_then(|forecaster| forecaster.outlook()).unwrap_or_default();
         // The load can rise with no sample, as when a task that had reported starts to count.

@@ -26,7 +26,7 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn of(target: &Target, policy: &ServicePolicy, now: Timestamp) -> Self {
+    pub(crate) fn of(target: &Target, policy: &ServicePolicy, now: Timestamp) -> Self {
         let (tasks, outcomes) = (&target.service.tasks, &target.service.outcomes);
         let wakes_by = outcomes.woken_at.map(|at| at + time_to_wake(target, policy));
         let shortage = outcomes.shortage.filter(|_| target.reports_tasks());
@@ -48,7 +48,7 @@ impl Health {
     }
 
     /// Why the service is not steady whatever its checks say, the worst first.
-    pub fn trouble(&self) -> Option<Code> {
+    pub(crate) fn trouble(&self) -> Option<Code> {
         let troubles = [
             (self.is_disconnected, Code::Disconnected),
             (self.is_stalled, Code::Stalled),

@@ -15,7 +15,7 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    pub fn include(&mut self, check: &Check, opinion: &Opinion) {
+    pub(crate) fn include(&mut self, check: &Check, opinion: &Opinion) {
         let has_count = opinion.count > Some(0);
         self.is_active |= match check.vote_rules().activation {
             Some(Activation::Never) => return,
@@ -28,12 +28,12 @@ impl Activity {
     }
 
     /// Missing data is no evidence of idleness.
-    pub fn is_idle(self) -> bool {
+    pub(crate) fn is_idle(self) -> bool {
         !self.is_active && !self.lacks_data
     }
 
     /// From when the service should have no task. At zero, only an active check wakes it.
-    pub fn sleeps_at(
+    pub(crate) fn sleeps_at(
         self,
         after: Span,
         idle_since: Option<Timestamp>,

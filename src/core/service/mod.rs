@@ -25,7 +25,7 @@ use super::time::Timestamp;
 
 /// What a decision needs from outside its target.
 #[derive(Clone, Copy, Debug)]
-pub struct Context<'a> {
+pub(crate) struct Context<'a> {
     pub now: Timestamp,
     pub pause: Option<Pause<'a>>,
     /// When an override or a pause next begins or ends.
@@ -35,7 +35,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(state: &'a State, target: &'a Target, now: Timestamp) -> Self {
+    pub(crate) fn new(state: &'a State, target: &'a Target, now: Timestamp) -> Self {
         Self {
             now,
             pause: state.pause_on(target, now),
@@ -47,16 +47,16 @@ impl<'a> Context<'a> {
 
 /// Adds its decisions for a target, and returns the next deadline; or `None`, to be
 /// called again once those decisions are applied.
-pub type Step = fn(&Target, &Context<'_>, &mut Vec<Decision>) -> Option<Timestamp>;
+pub(crate) type Step = fn(&Target, &Context<'_>, &mut Vec<Decision>) -> Option<Timestamp>;
 
 /// Logs the wanted count, and acts on nothing.
-pub fn observe(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
+pub(crate) fn observe(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
     let Some(assessment) = Assessment::of(target, context, None) else { return Some(Timestamp::NEVER) };
     out.extend(assessment.idleness().into_iter().chain(assessment.news()));
     Some(assessment.valid_until)
 }
 
-pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
+pub(crate) fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -> Option<Timestamp> {
     let now = context.now;
     let next_cooldown = pacing::end_cooldowns(&target.scaling, now, out);
     let Some(assessment) = Assessment::of(target, context, None) else { return Some(next_cooldown) };
@@ -99,7 +99,7 @@ pub fn decide(target: &Target, context: &Context<'_>, out: &mut Vec<Decision>) -
 }
 
 /// What a service asks of its pool's budget.
-pub fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
+pub(crate) fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
     let Assessment { bounds, asked, pause, lacks_data, health, .. } = Assessment::of(target, context, None)?;
     let kept = bounds.clamp(target.desired()?);
     Claim::new(
@@ -111,7 +111,7 @@ pub fn claim(target: &Target, context: &Context<'_>) -> Option<Claim> {
 }
 
 /// The verdict with its words and inputs. Most decisions log nothing, so this is a second pass.
-pub fn explain(target: &Target, context: &Context<'_>) -> Option<Explanation> {
+pub(crate) fn explain(target: &Target, context: &Context<'_>) -> Option<Explanation> {
     let mut checks = Vec::new();
     let assessment = Assessment::of(target, context, Some(&mut checks))?;
     let verdict = assessment.verdict();

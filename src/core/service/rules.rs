@@ -5,7 +5,7 @@ use crate::core::pacing::{Hold, Move, Verdict};
 use crate::core::record::{Code, Direction};
 
 impl Assessment<'_> {
-    pub fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         self.command().map_or_else(Verdict::Hold, |(next, code)| Verdict::Command(next, code))
     }
 
@@ -63,7 +63,7 @@ impl Assessment<'_> {
     }
 
     /// The tasks that have work in hand, by their own word or their queue's.
-    pub fn busy(&self) -> u32 {
+    pub(crate) fn busy(&self) -> u32 {
         self.target.service.tasks.busy().max(self.in_hand.min(self.gate.desired))
     }
 

@@ -7,7 +7,7 @@ use crate::core::pacing::{self, Hold, Move, Verdict};
 use crate::core::record::{CheckReport, Code, Direction, Reason};
 
 impl Assessment<'_> {
-    pub fn reason(&self, verdict: Verdict, checks: &[CheckReport]) -> Reason {
+    pub(crate) fn reason(&self, verdict: Verdict, checks: &[CheckReport]) -> Reason {
         match verdict {
             Verdict::Command(next, Code::Demand) => {
                 Reason { code: Code::Demand, text: self.demand(next, checks) }

@@ -23,7 +23,7 @@ pub(crate) struct Flips {
 }
 
 impl Flips {
-    pub fn record(&mut self, code: Code, time: Timestamp) {
+    pub(crate) fn record(&mut self, code: Code, time: Timestamp) {
         if self.recent.contains(&Some(code)) {
             self.full_at = self.full_at.max(time) + INTERVAL;
         }
@@ -32,7 +32,7 @@ impl Flips {
     }
 
     /// From when a hold with this code may be logged.
-    pub fn allows_at(&self, code: Code) -> Timestamp {
+    pub(crate) fn allows_at(&self, code: Code) -> Timestamp {
         // Setting a target aside is more than a note: it stops the target's turns.
         let is_damped = code != Code::SetAside && self.recent.contains(&Some(code));
         if is_damped { self.full_at - BURST } else { Timestamp::EPOCH }

@@ -151,7 +151,7 @@ impl Learned {
     }
 
     /// The load that one task can carry, stated or learned.
-    pub fn per_task(&self) -> Option<f64> {
+    pub(crate) fn per_task(&self) -> Option<f64> {
         match &self.check {
             Check::Forecast(check) => Some(check.per_task.0),
             Check::Latency(_) => self.latency.as_ref()?.capacity(),

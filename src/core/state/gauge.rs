@@ -24,12 +24,12 @@ fn tree_size(sources: usize) -> usize {
 }
 
 impl Gauge {
-    pub fn new(aggregation: Aggregation, warmup: Option<Span>) -> Self {
+    pub(crate) fn new(aggregation: Aggregation, warmup: Option<Span>) -> Self {
         Self { aggregation, warmup, refreshed_at: Timestamp::EPOCH, tree: vec![OUTDATED] }
     }
 
     /// The reading at `now`, with what `cache` still knows. `read` gives the part of one of the `sources`.
-    pub fn read(
+    pub(crate) fn read(
         cache: Option<&Self>,
         sources: usize,
         now: Timestamp,
@@ -62,7 +62,7 @@ impl Gauge {
     }
 
     /// Notes that the source in `slot` must be read again.
-    pub fn outdate(&mut self, slot: usize) {
+    pub(crate) fn outdate(&mut self, slot: usize) {
         // A slot beyond the tree means that the next refresh builds a larger one.
         let mut node = (self.tree.len() / 2 + slot).min(self.tree.len() - 1);
         while self.tree[node].valid_until != Timestamp::EPOCH {
@@ -72,7 +72,7 @@ impl Gauge {
     }
 
     /// Brings the reading to `now`. `read` gives the part of one of the `sources`.
-    pub fn refresh(&mut self, sources: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
+    pub(crate) fn refresh(&mut self, sources: usize, now: Timestamp, read: &impl Fn(usize) -> Reading) {
         if !self.fits(sources, now) {
             self.tree = vec![OUTDATED; tree_size(sources)];
         }

@@ -20,7 +20,7 @@ pub(crate) struct Unfinished {
 
 /// An inventory of which every part has come.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Whole {
+pub(crate) struct Whole {
     pub time: Timestamp,
     pub has_tasks: bool,
     pub has_nodes: bool,

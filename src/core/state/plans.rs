@@ -30,11 +30,11 @@ pub(crate) struct Plans {
 }
 
 impl Plans {
-    pub fn active(&self, now: Timestamp) -> Option<&ActiveOverride> {
+    pub(crate) fn active(&self, now: Timestamp) -> Option<&ActiveOverride> {
         self.timeline[..self.next_index(now)].last()?.1.as_ref()
     }
 
-    pub fn changes_at(&self, now: Timestamp) -> Timestamp {
+    pub(crate) fn changes_at(&self, now: Timestamp) -> Timestamp {
         self.timeline.get(self.next_index(now)).map_or(Timestamp::NEVER, |(time, _)| *time)
     }
 
@@ -43,13 +43,13 @@ impl Plans {
     }
 
     /// Those that are not over or cancelled, each with its start, the earliest first.
-    pub fn open(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, &ActiveOverride)> {
+    pub(crate) fn open(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, &ActiveOverride)> {
         let plans = self.by_start.iter().filter_map(|(from, plan)| Some((*from, plan.order.as_ref()?)));
         plans.filter(move |(_, order)| !order.is_over(now))
     }
 
     /// Makes, replaces or with no `order` cancels the plan that starts at `from`.
-    pub fn set(&mut self, from: Timestamp, order: Option<ActiveOverride>, time: Timestamp) {
+    pub(crate) fn set(&mut self, from: Timestamp, order: Option<ActiveOverride>, time: Timestamp) {
         let stated_at = self.by_start.get(&from).map(|plan| plan.stated_at);
         if Some(time) >= stated_at.max(self.all_cancelled_at) {
             self.by_start.insert(from, Plan { stated_at: time, order });
@@ -60,20 +60,20 @@ impl Plans {
         });
     }
 
-    pub fn cancel_all(&mut self, time: Timestamp) {
+    pub(crate) fn cancel_all(&mut self, time: Timestamp) {
         self.all_cancelled_at = self.all_cancelled_at.max(Some(time));
         self.by_start.retain(|_, plan| plan.stated_at > time);
     }
 
     /// Cancels those that had begun by `time`.
-    pub fn end_begun(&mut self, time: Timestamp) {
+    pub(crate) fn end_begun(&mut self, time: Timestamp) {
         for (_, plan) in self.by_start.range_mut(..=time).filter(|(_, plan)| plan.stated_at <= time) {
             *plan = Plan { stated_at: time, order: None };
         }
     }
 
     /// Works out the timeline again. `present` is the override with no `from`, after its time.
-    pub fn merge_with(&mut self, present: Option<(Timestamp, &ActiveOverride)>) {
+    pub(crate) fn merge_with(&mut self, present: Option<(Timestamp, &ActiveOverride)>) {
         let plans = self
             .by_start
             .iter()

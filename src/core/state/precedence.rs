@@ -15,14 +15,14 @@ pub(crate) struct Precedence {
 }
 
 impl Precedence {
-    pub fn yields_to(&self, revision: Option<u64>, time: Timestamp) -> bool {
+    pub(crate) fn yields_to(&self, revision: Option<u64>, time: Timestamp) -> bool {
         let by_revision = revision.zip(self.revision).map_or(Ordering::Equal, |(new, old)| new.cmp(&old));
         by_revision.then(time.cmp(&self.time)).is_ge()
     }
 
     /// Notes an event that gave a state. Its revision is kept even if it lost by its time, or else
     /// it would win by its revision if it came again.
-    pub fn note(&mut self, revision: Option<u64>, time: Timestamp, has_won: bool) {
+    pub(crate) fn note(&mut self, revision: Option<u64>, time: Timestamp, has_won: bool) {
         self.revision = self.revision.max(revision);
         if has_won {
             self.time = self.time.max(time);

@@ -11,34 +11,34 @@ use crate::core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "VecDeque<(Timestamp, u64)>")]
-pub struct Recent {
+pub(crate) struct Recent {
     /// In order of expiry.
     order: VecDeque<(Timestamp, u64)>,
     expiry: HashMap<u64, Timestamp>,
 }
 
 impl Recent {
-    pub fn contains(&self, key: u64, now: Timestamp) -> bool {
+    pub(crate) fn contains(&self, key: u64, now: Timestamp) -> bool {
         self.expiry.get(&key).is_some_and(|expiry| now < *expiry)
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.order.len()
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.order.is_empty()
     }
 
     /// Remembers `key` until `expiry`, or until `capacity` newer keys have come.
-    pub fn insert(&mut self, key: u64, expiry: Timestamp, now: Timestamp, capacity: usize) {
+    pub(crate) fn insert(&mut self, key: u64, expiry: Timestamp, now: Timestamp, capacity: usize) {
         self.forget(now, capacity - 1);
         self.order.push_back((expiry, key));
         self.expiry.insert(key, expiry);
     }
 
     /// Drops what has expired, and the oldest beyond `keep`.
-    pub fn forget(&mut self, now: Timestamp, keep: usize) {
+    pub(crate) fn forget(&mut self, now: Timestamp, keep: usize) {
         while let Some(&(expiry, key)) = self.order.front()
             && (expiry <= now || self.order.len() > keep)
         {
@@ -75,28 +75,28 @@ pub(crate) struct StoppedNames {
 }
 
 impl StoppedNames {
-    pub fn contains(&self, name: &str, now: Timestamp) -> bool {
+    pub(crate) fn contains(&self, name: &str, now: Timestamp) -> bool {
         self.names.as_ref().is_some_and(|names| names.contains(xxh3_64(name.as_bytes()), now))
     }
 
     /// Whether an event of `time` could be from before a stop whose name has been forgotten.
-    pub fn may_have_forgotten(&self, time: Timestamp, now: Timestamp) -> bool {
+    pub(crate) fn may_have_forgotten(&self, time: Timestamp, now: Timestamp) -> bool {
         let forgotten_through = now - limits::MEMORY;
         self.first_and_last
             .is_some_and(|(first, last)| first <= forgotten_through && time <= last.min(forgotten_through))
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.names.as_ref().map_or(0, |names| names.len())
     }
 
-    pub fn insert(&mut self, name: &str, now: Timestamp) {
+    pub(crate) fn insert(&mut self, name: &str, now: Timestamp) {
         self.first_and_last = Some((self.first_and_last.map_or(now, |(first, _)| first), now));
         let (names, digest) = (self.names.get_or_insert_default(), xxh3_64(name.as_bytes()));
         names.insert(digest, now + limits::MEMORY, now, limits::STOPPED_PER_TARGET);
     }
 
-    pub fn tidy(&mut self, now: Timestamp) {
+    pub(crate) fn tidy(&mut self, now: Timestamp) {
         self.names.iter_mut().for_each(|names| names.forget(now, usize::MAX));
         self.names.take_if(|names| names.is_empty());
     }

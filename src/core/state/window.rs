@@ -31,7 +31,7 @@ pub(crate) struct Window {
 
 impl Window {
     /// The value over the samples later than `from`, and the time of the oldest that it rests on.
-    pub fn over(&self, over: Over, from: Timestamp) -> Option<(Timestamp, f64)> {
+    pub(crate) fn over(&self, over: Over, from: Timestamp) -> Option<(Timestamp, f64)> {
         match over {
             Over::Last => None,
             Over::Max => self.peaks.get(self.peaks.partition_point(|(time, _)| *time <= from)).copied(),
@@ -45,7 +45,7 @@ impl Window {
     }
 
     /// A late sample takes its place in time. One with a known time replaces that time's value.
-    pub fn insert(&mut self, time: Timestamp, value: f64) {
+    pub(crate) fn insert(&mut self, time: Timestamp, value: f64) {
         let units = ((value.min(LARGEST) * UNIT) as u128).max(u128::from(value > 0.0));
         let at = self.entries.partition_point(|entry| entry.time < time);
         let sum_before = |index: usize| self.entries.get(index).map_or(self.total, |entry| entry.before);
@@ -68,7 +68,7 @@ impl Window {
         }
     }
 
-    pub fn forget_until(&mut self, time: Timestamp) {
+    pub(crate) fn forget_until(&mut self, time: Timestamp) {
         while let Some(oldest) = self.entries.front().map(|entry| entry.time)
             && (oldest <= time || self.entries.len() > limits::SAMPLES_PER_WINDOW)
         {

@@ -25,7 +25,7 @@ struct Placed {
 
 impl Jobs {
     /// The task events of one second.
-    pub fn tick(&mut self, second: u32, nodes: &BTreeSet<String>) -> Vec<Value> {
+    pub(crate) fn tick(&mut self, second: u32, nodes: &BTreeSet<String>) -> Vec<Value> {
         let name = |job: u32| format!("report-{job}");
         let over =
             self.running.extract_if(.., |placed| placed.ends <= second || !nodes.contains(&placed.node));

@@ -37,7 +37,7 @@ pub(super) struct World {
 
 impl World {
     /// The world, and the events that introduce it.
-    pub fn new(load: Load, now: Timestamp) -> Result<(Self, Vec<Event>)> {
+    pub(crate) fn new(load: Load, now: Timestamp) -> Result<(Self, Vec<Event>)> {
         let mut policies: Vec<Value> = serde_saphyr::from_str(POLICIES)?;
         if let Some(per_task) = load.per_task() {
             policies[0]["checks"][0]["total"]["per_task"] = per_task.into();
@@ -67,14 +67,14 @@ impl World {
         Ok((world, events))
     }
 
-    pub fn obey(&mut self, mut command: Command) {
+    pub(crate) fn obey(&mut self, mut command: Command) {
         let own = command.remove.iter().filter_map(|unit| unit.strip_suffix(&self.run)?.parse().ok());
         command.remove = own.collect();
         self.fleet.obey(&command);
     }
 
     /// The answers, and the tasks and nodes that have started or stopped, since the last call.
-    pub fn platform_news(&mut self, now: Timestamp) -> Result<Vec<Event>> {
+    pub(crate) fn platform_news(&mut self, now: Timestamp) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         while let Some(message) = self.fleet.pop_due(now) {
             let mut data: serde_json::Map<_, _> = serde_json::from_slice(&message.payload)?;
@@ -93,7 +93,7 @@ impl World {
     }
 
     /// The samples and jobs of the next second.
-    pub fn tick(&mut self) -> Vec<Event> {
+    pub(crate) fn tick(&mut self) -> Vec<Event> {
         let second = self.second;
         self.second += 1;
         let running = |subject: &str| self.up.get(subject).map_or(0.0, |tasks| tasks.len() as f64);

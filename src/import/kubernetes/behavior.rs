@@ -15,7 +15,7 @@ const DOWN_WINDOW: Span = Span::minutes(5);
 const TOLERANCE: f64 = 0.1;
 
 /// Call this after the checks have been read, as it gives each its tolerance.
-pub fn read(mut behavior: Fields, draft: &mut Draft) -> Result<(), String> {
+pub(crate) fn read(mut behavior: Fields, draft: &mut Draft) -> Result<(), String> {
     let (up, up_tolerance) = rules(behavior.block("scaleUp")?, draft)?;
     let (down, down_tolerance) = rules(behavior.block("scaleDown")?, draft)?;
     draft.up = up;

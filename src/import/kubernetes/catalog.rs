@@ -9,24 +9,24 @@ const DEFAULT_NAMESPACE: &str = "default";
 const SUPPORTING_KINDS: [&str; 2] = ["TriggerAuthentication", "ClusterTriggerAuthentication"];
 
 #[derive(Debug, Default)]
-pub struct Catalog {
+pub(crate) struct Catalog {
     /// By kind, namespace and name.
     objects: HashMap<(String, String, String), Value>,
     /// The ScaledObjects that read each variable of their workloads.
     readers: HashMap<String, HashSet<(String, String)>>,
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn each(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
 impl Catalog {
     /// Takes an object or a list. Says whether it held a TriggerAuthentication.
-    pub fn add(&mut self, object: &Value) -> bool {
+    pub(crate) fn add(&mut self, object: &Value) -> bool {
         if let Some(items) = object.as_array().or(object["items"].as_array()) {
             return items.iter().filter(|item| self.add(item)).count() > 0;
         }
@@ -51,13 +51,13 @@ impl Catalog {
     }
 
     /// An object that states no namespace is taken to be applied in the one that is asked for.
-    pub fn get(&self, kind: &str, namespace: Option<&str>, name: &str) -> Option<&Value> {
+    pub(crate) fn get(&self, kind: &str, namespace: Option<&str>, name: &str) -> Option<&Value> {
         let find = |namespace: &str| self.objects.get(&(kind.into(), namespace.into(), name.into()));
         find(namespace.unwrap_or(DEFAULT_NAMESPACE)).or_else(|| find(""))
     }
 
     /// Whether several workloads have a variable of this name, perhaps with different values.
-    pub fn is_shared(&self, variable: &str) -> bool {
+    pub(crate) fn is_shared(&self, variable: &str) -> bool {
         self.readers.get(variable).is_some_and(|readers| readers.len() > 1)
     }
 }

@@ -9,7 +9,7 @@ use crate::connect::quantity::quantity;
 use crate::import::draft::{Draft, Signal};
 use crate::import::fields::Fields;
 
-pub fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result<(), String> {
+pub(crate) fn read(spec: &mut Fields, annotations: &Value, draft: &mut Draft) -> Result<(), String> {
     workload(spec, draft)?;
     (draft.min, draft.max) = (spec.count("minReplicas")?.or(Some(1)), spec.count("maxReplicas")?);
     // `v1` keeps what it has no field for in annotations.

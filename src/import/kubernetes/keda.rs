@@ -20,7 +20,7 @@ const OTHER_QUEUES: [(&str, &str, f64); 2] =
 const THRESHOLDS: [&str; 6] =
     ["threshold", "targetValue", "targetQueryValue", "queryValue", "lagThreshold", "value"];
 
-pub fn read(
+pub(crate) fn read(
     spec: &mut Fields,
     annotations: &Value,
     catalog: &Catalog,

@@ -10,7 +10,7 @@ mod sources;
 
 use serde_json::{Value, json};
 
-pub use self::catalog::Catalog;
+pub(crate) use self::catalog::Catalog;
 use super::Found;
 use super::draft::{Draft, Platform};
 use super::fields::Fields;
@@ -22,7 +22,7 @@ use crate::core::time::Span;
 const CPU_WARMUP: Span = Span::seconds(30);
 
 /// `None` for an object that is not an autoscaler's policy.
-pub fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
+pub(crate) fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
     let kind = object["kind"].as_str()?.to_owned();
     let owners = object["metadata"]["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
     if owners.iter().any(|owner| owner["kind"] == "ScaledObject") {

@@ -17,7 +17,7 @@ const KEDA_NAMESPACE: &str = "keda";
 const ONCE_VARIABLES: [&str; 5] = ["address", "host", "port", "password", "connection"];
 
 #[derive(Clone, Debug)]
-pub enum Parameter {
+pub(crate) enum Parameter {
     Text(String),
     Variable(String),
     File(String),
@@ -25,7 +25,7 @@ pub enum Parameter {
 
 impl Parameter {
     /// As the connectors' settings take it.
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         match self {
             Self::Text(text) => json!(text),
             Self::Variable(name) => json!({"env": name}),
@@ -41,7 +41,7 @@ impl From<&str> for Parameter {
 }
 
 /// One setting that is these parts end to end.
-pub fn joined(parts: Vec<Parameter>) -> Value {
+pub(crate) fn joined(parts: Vec<Parameter>) -> Value {
     let mut merged: Vec<Parameter> = Vec::new();
     for part in parts {
         match (merged.last_mut(), part) {
@@ -72,14 +72,18 @@ enum Reference {
 }
 
 /// What a trigger's `authenticationRef` leads to. Parameters are taken out as they are read.
-pub struct Authentication<'a> {
+pub(crate) struct Authentication<'a> {
     catalog: &'a Catalog,
     references: BTreeMap<String, Reference>,
     pub pod_identity: &'a Value,
 }
 
 impl<'a> Authentication<'a> {
-    pub fn new(catalog: &'a Catalog, mut reference: Fields, draft: &mut Draft) -> Result<Self, String> {
+    pub(crate) fn new(
+        catalog: &'a Catalog,
+        mut reference: Fields,
+        draft: &mut Draft,
+    ) -> Result<Self, String> {
         let mut own = Self { catalog, references: BTreeMap::new(), pod_identity: &Value::Null };
         let Some(name) = reference.text("name")? else { return Ok(own) };
         let kind = reference.text("kind")?.unwrap_or_else(|| "TriggerAuthentication".into());
@@ -111,7 +115,7 @@ impl<'a> Authentication<'a> {
     }
 
     /// Names the parameters that were not read.
-    pub fn close(self, draft: &mut Draft) {
+    pub(crate) fn close(self, draft: &mut Draft) {
         if !self.references.is_empty() {
             let names = Vec::from_iter(self.references.into_keys()).join(", ");
             draft.note(format!("not carried over: the TriggerAuthentication's {names}"));
@@ -123,7 +127,7 @@ fn namespace_of(draft: &Draft) -> &str {
     draft.namespace.as_deref().unwrap_or("default")
 }
 
-pub struct Parameters<'a, 'c> {
+pub(crate) struct Parameters<'a, 'c> {
     pub metadata: &'a mut Fields,
     pub authentication: &'a mut Authentication<'c>,
     pub draft: &'a mut Draft,
@@ -131,7 +135,7 @@ pub struct Parameters<'a, 'c> {
 
 impl Parameters<'_, '_> {
     /// The first that is given of a parameter's names.
-    pub fn get(&mut self, names: &[&str]) -> Result<Option<Parameter>, String> {
+    pub(crate) fn get(&mut self, names: &[&str]) -> Result<Option<Parameter>, String> {
         let is_keda_1 = text(&self.draft.source["apiVersion"]).starts_with("keda.k8s.io/");
         for name in names {
             let (own, variable) = (self.metadata.text(name)?, self.metadata.text(&format!("{name}FromEnv"))?);
@@ -159,17 +163,17 @@ impl Parameters<'_, '_> {
     }
 
     /// One that the source cannot do without. If it is not given, the connector asks for a variable.
-    pub fn required(&mut self, names: &[&str]) -> Result<Parameter, String> {
+    pub(crate) fn required(&mut self, names: &[&str]) -> Result<Parameter, String> {
         Ok(self.get(names)?.unwrap_or_else(|| self.placeholder(names[0])))
     }
 
     /// One that may be written out, as the settings take it.
-    pub fn plain(&mut self, names: &[&str]) -> Result<Value, String> {
+    pub(crate) fn plain(&mut self, names: &[&str]) -> Result<Value, String> {
         Ok(self.get(names)?.map_or(Value::Null, |found| found.json()))
     }
 
     /// One that must not be written out.
-    pub fn secret(&mut self, names: &[&str]) -> Result<Option<Parameter>, String> {
+    pub(crate) fn secret(&mut self, names: &[&str]) -> Result<Option<Parameter>, String> {
         Ok(self.get(names)?.map(|found| match found {
             Parameter::Text(_) => self.placeholder(names[0]),
             reference @ (Parameter::Variable(_) | Parameter::File(_)) => reference,
@@ -177,7 +181,7 @@ impl Parameters<'_, '_> {
     }
 
     /// The path of a file that holds it, as certificates need.
-    pub fn file(&mut self, name: &str) -> Result<Option<String>, String> {
+    pub(crate) fn file(&mut self, name: &str) -> Result<Option<String>, String> {
         Ok(self.get(&[name])?.map(|found| match found {
             Parameter::File(path) => path,
             Parameter::Text(_) | Parameter::Variable(_) => {
@@ -188,7 +192,7 @@ impl Parameters<'_, '_> {
         }))
     }
 
-    pub fn flag(&mut self, name: &str) -> Result<Option<bool>, String> {
+    pub(crate) fn flag(&mut self, name: &str) -> Result<Option<bool>, String> {
         let Some(written) = self.metadata.text(name)? else { return Ok(None) };
         // As Go's `strconv.ParseBool` reads it.
         match written.trim().to_lowercase().as_str() {
@@ -199,7 +203,7 @@ impl Parameters<'_, '_> {
     }
 
     /// A variable of the connector's, for a value that is not in the files or must not be copied.
-    pub fn placeholder(&mut self, what: &str) -> Parameter {
+    pub(crate) fn placeholder(&mut self, what: &str) -> Parameter {
         // Each trigger after the first has its number in the name.
         let index =
             self.metadata.path_of("").replace(|c: char| !c.is_ascii_digit(), "").parse().unwrap_or(0_u32);

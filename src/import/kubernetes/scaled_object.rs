@@ -13,7 +13,7 @@ const POLLING_INTERVAL: Span = Span::seconds(30);
 const HPA_PERIOD: Span = Span::seconds(15);
 
 /// What must be known before the triggers are read.
-pub fn read_rules(spec: &mut Fields, draft: &mut Draft) -> Result<(), String> {
+pub(crate) fn read_rules(spec: &mut Fields, draft: &mut Draft) -> Result<(), String> {
     draft.min = spec.count("minReplicaCount")?.or(Some(0));
     draft.max = spec.count("maxReplicaCount")?.or(Some(100));
     let polling = spec.seconds("pollingInterval")?;
@@ -42,7 +42,7 @@ pub fn read_rules(spec: &mut Fields, draft: &mut Draft) -> Result<(), String> {
 }
 
 /// A pause becomes part of the policy, so that making it active does not end the pause.
-pub fn read_annotations(annotations: &Value, draft: &mut Draft) -> Result<(), String> {
+pub(crate) fn read_annotations(annotations: &Value, draft: &mut Draft) -> Result<(), String> {
     let mut annotations = Fields::new("metadata.annotations", annotations.clone())?;
     for name in ["paused", "paused-scale-in", "paused-scale-out", "force-activation"] {
         let key = format!("autoscaling.keda.sh/{name}");

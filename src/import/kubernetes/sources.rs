@@ -86,7 +86,7 @@ impl Parameters<'_, '_> {
     }
 
     /// All of a query's entry but its metric and its text.
-    pub fn prometheus(&mut self) -> Entry {
+    pub(crate) fn prometheus(&mut self) -> Entry {
         let (mut access, mut parameters) = (self.http_access()?, self.pairs("queryParameters")?);
         parameters
             .extend(self.metadata.text("namespace")?.map(|namespace| ("namespace".into(), json!(namespace))));
@@ -98,7 +98,7 @@ impl Parameters<'_, '_> {
         Ok(json!({"url": url, "access": access, "parameters": parameters, "empty_is_zero": empty_is_zero}))
     }
 
-    pub fn rabbitmq(&mut self) -> Entry {
+    pub(crate) fn rabbitmq(&mut self) -> Entry {
         let (mut access, host) = (self.access()?, self.get(&["host"])?);
         // The address's scheme says as much.
         self.get(&["tls"])?;
@@ -120,7 +120,7 @@ impl Parameters<'_, '_> {
     }
 
     /// `kind` is such as `redis`, `redis-sentinel` or `redis-cluster-streams`.
-    pub fn redis(&mut self, kind: &str) -> Entry {
+    pub(crate) fn redis(&mut self, kind: &str) -> Entry {
         let topology = ["cluster", "sentinel"].into_iter().find(|topology| kind.contains(topology));
         let scheme = if self.only_if("enableTLS")?.is_some() { "rediss" } else { "redis" };
         let mut url = vec![Parameter::Text(format!(
@@ -184,7 +184,7 @@ impl Parameters<'_, '_> {
         Ok(aws)
     }
 
-    pub fn sqs(&mut self) -> Entry {
+    pub(crate) fn sqs(&mut self) -> Entry {
         let aws = self.aws()?;
         if aws["access_key_id"].is_null() {
             self.draft.note("SQS is read with the connector's own AWS identity: let it call sqs:GetQueueAttributes, or assume the trigger's role");
@@ -195,7 +195,7 @@ impl Parameters<'_, '_> {
         }))
     }
 
-    pub fn kafka(&mut self) -> Entry {
+    pub(crate) fn kafka(&mut self) -> Entry {
         self.metadata.skip(&["version", "fullMetadata"]);
         let (mut access, mut sasl) = (self.access()?, self.plain(&["sasl"])?);
         if matches!(self.get(&["saslTokenProvider"])?, Some(Parameter::Text(name)) if name == "aws_msk_iam") {
@@ -247,7 +247,7 @@ impl Parameters<'_, '_> {
         Ok(all.into_iter().collect())
     }
 
-    pub fn postgres(&mut self) -> Entry {
+    pub(crate) fn postgres(&mut self) -> Entry {
         let (mut access, mut parts) = (self.access()?, Vec::new());
         for (name, keyword) in
             [("host", "host="), ("port", " port="), ("dbName", " dbname="), ("sslmode", " sslmode=")]
@@ -262,7 +262,7 @@ impl Parameters<'_, '_> {
         Ok(json!({"query": self.metadata.required("query")?.trim(), "url": url, "access": access}))
     }
 
-    pub fn metrics_api(&mut self) -> Entry {
+    pub(crate) fn metrics_api(&mut self) -> Entry {
         let (mut access, address) = (self.http_access()?, self.required(&["url"])?);
         let has_query = matches!(&address, Parameter::Text(text) if text.contains('?'));
         let mut url = vec![self.address(address, &mut access)];

@@ -26,7 +26,7 @@ struct Reader<'a> {
 }
 
 /// Says whether some check moves the count by steps, so that the cooldown sets its speed.
-pub fn read(policy: &mut Fields, draft: &mut Draft) -> Result<bool, String> {
+pub(crate) fn read(policy: &mut Fields, draft: &mut Draft) -> Result<bool, String> {
     let (checks, policy_window) = (policy.labelled("check")?, Window::of(policy, draft)?);
     if checks.is_empty() {
         draft.note("there are no checks, so this policy only keeps the count within its bounds");

@@ -8,10 +8,10 @@ use crate::import::fields::UNRESOLVED;
 use crate::import::render::merge;
 
 /// The key beside [`UNRESOLVED`] that holds a template's own text.
-pub const RAW: &str = "$raw";
+pub(crate) const RAW: &str = "$raw";
 
 /// An error has its line, where that is known.
-pub fn parse(text: &str) -> Result<Value, (Option<u64>, String)> {
+pub(crate) fn parse(text: &str) -> Result<Value, (Option<u64>, String)> {
     let body = hcl::parse(&text.replace("\r\n", "\n")).map_err(|error| match error {
         hcl::Error::Parse(error) => {
             (Some(error.location().line() as u64), format!("not YAML, JSON or HCL: {}", error.message()))

@@ -1,7 +1,7 @@
 //! Finds Nomad Autoscaler policies: in a job, standalone, in a job's templates, or bare.
 
 mod checks;
-pub mod hcl;
+pub(crate) mod hcl;
 mod schedule;
 mod source;
 
@@ -26,7 +26,7 @@ struct Around {
 }
 
 /// Whether these are the items of a policy's `check`, with nothing around them.
-pub fn is_list_of_checks(items: &[Value]) -> bool {
+pub(crate) fn is_list_of_checks(items: &[Value]) -> bool {
     !items.is_empty() && items.iter().all(is_check)
 }
 
@@ -36,7 +36,7 @@ fn is_check(value: &Value) -> bool {
     })
 }
 
-pub fn search(document: Value, found: &mut Vec<Found>) {
+pub(crate) fn search(document: Value, found: &mut Vec<Found>) {
     let has = |keys: &[&str]| keys.iter().any(|key| document.get(key).is_some());
     let bare = if has(&["policy", "Policy"]) {
         document

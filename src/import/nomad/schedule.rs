@@ -8,14 +8,14 @@ use crate::import::fields::Fields;
 
 /// Two cron times, in UTC.
 #[derive(Clone, Debug, Serialize)]
-pub struct Window {
+pub(crate) struct Window {
     pub start: String,
     pub end: String,
 }
 
 impl Window {
     /// The schedule in `block`, if it has one.
-    pub fn of(block: &mut Fields, draft: &mut Draft) -> Result<Option<Self>, String> {
+    pub(crate) fn of(block: &mut Fields, draft: &mut Draft) -> Result<Option<Self>, String> {
         if !block.has("schedule") {
             return Ok(None);
         }

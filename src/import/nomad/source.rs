@@ -12,7 +12,7 @@ use crate::import::promql;
 const QUERY_WINDOW: Span = Span::minutes(1);
 
 /// A check's query, with what it takes to read it as the old autoscaler did.
-pub struct Source {
+pub(crate) struct Source {
     origin: Origin,
     offset: Option<Span>,
     pub window: Span,
@@ -41,7 +41,7 @@ enum Origin {
     },
 }
 
-pub fn source(check: &mut Fields, draft: &Draft) -> Result<Source, String> {
+pub(crate) fn source(check: &mut Fields, draft: &Draft) -> Result<Source, String> {
     let plugin = check.text("source")?.unwrap_or_else(|| "nomad-apm".into());
     let (query, window) = (check.required("query")?, check.text("query_window")?);
     let is_instant = window.as_deref() == Some("instant");
@@ -75,7 +75,7 @@ pub fn source(check: &mut Fields, draft: &Draft) -> Result<Source, String> {
 impl Source {
     /// Where the query is a sum over a number of tasks, makes it the sum, and says so. A total
     /// does not depend on the count, so it cannot be out of date about it.
-    pub fn take_sum(&mut self, draft: &Draft) -> bool {
+    pub(crate) fn take_sum(&mut self, draft: &Draft) -> bool {
         let Origin::Prometheus(query) = &mut self.origin else { return false };
         promql::sum_over_count(query, &draft.workload_names())
             .map(String::from)
@@ -84,7 +84,7 @@ impl Source {
     }
 
     /// Adds it to the connectors' settings, as a metric that is called `name` if it needs a name.
-    pub fn register(self, name: &str, draft: &mut Draft) -> Signal {
+    pub(crate) fn register(self, name: &str, draft: &mut Draft) -> Signal {
         match self.origin {
             Origin::OwnTasks(metric) => draft.task_signal(metric.into()),
             Origin::OtherTasks { metric, job, group, namespace } => {

@@ -13,13 +13,13 @@ use crate::core::input::NodeState;
 use crate::core::time::{Span, Timestamp};
 
 /// The default of both `scale-down-unneeded-time` and `scale-down-delay-after-add`.
-pub const UNNEEDED_TIME: Span = Span::minutes(10);
+pub(crate) const UNNEEDED_TIME: Span = Span::minutes(10);
 const SCAN_INTERVAL: Span = Span::seconds(10);
 const UTILIZATION_THRESHOLD: f64 = 0.5;
 const MOST_ADDED: u32 = 1000;
 const MOST_REMOVED: usize = 10;
 
-pub struct ClusterAutoscaler {
+pub(crate) struct ClusterAutoscaler {
     unneeded_time: Span,
     next_scan: Timestamp,
     added_at: Timestamp,
@@ -49,7 +49,7 @@ pub(super) fn rooms(cluster: &Cluster<'_>, state: NodeState) -> BTreeMap<usize, 
 }
 
 impl ClusterAutoscaler {
-    pub fn new(workload: &Workload, unneeded_time: Span) -> Self {
+    pub(crate) fn new(workload: &Workload, unneeded_time: Span) -> Self {
         let position = |wanted| workload.resources.iter().position(|name| name.as_str() == wanted);
         let weighed = ["cpu", "memory"].into_iter().filter_map(position).collect();
         // A real timer has a random phase. Half a period gives its mean wait.

@@ -11,7 +11,7 @@ use crate::simulate::settings::Scheduler;
 
 /// Tasks and nodes are known by their index. A task that is moved ends, and comes again.
 #[derive(Clone, Copy, Debug)]
-pub enum Happening {
+pub(crate) enum Happening {
     Waits { task: usize },
     Runs { task: usize, node: usize },
     Ends { task: usize },
@@ -24,7 +24,7 @@ enum Event {
     Ends { task: usize },
 }
 
-pub struct Node {
+pub(crate) struct Node {
     pub group: usize,
     pub state: NodeState,
     pub room: Vec<f64>,
@@ -32,7 +32,7 @@ pub struct Node {
     fullness: f64,
 }
 
-pub struct Cluster<'a> {
+pub(crate) struct Cluster<'a> {
     pub workload: &'a Workload,
     scheduler: Scheduler,
     pub nodes: Vec<Node>,
@@ -49,7 +49,7 @@ pub struct Cluster<'a> {
 }
 
 #[derive(Default)]
-pub struct Totals {
+pub(crate) struct Totals {
     pub ready: u32,
     /// Nodes that have a task.
     pub occupied: u32,
@@ -62,7 +62,7 @@ pub struct Totals {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(workload: &'a Workload, scheduler: Scheduler) -> Self {
+    pub(crate) fn new(workload: &'a Workload, scheduler: Scheduler) -> Self {
         let (nodes, live, pending, totals, places, events, news) = Default::default();
         let sizes = vec![0; workload.groups.len()];
         let mut cluster =
@@ -75,22 +75,22 @@ impl<'a> Cluster<'a> {
         cluster
     }
 
-    pub fn next_event(&self) -> Timestamp {
+    pub(crate) fn next_event(&self) -> Timestamp {
         let arrival =
             self.workload.jobs.get(self.places.len()).map_or(Timestamp::NEVER, |job| job.task.arrival);
         self.events.peek().map_or(arrival, |Reverse((time, _))| arrival.min(*time))
     }
 
     /// When the last task of all ended, once it has.
-    pub fn idle_since(&self) -> Option<Timestamp> {
+    pub(crate) fn idle_since(&self) -> Option<Timestamp> {
         (self.totals.ended == self.workload.jobs.len()).then_some(self.totals.last_end)
     }
 
-    pub fn take_news(&mut self) -> Vec<Happening> {
+    pub(crate) fn take_news(&mut self) -> Vec<Happening> {
         std::mem::take(&mut self.news)
     }
 
-    pub fn advance(&mut self, now: Timestamp) {
+    pub(crate) fn advance(&mut self, now: Timestamp) {
         // Tasks that already wait can only fit where room has just opened.
         let mut opened = BTreeSet::new();
         while let Some(&Reverse((_, event))) = self.events.peek().filter(|Reverse((time, _))| *time <= now) {
@@ -126,7 +126,7 @@ impl<'a> Cluster<'a> {
 
     /// Shrinking takes the nodes in `remove`, then the newest empty ones. A node with a task that
     /// cannot move always stays.
-    pub fn resize(&mut self, group: usize, to: u32, remove: &[usize], now: Timestamp) {
+    pub(crate) fn resize(&mut self, group: usize, to: u32, remove: &[usize], now: Timestamp) {
         for _ in self.sizes[group]..to.min(MOST_NODES) {
             self.add_node(group, now + self.workload.groups[group].startup);
         }

@@ -35,7 +35,7 @@ enum Stage {
     },
 }
 
-pub struct Karpenter {
+pub(crate) struct Karpenter {
     provisions_at: Timestamp,
     scans_at: Timestamp,
     stage: Stage,
@@ -148,7 +148,7 @@ fn removal(nodes: &[usize], cluster: &Cluster<'_>) -> Vec<Order> {
 }
 
 impl Karpenter {
-    pub fn new(start: Timestamp) -> Self {
+    pub(crate) fn new(start: Timestamp) -> Self {
         Self { provisions_at: Timestamp::NEVER, scans_at: start, stage: Stage::Scanning }
     }
 

@@ -10,7 +10,7 @@ use crate::simulate::waits::Waits;
 
 /// What a pool has at one time, or has had for so many hours.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub(crate) struct Usage {
     pub cost: f64,
     pub nodes: f64,
     pub idle: f64,
@@ -18,7 +18,7 @@ pub struct Usage {
 }
 
 #[derive(Default)]
-pub struct Meter {
+pub(crate) struct Meter {
     period: Period,
     now: Timestamp,
     present: Usage,
@@ -30,11 +30,11 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(period: Period) -> Self {
+    pub(crate) fn new(period: Period) -> Self {
         Self { period, now: period.from, ..Self::default() }
     }
 
-    pub fn hear(&mut self, cluster: &Cluster<'_>, news: &[Happening], now: Timestamp) {
+    pub(crate) fn hear(&mut self, cluster: &Cluster<'_>, news: &[Happening], now: Timestamp) {
         if news.is_empty() && !self.course.counts.is_empty() {
             return;
         }
@@ -68,13 +68,13 @@ impl Meter {
     }
 
     /// What the pool has from `counts.time` on.
-    pub fn count(&mut self, counts: Counts, usage: Usage) {
+    pub(crate) fn count(&mut self, counts: Counts, usage: Usage) {
         self.advance(counts.time);
         self.present = usage;
         self.course.count(counts);
     }
 
-    pub fn waited(&mut self, since: Timestamp, until: Timestamp) {
+    pub(crate) fn waited(&mut self, since: Timestamp, until: Timestamp) {
         if let Some(part) = self.period.part(since) {
             let seconds = (until - since).secs_f64();
             self.waits.add(part, 1.0, seconds, seconds);
@@ -82,7 +82,7 @@ impl Meter {
     }
 
     /// Tasks still waiting at `end` count with their wait so far.
-    pub fn finish(mut self, end: Timestamp) -> (Score, Course) {
+    pub(crate) fn finish(mut self, end: Timestamp) -> (Score, Course) {
         self.advance(end);
         std::mem::take(&mut self.pending).into_values().for_each(|since| self.waited(since, end));
         let score = Period { to: Timestamp::NEVER, ..self.period }.score(|parts, time| {

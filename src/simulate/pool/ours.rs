@@ -15,7 +15,7 @@ use crate::core::record::Command;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::driver::{Driver, numbered};
 
-pub struct Core {
+pub(crate) struct Core {
     driver: Driver,
     pool: Name,
     groups: Vec<Name>,
@@ -28,7 +28,7 @@ pub struct Core {
 
 impl Core {
     /// `startup` takes the place of what the policy says.
-    pub fn new(policy: &PoolPolicy, workload: &Workload, startup: Option<Span>) -> Self {
+    pub(crate) fn new(policy: &PoolPolicy, workload: &Workload, startup: Option<Span>) -> Self {
         let (mut driver, pool, start) = (Driver::default(), policy.pool.clone(), workload.start);
         let mode = if policy.mode == Mode::Shadow { Mode::Active } else { policy.mode };
         let mut policy = PoolPolicy { mode, ..policy.clone() };
@@ -44,7 +44,7 @@ impl Core {
     }
 
     /// The core's warnings.
-    pub fn finish(self) -> Vec<String> {
+    pub(crate) fn finish(self) -> Vec<String> {
         self.driver.into_warnings()
     }
 

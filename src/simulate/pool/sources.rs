@@ -21,7 +21,7 @@ pub enum Durations {
     Learned,
 }
 
-pub fn of_trace(
+pub(crate) fn of_trace(
     policy: &PoolPolicy,
     trace: &TaskTrace,
     durations: Durations,
@@ -95,7 +95,7 @@ fn resource_of(column: &str, policy: &PoolPolicy) -> Option<(Text, f64)> {
 }
 
 /// Adds the tasks that a service starts to follow `counts`, until `end`. The newest are stopped first.
-pub fn add_service(
+pub(crate) fn add_service(
     tasks: &mut Vec<Task>,
     policy: &ServicePolicy,
     counts: &[Counts],

@@ -20,7 +20,7 @@ enum Eagerness {
 /// A policy, with the words that say what to change.
 type Variant = (String, PoolPolicy);
 
-pub fn variants(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
+pub(crate) fn variants(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
     let within = [5, 1, 0].map(|minutes| Eagerness::Within(Span::minutes(minutes)));
     let eagerness = within.into_iter().chain([Eagerness::Pack, Eagerness::Headroom(0.8)]);
     let plain = iproduct!(eagerness, [0, 2, 5, 15])
@@ -37,7 +37,7 @@ pub fn variants(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
 }
 
 /// A few settings that promise no longer waits than a start-up, the thriftiest first.
-pub fn ladder(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
+pub(crate) fn ladder(policy: &PoolPolicy, workload: &Workload) -> Vec<Variant> {
     let prompt = Eagerness::Within(Span::ZERO);
     let rungs =
         [(prompt, 0), (prompt, 5), (Eagerness::Pack, 5), (Eagerness::Pack, 10), (Eagerness::Pack, 15)];

@@ -13,10 +13,10 @@ use crate::simulate::{Mismatch, Settings};
 
 const DEFAULT_STARTUP: Span = Span::minutes(3);
 /// The most nodes that a group has in a run, whatever its bounds.
-pub const MOST_NODES: u32 = 100_000;
+pub(crate) const MOST_NODES: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub(crate) enum Role {
     /// It keeps its node, and runs for its whole duration however long it waited.
     Batch { stated: Option<Span> },
     /// It can be moved, and is wanted until a fixed time. A `declared` one's service has a policy
@@ -25,7 +25,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Task {
+pub(crate) struct Task {
     pub target: Name,
     pub arrival: Timestamp,
     pub duration: Span,
@@ -35,7 +35,7 @@ pub struct Task {
 }
 
 /// A task as the scheduler sees it.
-pub struct Job {
+pub(crate) struct Job {
     pub task: Task,
     /// One amount for each of the workload's `resources`.
     pub needs: Vec<f64>,
@@ -43,7 +43,7 @@ pub struct Job {
     holders: u128,
 }
 
-pub struct Group {
+pub(crate) struct Group {
     pub name: Name,
     /// Net of what is reserved.
     pub capacity: Vec<f64>,
@@ -54,7 +54,7 @@ pub struct Group {
     pub initial: u32,
 }
 
-pub struct Workload {
+pub(crate) struct Workload {
     pub resources: Vec<Text>,
     pub groups: Vec<Group>,
     /// In order of arrival. Each fits some group.
@@ -72,17 +72,17 @@ fn fits(needs: &[f64], room: &[f64]) -> bool {
 }
 
 /// The share of its fullest resource that `used` takes of `capacity`.
-pub fn fullness(used: impl IntoIterator<Item = f64>, capacity: &[f64]) -> f64 {
+pub(crate) fn fullness(used: impl IntoIterator<Item = f64>, capacity: &[f64]) -> f64 {
     let present = used.into_iter().zip(capacity).filter(|(_, capacity)| **capacity > 0.0);
     present.map(|(used, capacity)| used / capacity).fold(0.0, f64::max)
 }
 
 impl Job {
-    pub fn fits(&self, group: usize, room: &[f64]) -> bool {
+    pub(crate) fn fits(&self, group: usize, room: &[f64]) -> bool {
         self.holders >> group & 1 == 1 && fits(&self.needs, room)
     }
 
-    pub fn is_movable(&self) -> bool {
+    pub(crate) fn is_movable(&self) -> bool {
         matches!(self.task.role, Role::Service { .. })
     }
 }
@@ -122,12 +122,12 @@ fn needs_and_holders(
 
 impl Workload {
     /// Whether a task that this was made from is in it, and not left out as fitting no group.
-    pub fn includes(&self, task: &Task, policy: &PoolPolicy) -> bool {
+    pub(crate) fn includes(&self, task: &Task, policy: &PoolPolicy) -> bool {
         needs_and_holders(task, policy, &self.groups, &self.resources).1 != 0
     }
 
     /// With a `period`, a run covers just that. Without, it goes on until every task has run.
-    pub fn new(
+    pub(crate) fn new(
         policy: &PoolPolicy,
         tasks: Vec<Task>,
         period: Option<(Timestamp, Timestamp)>,
@@ -157,7 +157,7 @@ impl Workload {
     }
 
     /// The nodes of the largest shape that the tasks would fill, if none waited and all could be split.
-    pub fn need(&self) -> Vec<(Timestamp, f64)> {
+    pub(crate) fn need(&self) -> Vec<(Timestamp, f64)> {
         let most =
             |resource: usize| self.groups.iter().map(|group| group.capacity[resource]).fold(0.0, f64::max);
         let largest: Vec<_> = (0..self.resources.len()).map(most).collect();

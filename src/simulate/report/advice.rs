@@ -117,7 +117,7 @@ fn compared(new: f64, old: f64) -> String {
 }
 
 /// A policy as a person would write it: without the fields that are not set, and with no `.0`.
-pub fn as_written(policy: &impl Serialize) -> Value {
+pub(crate) fn as_written(policy: &impl Serialize) -> Value {
     fn trim(value: &mut Value) {
         match value {
             Value::Object(fields) => fields.retain(|_, field| {
@@ -137,6 +137,6 @@ pub fn as_written(policy: &impl Serialize) -> Value {
     value
 }
 
-pub fn yaml(policy: &Value) -> String {
+pub(crate) fn yaml(policy: &Value) -> String {
     serde_saphyr::to_string(policy).expect("JSON can be written as YAML")
 }

@@ -4,7 +4,7 @@ use super::{Kind, Run, Score};
 use crate::core::time::Span;
 use crate::plot::{elapsed, short};
 
-pub struct Grid {
+pub(crate) struct Grid {
     pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
     /// How many columns at the left hold words. The others hold numbers.
@@ -28,7 +28,7 @@ const FIGURES: [Column; 11] = [
 ];
 
 impl Grid {
-    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, kind: Kind) -> Self {
+    pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, kind: Kind) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
         let mut grid = Self { header: Vec::new(), rows: vec![Vec::new(); runs.len()], words: 0 };
         let mut add = |name, cell: &dyn Fn(&Run) -> Option<String>| {
@@ -51,20 +51,20 @@ impl Grid {
     }
 }
 
-pub fn cost_name(kind: Kind) -> &'static str {
+pub(crate) fn cost_name(kind: Kind) -> &'static str {
     if kind == Kind::Pool { "cost" } else { "cost (task-hours)" }
 }
 
-pub fn amount(hours: f64) -> String {
+pub(crate) fn amount(hours: f64) -> String {
     let decimals = if hours < 10.0 { 2 } else { usize::from(hours < 1000.0) };
     format!("{hours:.decimals$}")
 }
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     if share > 0.0 && share < 1e-5 { "<0.001%".into() } else { format!("{}%", short(share * 100.0)) }
 }
 
-pub fn seconds(seconds: f64) -> String {
+pub(crate) fn seconds(seconds: f64) -> String {
     match seconds {
         ..600.0 => format!("{}s", short(seconds)),
         _ => elapsed(Span::minutes((seconds / 60.0).round() as i64)),

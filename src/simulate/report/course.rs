@@ -6,11 +6,15 @@ use itertools::Itertools;
 
 use crate::core::time::{Span, Timestamp};
 
-pub type Points = Vec<(Timestamp, f64)>;
+pub(crate) type Points = Vec<(Timestamp, f64)>;
 
 /// The mean and the highest value of a step line, in each of `buckets` equal spans of `time`.
 /// The first point stands for the time before it too.
-pub fn buckets(points: &[(Timestamp, f64)], time: &Range<Timestamp>, buckets: usize) -> (Points, Points) {
+pub(crate) fn buckets(
+    points: &[(Timestamp, f64)],
+    time: &Range<Timestamp>,
+    buckets: usize,
+) -> (Points, Points) {
     let length = (time.end - time.start).secs_f64() / buckets as f64;
     let edges = (0..=buckets).map(|index| time.start + Span::from_secs_f64(length * index as f64));
     let bucket = |(from, to): (Timestamp, Timestamp)| {

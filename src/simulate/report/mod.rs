@@ -12,8 +12,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-pub use self::advice::Advice;
-pub use self::agreement::{Agreement, Reproduction};
+pub(crate) use self::advice::Advice;
+pub(crate) use self::agreement::{Agreement, Reproduction};
 use super::period::PARTS;
 use super::waits::Wait;
 use crate::core::name::Name;

@@ -12,7 +12,7 @@ const DEFAULT_ITEM_TIME: Span = Span::seconds(1);
 const USUAL_UTILIZATION: f64 = 0.7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub(crate) enum Shape {
     /// Does not depend on the count.
     Total,
     /// A total divided by the tasks that were running.
@@ -24,7 +24,7 @@ pub enum Shape {
 }
 
 #[derive(Clone, Debug)]
-pub struct Feed {
+pub(crate) struct Feed {
     /// `None` for the load of a policy that reads no metric, which only the peers hear.
     pub source: Option<(Name, Aggregation)>,
     pub shape: Shape,
@@ -39,21 +39,21 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(source: Option<(Name, Aggregation)>, shape: Shape, per_task: f64) -> Self {
+    pub(crate) fn new(source: Option<(Name, Aggregation)>, shape: Shape, per_task: f64) -> Self {
         Self { source, shape, per_task, peer_target: per_task, lag: Span::minutes(1), sums_tasks: false }
     }
 
-    pub fn metric(&self) -> Option<&Name> {
+    pub(crate) fn metric(&self) -> Option<&Name> {
         self.source.as_ref().map(|(metric, _)| metric)
     }
 
     /// Going by the names that the connectors give, such as `cpu_utilization:app`.
-    pub fn is_cpu(&self) -> bool {
+    pub(crate) fn is_cpu(&self) -> bool {
         matches!(self.measure(), "cpu" | "cpu_utilization" | "cpu_percent")
     }
 
     /// Whether it is a percentage of what a task requests.
-    pub fn is_utilization(&self) -> bool {
+    pub(crate) fn is_utilization(&self) -> bool {
         matches!(self.measure(), "cpu_utilization" | "memory_utilization")
     }
 
@@ -64,7 +64,7 @@ impl Feed {
 
     /// Where a task's own metric most likely stops: a forecast's `per_task`, else 100% on the scale
     /// that the target suggests, else where the target leaves the usual headroom.
-    pub fn usual_ceiling(&self, policy: &ServicePolicy) -> f64 {
+    pub(crate) fn usual_ceiling(&self, policy: &ServicePolicy) -> f64 {
         if self.peer_target < self.per_task {
             return self.per_task;
         }
@@ -82,7 +82,7 @@ impl Feed {
 
 /// One feed for each metric. The first is the load's: a queue's, else a forecast's, else the first
 /// check's. A policy with no metric is taken to carry `peak` at its `max`.
-pub fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
+pub(crate) fn of(policy: &ServicePolicy, settings: &Settings, peak: f64) -> Vec<Feed> {
     let rank = |check: &&Check| (!matches!(check, Check::Queue(_)), !matches!(check, Check::Forecast(_)));
     let all = policy.checks.iter().sorted_by_key(rank).flat_map(|check| of_check(check, policy, settings));
     let feeds: Vec<_> = all.unique_by(|feed| feed.metric().cloned()).collect();
@@ -140,11 +140,11 @@ fn of_check(check: &Check, policy: &ServicePolicy, settings: &Settings) -> Vec<F
 }
 
 /// The load that calls for one task. A queue's load is its arrivals.
-pub fn load_per_task(first: &Feed, policy: &ServicePolicy, settings: &Settings) -> f64 {
+pub(crate) fn load_per_task(first: &Feed, policy: &ServicePolicy, settings: &Settings) -> f64 {
     if first.shape == Shape::Backlog { items_a_second(policy, settings) } else { first.per_task }
 }
 
-pub fn queue_of(policy: &ServicePolicy) -> Option<&Queue> {
+pub(crate) fn queue_of(policy: &ServicePolicy) -> Option<&Queue> {
     policy.checks.iter().find_map(|check| if let Check::Queue(queue) = check { Some(queue) } else { None })
 }
 

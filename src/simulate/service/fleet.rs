@@ -8,7 +8,7 @@ use crate::core::time::{Span, Timestamp};
 use crate::simulate::report::Counts;
 
 #[derive(Debug)]
-pub struct Fleet {
+pub(crate) struct Fleet {
     pub desired: u32,
     pub running: u32,
     /// The tasks one by one, in place of `starting`.
@@ -21,7 +21,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(count: u32, startup: Span) -> Self {
+    pub(crate) fn new(count: u32, startup: Span) -> Self {
         Self {
             desired: count,
             running: count,
@@ -32,11 +32,11 @@ impl Fleet {
         }
     }
 
-    pub fn counts(&self, time: Timestamp) -> Counts {
+    pub(crate) fn counts(&self, time: Timestamp) -> Counts {
         Counts { time, desired: self.desired, running: self.running }
     }
 
-    pub fn next_ready(&self) -> Timestamp {
+    pub(crate) fn next_ready(&self) -> Timestamp {
         match &self.pods {
             Some(pods) => pods.next_change,
             None => self.starting.front().map_or(Timestamp::NEVER, |(time, _)| *time),
@@ -44,14 +44,14 @@ impl Fleet {
     }
 
     /// Whether any task has yet to be ready for the first time.
-    pub fn is_starting(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_starting(&self, now: Timestamp) -> bool {
         match &self.pods {
             Some(pods) => pods.list.last().is_some_and(|newest| now < newest.started),
             None => self.running < self.desired,
         }
     }
 
-    pub fn ripen(&mut self, now: Timestamp) {
+    pub(crate) fn ripen(&mut self, now: Timestamp) {
         if let Some(pods) = &mut self.pods {
             self.running = pods.refresh(now);
         }
@@ -61,7 +61,7 @@ impl Fleet {
     }
 
     /// The newest tasks go first, and at once.
-    pub fn scale(&mut self, to: u32, now: Timestamp) {
+    pub(crate) fn scale(&mut self, to: u32, now: Timestamp) {
         if let Some(pods) = &mut self.pods {
             pods.scale(to, self.startup, now);
             self.desired = to;

@@ -16,7 +16,7 @@ const MOST_SAMPLES: usize = 2000;
 
 /// An average covers the `window` that ended `delay` before its time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Lag {
+pub(crate) struct Lag {
     pub delay: Span,
     pub window: Span,
 }
@@ -24,7 +24,7 @@ pub struct Lag {
 impl Lag {
     /// The lag under which the load moves least: under any other, each change of count makes a false
     /// jump in it. `None` where the record cannot tell, as when the count never changed.
-    pub fn fit(averages: &Samples, past: &Past<'_>, longest: Span) -> Option<Self> {
+    pub(crate) fn fit(averages: &Samples, past: &Past<'_>, longest: Span) -> Option<Self> {
         let follows_change = |[(before, _), (after, _)]: &[(Timestamp, f64); 2]| {
             past.running_range(*before - longest, *after).is_some_and(|(fewest, most)| fewest < most)
         };
@@ -54,7 +54,7 @@ impl Lag {
     }
 
     /// How long before its time the middle of a sample lies.
-    pub fn age(self) -> Span {
+    pub(crate) fn age(self) -> Span {
         self.delay + Span::from_micros(self.window.micros() / 2)
     }
 
@@ -65,7 +65,7 @@ impl Lag {
     /// The load behind each average. One that has not moved for up to `timeout` may not have been
     /// measured again, so the load is then taken to have moved no further than it must have.
     /// The second result counts the samples where that made a difference.
-    pub fn loads(self, averages: &Samples, past: &Past<'_>, timeout: Span) -> (Samples, usize) {
+    pub(crate) fn loads(self, averages: &Samples, past: &Past<'_>, timeout: Span) -> (Samples, usize) {
         let (mut loads, mut doubtful) = (Samples::new(), 0);
         for run in averages.chunk_by(|a, b| a.1 == b.1) {
             for &(time, average) in run {

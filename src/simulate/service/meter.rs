@@ -10,31 +10,31 @@ use crate::simulate::report::{Counts, Course, Score};
 use crate::trace::LoadTrace;
 
 /// A length of time with one load.
-pub struct Stretch {
+pub(crate) struct Stretch {
     from: Timestamp,
     to: Timestamp,
     pub load: f64,
 }
 
 impl Stretch {
-    pub fn seconds(&self) -> f64 {
+    pub(crate) fn seconds(&self) -> f64 {
         (self.to - self.from).secs_f64()
     }
 }
 
 /// A walk through a trace.
-pub struct Stretches<'a> {
+pub(crate) struct Stretches<'a> {
     /// The first is the one in force at `now`.
     samples: &'a [(Timestamp, f64)],
     now: Timestamp,
 }
 
 impl<'a> Stretches<'a> {
-    pub fn new(trace: &'a LoadTrace) -> Self {
+    pub(crate) fn new(trace: &'a LoadTrace) -> Self {
         Self { samples: &trace.samples, now: trace.start() }
     }
 
-    pub fn next_before(&mut self, end: Timestamp) -> Option<Stretch> {
+    pub(crate) fn next_before(&mut self, end: Timestamp) -> Option<Stretch> {
         let (from, load) = (Some(self.now).filter(|now| *now < end)?, self.load());
         self.now = end;
         if let Some((next, _)) = self.samples.get(1).filter(|(next, _)| *next <= end) {
@@ -57,7 +57,7 @@ struct Tally {
     seconds_short: f64,
 }
 
-pub struct Meter<'a> {
+pub(crate) struct Meter<'a> {
     world: &'a World,
     stretches: Stretches<'a>,
     counts: Counts,
@@ -69,30 +69,30 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(world: &'a World) -> Self {
+    pub(crate) fn new(world: &'a World) -> Self {
         let (counts, burnt, queue, course, tallies) = Default::default();
         Self { world, stretches: Stretches::new(&world.workload.load), counts, burnt, queue, course, tallies }
     }
 
     /// The counts from `counts.time` on.
-    pub fn count(&mut self, counts: Counts) {
+    pub(crate) fn count(&mut self, counts: Counts) {
         self.advance(counts.time);
         self.counts = counts;
         self.course.count(counts);
     }
 
-    pub fn follow(&mut self, fleet: &Fleet, now: Timestamp) {
+    pub(crate) fn follow(&mut self, fleet: &Fleet, now: Timestamp) {
         self.count(fleet.counts(now));
         self.burnt = fleet.pods.as_ref().map_or(0.0, |pods| pods.burnt);
     }
 
-    pub fn load_at(&mut self, now: Timestamp) -> f64 {
+    pub(crate) fn load_at(&mut self, now: Timestamp) -> f64 {
         self.advance(now);
         self.stretches.load()
     }
 
     /// The items that wait at `now`, and those being worked on.
-    pub fn queue_at(&mut self, now: Timestamp) -> (f64, f64) {
+    pub(crate) fn queue_at(&mut self, now: Timestamp) -> (f64, f64) {
         let arriving = self.load_at(now);
         let (backlog, running) = (self.queue.backlog(), f64::from(self.counts.running));
         self.course.waiting.push((now, backlog));
@@ -125,7 +125,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub fn finish(mut self) -> (Score, Course) {
+    pub(crate) fn finish(mut self) -> (Score, Course) {
         let World { period, is_queue, workload, .. } = self.world;
         self.advance(period.to);
         self.course.changes.retain(|change| change.time >= workload.shown_from);

@@ -20,7 +20,7 @@ struct Known {
     is_ready: bool,
 }
 
-pub struct Core<'a> {
+pub(crate) struct Core<'a> {
     world: &'a World,
     driver: Driver,
     /// Overrides and changes of policy that are still to come, in order of time.
@@ -40,7 +40,7 @@ pub struct Core<'a> {
 }
 
 impl<'a> Core<'a> {
-    pub fn new(policy: &ServicePolicy, orders: &'a [Accepted], world: &'a World) -> Self {
+    pub(crate) fn new(policy: &ServicePolicy, orders: &'a [Accepted], world: &'a World) -> Self {
         let reads_tasks = !orders.is_empty()
             || !policy.checks.iter().all(|check| {
                 matches!(check, Check::Total(_) | Check::Exact(_) | Check::Queue(_) | Check::Schedule(_))
@@ -76,7 +76,7 @@ impl<'a> Core<'a> {
     }
 
     /// The core's warnings.
-    pub fn finish(self) -> Result<Vec<String>, Mismatch> {
+    pub(crate) fn finish(self) -> Result<Vec<String>, Mismatch> {
         if self.too_many {
             let advice = "lower the policy's max, or pass --scale";
             return Err(Mismatch(format!(

@@ -6,10 +6,10 @@ use super::fleet::Fleet;
 use crate::core::time::{Span, Timestamp};
 use crate::simulate::report::{Counts, Course};
 
-pub type Samples = Vec<(Timestamp, f64)>;
+pub(crate) type Samples = Vec<(Timestamp, f64)>;
 
 /// The same counts, with the running tasks that a fleet would have had.
-pub fn with_startup(counts: &[Counts], startup: Span) -> Vec<Counts> {
+pub(crate) fn with_startup(counts: &[Counts], startup: Span) -> Vec<Counts> {
     let (mut fleet, mut course) = (Fleet::new(counts[0].desired, startup), Course::default());
     for order in counts.iter().map(Some).chain([None]) {
         while fleet.next_ready() < order.map_or(Timestamp::NEVER, |order| order.time) {
@@ -26,10 +26,10 @@ pub fn with_startup(counts: &[Counts], startup: Span) -> Vec<Counts> {
 }
 
 /// The recorded counts. The first stands for the time before it too.
-pub struct Past<'a>(pub &'a [Counts]);
+pub(crate) struct Past<'a>(pub &'a [Counts]);
 
 impl Past<'_> {
-    pub fn at(&self, time: Timestamp) -> Option<Counts> {
+    pub(crate) fn at(&self, time: Timestamp) -> Option<Counts> {
         self.between(time, time).first().copied()
     }
 
@@ -49,19 +49,19 @@ impl Past<'_> {
             .map(|((start, end), counts)| ((end - start).secs_f64(), counts.running.into()))
     }
 
-    pub fn running_seconds(&self, from: Timestamp, to: Timestamp) -> f64 {
+    pub(crate) fn running_seconds(&self, from: Timestamp, to: Timestamp) -> f64 {
         self.spans(from, to).map(|(seconds, running)| seconds * running).sum()
     }
 
     /// The fewest and the most tasks that ran at some time from `from` to `to`, if any did.
-    pub fn running_range(&self, from: Timestamp, to: Timestamp) -> Option<(f64, f64)> {
+    pub(crate) fn running_range(&self, from: Timestamp, to: Timestamp) -> Option<(f64, f64)> {
         let running =
             self.between(from, to).iter().map(|counts| counts.running).filter(|running| *running > 0);
         running.minmax().into_option().map(|(fewest, most)| (fewest.into(), most.into()))
     }
 
     /// What a steady load is over its mean share from `from` to `to`: the harmonic mean of the running tasks.
-    pub fn divisor(&self, from: Timestamp, to: Timestamp) -> Option<f64> {
+    pub(crate) fn divisor(&self, from: Timestamp, to: Timestamp) -> Option<f64> {
         let spans = self.spans(from, to).filter(|(_, running)| *running > 0.0);
         // An instant counts as a very short time.
         let spans = spans.map(|(seconds, running)| (seconds.max(1e-9), running));

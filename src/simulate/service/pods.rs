@@ -5,7 +5,7 @@ use crate::core::time::{Span, Timestamp};
 use crate::simulate::draw;
 
 /// How often a task's readiness is probed.
-pub const PROBE_PERIOD: Span = Span::seconds(15);
+pub(crate) const PROBE_PERIOD: Span = Span::seconds(15);
 /// Probes in a row that find the tasks saturated before any can fail.
 const SATURATED_PROBES: u32 = 2;
 /// How long a task that failed its probe takes no load.
@@ -19,12 +19,12 @@ const WARMUP_TIME: Span = Span::seconds(45);
 const WARMUP_SHARE: f64 = 1.0 / 3.0;
 
 /// What a task burns while it starts, as a share of what it can carry.
-pub const USUAL_STARTUP_LOAD: f64 = 0.6;
-pub const USUAL_PROBE_FAILURES: f64 = 0.1;
+pub(crate) const USUAL_STARTUP_LOAD: f64 = 0.6;
+pub(crate) const USUAL_PROBE_FAILURES: f64 = 0.1;
 
 /// In the unit of the first feed.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PodModel {
+pub(crate) struct PodModel {
     /// The most that a task can use, such as its CPU limit.
     pub ceiling: Option<f64>,
     /// What a task uses while it starts.
@@ -34,7 +34,7 @@ pub struct PodModel {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pod {
+pub(crate) struct Pod {
     /// Rises with each new task.
     pub id: usize,
     pub born: Timestamp,
@@ -46,7 +46,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    pub fn is_pending(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_pending(&self, now: Timestamp) -> bool {
         !self.is_ready && now < self.born + PENDING_TIME
     }
 
@@ -56,7 +56,7 @@ impl Pod {
 }
 
 #[derive(Debug)]
-pub struct Pods {
+pub(crate) struct Pods {
     /// Oldest first.
     pub list: Vec<Pod>,
     pub model: PodModel,
@@ -72,7 +72,7 @@ pub struct Pods {
 
 impl Pods {
     /// The first `count` have been ready for long.
-    pub fn new(count: u32, model: PodModel) -> Self {
+    pub(crate) fn new(count: u32, model: PodModel) -> Self {
         let long_ago = Timestamp::EPOCH;
         let old = |id| Pod { id, born: long_ago, started: long_ago, ready_at: long_ago, is_ready: true };
         let list: Vec<_> = (0..count as usize).map(old).collect();
@@ -81,7 +81,7 @@ impl Pods {
     }
 
     /// Brings readiness up to `now`, and counts the ready tasks.
-    pub fn refresh(&mut self, now: Timestamp) -> u32 {
+    pub(crate) fn refresh(&mut self, now: Timestamp) -> u32 {
         let (mut ready, mut warming) = (0, 0_u32);
         self.next_change = Timestamp::NEVER;
         for pod in &mut self.list {
@@ -97,7 +97,7 @@ impl Pods {
     }
 
     /// Unready tasks go first, and the newest of each kind, as a ReplicaSet chooses.
-    pub fn scale(&mut self, to: u32, startup: Span, now: Timestamp) {
+    pub(crate) fn scale(&mut self, to: u32, startup: Span, now: Timestamp) {
         let mut excess = self.list.len().saturating_sub(to as usize);
         self.list.reverse();
         for ready in [false, true] {
@@ -115,12 +115,12 @@ impl Pods {
         }
     }
 
-    pub fn has_probes(&self) -> bool {
+    pub(crate) fn has_probes(&self) -> bool {
         self.model.ceiling.is_some() && self.model.probe_failures > 0.0
     }
 
     /// One round of probes, with `load` on `ready` tasks. Says whether any failed.
-    pub fn probe(&mut self, load: f64, ready: u32, now: Timestamp) -> bool {
+    pub(crate) fn probe(&mut self, load: f64, ready: u32, now: Timestamp) -> bool {
         let is_saturated = self.model.ceiling.is_some_and(|ceiling| load > ceiling * f64::from(ready));
         self.saturated_probes = if is_saturated { self.saturated_probes + 1 } else { 0 };
         if self.saturated_probes < SATURATED_PROBES {
@@ -137,7 +137,7 @@ impl Pods {
     }
 
     /// Each task's id and its own use, where a ready one is offered `share` of the load.
-    pub fn usage(&self, share: f64, now: Timestamp) -> Vec<(usize, f64)> {
+    pub(crate) fn usage(&self, share: f64, now: Timestamp) -> Vec<(usize, f64)> {
         let PodModel { ceiling, startup_load, .. } = self.model;
         let usage = |pod: &Pod| match pod.is_ready {
             true if pod.is_warming(now) => share + startup_load * WARMUP_SHARE,

@@ -17,19 +17,19 @@ struct Batch {
 }
 
 #[derive(Debug, Default)]
-pub struct Queue {
+pub(crate) struct Queue {
     batches: VecDeque<Batch>,
     backlog: f64,
     waits: Waits,
 }
 
 impl Queue {
-    pub fn backlog(&self) -> f64 {
+    pub(crate) fn backlog(&self) -> f64 {
         self.backlog
     }
 
     /// From `from` to `to`, items come at the rate `arriving` and can be taken at the rate `serving`.
-    pub fn flow(&mut self, from: f64, to: f64, arriving: f64, serving: f64, part: Option<usize>) {
+    pub(crate) fn flow(&mut self, from: f64, to: f64, arriving: f64, serving: f64, part: Option<usize>) {
         let amount = arriving * (to - from);
         if amount > 0.0 {
             self.batches.push_back(Batch { since: from, rate: arriving, amount, part });
@@ -60,7 +60,7 @@ impl Queue {
     }
 
     /// Items still waiting at `end` count with their wait so far.
-    pub fn finish(mut self, end: f64) -> Waits {
+    pub(crate) fn finish(mut self, end: f64) -> Waits {
         for batch in &self.batches {
             let Some(part) = batch.part else { continue };
             let first = end - batch.since;

@@ -10,7 +10,7 @@ const MARGIN: Span = Span::millis(500);
 
 /// The platform's answer to a command.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub(crate) struct Answer {
     /// When the command was sent.
     pub time: Timestamp,
     pub direction: Direction,
@@ -18,7 +18,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Refusals {
+pub(crate) struct Refusals {
     /// How long the platform refuses the next change after a scale-out, and after a scale-in.
     pub after_up: Span,
     pub after_down: Span,
@@ -27,7 +27,7 @@ pub struct Refusals {
 }
 
 impl Refusals {
-    pub fn learn(answers: &[Answer]) -> Self {
+    pub(crate) fn learn(answers: &[Answer]) -> Self {
         let (mut outages, mut after_up, mut after_down) = (Vec::new(), Vec::new(), Vec::new());
         // Each run is an accepted command and the refusals that followed it.
         for run in answers.chunk_by(|_, next| next.error.is_some()) {
@@ -51,17 +51,17 @@ impl Refusals {
         Self { after_up: upper_quartile(after_up), after_down: upper_quartile(after_down), outages }
     }
 
-    pub fn after(&self, from: u32, to: u32) -> Span {
+    pub(crate) fn after(&self, from: u32, to: u32) -> Span {
         if to > from { self.after_up } else { self.after_down }
     }
 
-    pub fn is_outage(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_outage(&self, now: Timestamp) -> bool {
         let begun = self.outages.partition_point(|(from, _)| *from <= now);
         self.outages[..begun].last().is_some_and(|(_, to)| now < *to)
     }
 
     /// What every run is held to.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
         let deployment = |change: &str, span: Span| {
             let span = span.whole_seconds();
             (span > Span::ZERO)

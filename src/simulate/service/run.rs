@@ -15,7 +15,7 @@ use crate::simulate::report::{Change, Counts, Course, Score};
 
 /// A moment at which one feed is measured.
 #[derive(Clone, Copy, Debug)]
-pub struct Probe {
+pub(crate) struct Probe {
     pub time: Timestamp,
     pub feed: usize,
     /// The feed's value before any division by the count. A queue's feeds come from the queue.
@@ -24,7 +24,7 @@ pub struct Probe {
 
 /// A measurement, as it reaches a controller.
 #[derive(Clone, Debug, Default)]
-pub struct Sample {
+pub(crate) struct Sample {
     pub feed: usize,
     /// When it was measured.
     pub time: Timestamp,
@@ -38,7 +38,7 @@ pub struct Sample {
     pub tasks: Vec<(usize, f64)>,
 }
 
-pub trait Controller {
+pub(crate) trait Controller {
     fn hear(&mut self, sample: Sample, now: Timestamp);
 
     /// When to call [`Self::act`] if nothing else happens.
@@ -49,9 +49,9 @@ pub trait Controller {
 }
 
 /// The most tasks that are followed one by one.
-pub const MOST_TASKS: u32 = 200_000;
+pub(crate) const MOST_TASKS: u32 = 200_000;
 
-pub struct World {
+pub(crate) struct World {
     pub target: Name,
     pub workload: Workload,
     /// The load that one task can carry.
@@ -63,13 +63,13 @@ pub struct World {
 }
 
 impl World {
-    pub fn fleet(&self) -> Fleet {
+    pub(crate) fn fleet(&self) -> Fleet {
         let mut fleet = Fleet::new(self.initial, self.startup);
         fleet.pods = self.workload.pods.map(|model| Pods::new(self.initial.min(MOST_TASKS), model));
         fleet
     }
 
-    pub fn run(&self, controller: &mut dyn Controller, progress: &Progress) -> (Score, Course) {
+    pub(crate) fn run(&self, controller: &mut dyn Controller, progress: &Progress) -> (Score, Course) {
         let Workload { load, probes, delay, refusals, .. } = &self.workload;
         let (mut fleet, mut meter) = (self.fleet(), Meter::new(self));
         let (mut probes, mut on_the_way) = (probes.iter().peekable(), VecDeque::new());

@@ -6,12 +6,12 @@ use super::backtest::SATURATED;
 use super::feeds::{self, Shape};
 use super::meter::Meter;
 use super::past::Past;
-pub use super::peers::Peer;
+pub(crate) use super::peers::Peer;
 use super::peers::{Aim, Goal};
 use super::pods::{PodModel, USUAL_PROBE_FAILURES, USUAL_STARTUP_LOAD};
 use super::run::{Probe, World};
 use super::sampling::USAGE_INTERVAL;
-pub use super::tuning::{rounded, with_forecast};
+pub(crate) use super::tuning::{rounded, with_forecast};
 use super::{Workload, ours};
 use crate::core::name::Name;
 use crate::core::policy::{Check, ServicePolicy};
@@ -26,7 +26,7 @@ const DELAY: Span = Span::seconds(15);
 
 /// One metric's history.
 #[derive(Clone, Debug)]
-pub struct Signal {
+pub(crate) struct Signal {
     pub metric: Name,
     /// Its total over all tasks.
     pub load: LoadTrace,
@@ -38,7 +38,7 @@ pub struct Signal {
 }
 
 #[derive(Clone, Copy)]
-pub struct Trial<'a> {
+pub(crate) struct Trial<'a> {
     /// The first is the load that tasks can be short of.
     pub signals: &'a [Signal],
     /// What really ran. A run starts from it.
@@ -49,14 +49,14 @@ pub struct Trial<'a> {
 }
 
 /// What `policy` asks one task to carry of `metric`.
-pub fn target_of(policy: &ServicePolicy, metric: &Name) -> Option<f64> {
+pub(crate) fn target_of(policy: &ServicePolicy, metric: &Name) -> Option<f64> {
     let feeds = feeds::of(policy, &Settings::default(), 0.0);
     feeds.iter().find(|feed| feed.metric() == Some(metric)).map(|feed| feed.per_task)
 }
 
 impl Trial<'_> {
     /// What happened, measured as a run is.
-    pub fn recorded(&self, policy: &ServicePolicy) -> Run {
+    pub(crate) fn recorded(&self, policy: &ServicePolicy) -> Run {
         let world = self.world(policy, self.period.from, Span::LONGEST);
         let mut meter = Meter::new(&world);
         self.counts.iter().for_each(|counts| meter.count(*counts));
@@ -65,7 +65,7 @@ impl Trial<'_> {
     }
 
     /// The share of the samples in which the tasks were at their ceiling, so that the true load is unknown.
-    pub fn saturated(&self) -> f64 {
+    pub(crate) fn saturated(&self) -> f64 {
         let Signal { load, ceiling: Some(ceiling), .. } = &self.signals[0] else { return 0.0 };
         let is_saturated = |(time, load): &&(Timestamp, f64)| {
             let running = Past(self.counts).at(*time).map_or(0, |counts| counts.running);
@@ -75,7 +75,7 @@ impl Trial<'_> {
     }
 
     /// A model of `peer`, with the targets and schedules of `policy`, from the start of the history.
-    pub fn run_peer(&self, peer: &Peer, policy: &ServicePolicy) -> Run {
+    pub(crate) fn run_peer(&self, peer: &Peer, policy: &ServicePolicy) -> Run {
         let world = self.world(policy, Timestamp::EPOCH, USAGE_INTERVAL);
         let Workload { feeds, load, .. } = &world.workload;
         let aims =
@@ -90,7 +90,7 @@ impl Trial<'_> {
     }
 
     /// The real core from `start`, with a sample every `interval`.
-    pub fn run_policy(
+    pub(crate) fn run_policy(
         &self,
         policy: &ServicePolicy,
         start: Timestamp,
@@ -137,7 +137,7 @@ impl Trial<'_> {
                 probes.push(Probe { time, feed, total: samples[0].1 });
             }
         }
-        let pods = self.signals.iter().any(|signal| signal.is_per_task).then(|| PodModel {
+        let pods = self.signals.iter().any(|signal| signal.is_per_task).then_some(PodModel {
             ceiling: first.ceiling,
             startup_load: if first.is_per_task { USUAL_STARTUP_LOAD * self.capacity } else { 0.0 },
             probe_failures: USUAL_PROBE_FAILURES,

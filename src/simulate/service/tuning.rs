@@ -13,7 +13,7 @@ use crate::core::time::Span;
 use crate::simulate::Settings;
 
 /// Multiples of what a check asks one task to carry.
-pub const HEADROOMS: [f64; 9] = [1.4, 1.2, 1.0, 0.85, 0.7, 0.6, 0.5, 0.4, 0.25];
+pub(crate) const HEADROOMS: [f64; 9] = [1.4, 1.2, 1.0, 0.85, 0.7, 0.6, 0.5, 0.4, 0.25];
 /// A backlog's target can move much further.
 const BACKLOGS: [f64; 9] = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.05];
 const RISKS: [f64; 9] = [0.4, 0.2, 0.1, 0.05, 0.02, 0.01, 0.004, 0.001, 0.0002];
@@ -31,7 +31,7 @@ const READING_FIELDS: [&str; 9] =
 /// A policy, with the words that say what to change.
 type Variant = (String, ServicePolicy);
 
-pub fn variants(policy: &ServicePolicy, world: &World) -> Vec<Variant> {
+pub(crate) fn variants(policy: &ServicePolicy, world: &World) -> Vec<Variant> {
     let (first, capacity) = (&world.workload.feeds[0], rounded(world.capacity));
     let mut variants = adjusted(policy);
     let forecasts = policy.checks.iter().any(Check::learns);
@@ -58,7 +58,7 @@ pub fn variants(policy: &ServicePolicy, world: &World) -> Vec<Variant> {
 }
 
 /// The policy with a forecast in place of its checks on `metric`. A forecast weighs its own scale-in.
-pub fn with_forecast(
+pub(crate) fn with_forecast(
     policy: &ServicePolicy,
     metric: &Name,
     per_task: f64,
@@ -94,7 +94,7 @@ fn with_check(policy: &ServicePolicy, metric: &Name, kind: &str, mut fields: Val
 }
 
 /// Measures the arrivals of a queue whose policy does not read them, for the variants that do.
-pub fn add_arrivals(workload: &mut Workload, policy: &ServicePolicy, settings: &Settings) {
+pub(crate) fn add_arrivals(workload: &mut Workload, policy: &ServicePolicy, settings: &Settings) {
     let Workload { feeds, probes, load, .. } = workload;
     let is_measured =
         feeds.iter().any(|feed| feed.metric().is_some_and(|metric| metric.as_str() == ARRIVALS));
@@ -159,6 +159,6 @@ fn adjust(check: &mut Check, level: usize) -> Option<String> {
 }
 
 /// To three digits, as someone would write it in a policy.
-pub fn rounded(value: f64) -> f64 {
+pub(crate) fn rounded(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 /// In place of a step: the last one is repeated, as many times as the next varint says.
 const RUN: u64 = 0;
 
-pub fn encode(numbers: &[i64]) -> Vec<u8> {
+pub(crate) fn encode(numbers: &[i64]) -> Vec<u8> {
     let first = numbers.first().copied().unwrap_or_default();
     let least = numbers.iter().copied().min().unwrap_or_default();
     let unit = numbers.iter().fold(0, |unit, number| gcd(unit, number - least)).max(1);
@@ -56,7 +56,7 @@ fn unzigzag(number: u64) -> i64 {
 
 /// Reads a column a number at a time.
 #[derive(Debug)]
-pub struct Column {
+pub(crate) struct Column {
     bytes: Bytes,
     is_delta: bool,
     unit: i64,
@@ -66,7 +66,7 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn new(mut bytes: Bytes) -> Result<Self> {
+    pub(crate) fn new(mut bytes: Bytes) -> Result<Self> {
         let (is_delta, unit, base) = (varint(&mut bytes)?, varint(&mut bytes)?, varint(&mut bytes)?);
         Ok(Self {
             bytes,
@@ -78,7 +78,7 @@ impl Column {
         })
     }
 
-    pub fn read(&mut self) -> Result<i64> {
+    pub(crate) fn read(&mut self) -> Result<i64> {
         if self.repeats == 0 {
             match varint(&mut self.bytes)? {
                 RUN => self.repeats = varint(&mut self.bytes)?,

@@ -25,7 +25,7 @@ const SHORT_INVENTORY_BYTES: usize = 4 << 10;
 const NEVER_PACKED: [&str; 5] = ["scaling.commanded", "override", "rejected", "started", "gap"];
 
 /// What to write in place of the rows.
-pub struct Packed {
+pub(crate) struct Packed {
     /// For a binary `COPY` into `evenkeel.chunks`.
     pub chunks: Vec<u8>,
     pub texts: HashMap<String, Uuid>,
@@ -34,7 +34,7 @@ pub struct Packed {
     pub kept: Vec<Position>,
 }
 
-pub struct Packer {
+pub(crate) struct Packer {
     cluster: String,
     /// By kind, target and metric.
     open: HashMap<[CompactString; 3], Draft>,
@@ -77,19 +77,19 @@ struct Event {
 }
 
 impl Packer {
-    pub fn new(cluster: &str) -> Self {
+    pub(crate) fn new(cluster: &str) -> Self {
         let (open, last_holds, texts, text_bytes, events, kept) = Default::default();
         let (cluster, chunks) = (cluster.into(), Encoder::with_capacity(0));
         Self { cluster, open, last_holds, chunks, texts, text_bytes, events, kept }
     }
 
     /// Of the templates and lines that it holds.
-    pub fn text_bytes(&self) -> usize {
+    pub(crate) fn text_bytes(&self) -> usize {
         self.text_bytes
     }
 
     /// Takes the next row of the log.
-    pub fn add(&mut self, mut row: StoredRow) -> Result<()> {
+    pub(crate) fn add(&mut self, mut row: StoredRow) -> Result<()> {
         let (kind, target) = (row.kind()?, CompactString::from_utf8(&row.target)?);
         let (is_hold, stays) = (kind == "scaling.held", NEVER_PACKED.contains(&kind));
         if (is_hold || kind == "scaling.commanded")
@@ -158,7 +158,7 @@ impl Packer {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Packed {
+    pub(crate) fn finish(mut self) -> Packed {
         let open = std::mem::take(&mut self.open);
         for (key, draft) in open.iter().sorted_by_key(|(_, draft)| draft.events[0].position) {
             self.write(key, draft);

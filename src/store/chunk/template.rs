@@ -8,7 +8,7 @@ const STAMPS: [&str; 3] = ["\"time\"", "\"id\"", "\"snapshot\""];
 
 /// Which words of a text vary.
 #[derive(Clone, Copy, Debug)]
-pub enum Varying {
+pub(crate) enum Varying {
     /// Those with a digit: numbers, times and generated names.
     WithDigits,
     /// Only the values of [`STAMPS`], so that a long message that is repeated is stored once.
@@ -16,7 +16,7 @@ pub enum Varying {
 }
 
 /// Returns the template, and adds each word to `line` after a space.
-pub fn split(text: &str, varying: Varying, line: &mut String) -> String {
+pub(crate) fn split(text: &str, varying: Varying, line: &mut String) -> String {
     let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | ':' | '+' | '/');
     let (mut template, mut rest) = (String::with_capacity(text.len()), text);
     while let Some(start) = rest.find(|c: char| c.is_ascii_alphanumeric() || c == '%') {
@@ -46,7 +46,7 @@ fn is_after_a_stamp(before: &str) -> bool {
     key.is_some_and(|key| STAMPS.iter().any(|stamp| key.ends_with(stamp)))
 }
 
-pub fn fill_in<'a>(template: &str, mut words: impl Iterator<Item = &'a str>) -> Result<String> {
+pub(crate) fn fill_in<'a>(template: &str, mut words: impl Iterator<Item = &'a str>) -> Result<String> {
     let (mut text, mut rest) = (String::with_capacity(2 * template.len()), template);
     while let Some((before, after)) = rest.split_once('%') {
         let (letter, after) = after.split_at_checked(1).context("a template is cut short")?;

@@ -13,7 +13,7 @@ use crate::store::binary::Decoder;
 use crate::store::stored_row::StoredRow;
 
 /// What [`Unpackers::open`] reads of the chunk `c`, as one value.
-pub const CHUNK_FIELDS: &str =
+pub(crate) const CHUNK_FIELDS: &str =
     "record_send(ROW(count, positions, times, arrivals, batch_ends, sources, digits, scales,
     (SELECT body FROM evenkeel.texts t WHERE t.cluster = c.cluster AND t.id = series),
     to_json(ARRAY(SELECT (SELECT body FROM evenkeel.texts t WHERE t.cluster = c.cluster AND t.id = template)
@@ -22,7 +22,7 @@ pub const CHUNK_FIELDS: &str =
 
 /// Which of a chunk's events to read. The rest are passed over before their text is put together.
 #[derive(Clone, Copy, Debug)]
-pub struct Sieve {
+pub(crate) struct Sieve {
     pub after: Position,
     pub through: Position,
     pub until: Timestamp,
@@ -33,19 +33,19 @@ pub struct Sieve {
 }
 
 /// A k-way merge of the chunks that have been opened.
-pub struct Unpackers {
+pub(crate) struct Unpackers {
     sieve: Sieve,
     /// Each with its next event, by that one's position.
     open: BTreeMap<Position, Box<(StoredRow, Unpacker)>>,
 }
 
 impl Unpackers {
-    pub fn new(sieve: Sieve) -> Self {
+    pub(crate) fn new(sieve: Sieve) -> Self {
         Self { sieve, open: BTreeMap::new() }
     }
 
     /// `head` has the chunk's first position and arrival, its earliest time, and its names.
-    pub fn open(&mut self, head: StoredRow, fields: Bytes) -> Result<()> {
+    pub(crate) fn open(&mut self, head: StoredRow, fields: Bytes) -> Result<()> {
         let position = head.position;
         let unpacker = Unpacker::new(head, Decoder::of_record(fields)?);
         let mut unpacker =
@@ -56,7 +56,7 @@ impl Unpackers {
     }
 
     /// Calls `each` for the events before `limit`.
-    pub fn drain_before(
+    pub(crate) fn drain_before(
         &mut self,
         limit: Position,
         mut each: impl FnMut(StoredRow) -> Result<()>,

@@ -15,7 +15,7 @@ const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const LEAST_EXPONENT: i64 = -1074;
 
 /// The digits and the scale of each. They share the scale where they can, since it then costs nothing.
-pub fn split(values: impl Iterator<Item = Option<f64>> + Clone) -> (Vec<i64>, Vec<i64>) {
+pub(crate) fn split(values: impl Iterator<Item = Option<f64>> + Clone) -> (Vec<i64>, Vec<i64>) {
     let own_places = |value: f64| (0..POWERS_OF_TEN.len()).find(|places| decimal(value, *places).is_some());
     let shared = values.clone().flatten().filter_map(own_places).max().unwrap_or_default();
     let split_one = |value: Option<f64>| match value {
@@ -42,7 +42,7 @@ fn binary(value: f64) -> (i64, i64) {
     (if value < 0.0 { -mantissa } else { mantissa }, exponent + LEAST_EXPONENT + BINARY_BIAS)
 }
 
-pub fn join(digits: i64, scale: i64) -> Option<f64> {
+pub(crate) fn join(digits: i64, scale: i64) -> Option<f64> {
     match scale {
         0..NO_VALUE => Some(digits as f64 / POWERS_OF_TEN[scale as usize]),
         NO_VALUE => None,

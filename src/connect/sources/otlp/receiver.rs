@@ -45,7 +45,7 @@ pub(super) struct Receiver {
 }
 
 impl Receiver {
-    pub fn bind(address: SocketAddr) -> Result<Self> {
+    pub(crate) fn bind(address: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         listener.set_nonblocking(true)?;
         let subscribers = Subscribers::default();
@@ -57,7 +57,7 @@ impl Receiver {
     }
 
     /// With a token, only requests that bear it are heard.
-    pub fn subscribe(&self, name: &str, token: Option<String>) -> mpsc::Receiver<Arc<Export>> {
+    pub(crate) fn subscribe(&self, name: &str, token: Option<String>) -> mpsc::Receiver<Arc<Export>> {
         let (mut all, (exports, receiver)) = (self.subscribers.lock(), mpsc::channel(WAITING));
         let own = all.entry(name.into()).or_default();
         own.retain(|subscriber| !subscriber.exports.is_closed());

@@ -24,7 +24,7 @@ struct Search<'a> {
     steps: u32,
 }
 
-pub fn improve(best: &mut Solution, items: &[Item], kinds: &[Kind]) {
+pub(crate) fn improve(best: &mut Solution, items: &[Item], kinds: &[Kind]) {
     if items.iter().map(|item| u64::from(item.count)).sum::<u64>() <= TASKS {
         let tasks =
             items.iter().enumerate().flat_map(|(at, item)| std::iter::repeat_n(at, item.count as usize));

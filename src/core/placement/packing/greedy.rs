@@ -19,7 +19,7 @@ const MOST_TOPPED_OFF: usize = 1500;
 const TAKEN_BACK: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pricing {
+pub(crate) enum Pricing {
     Listed,
     /// Nodes that are paid for are filled before any is bought.
     FreeFirst,
@@ -66,7 +66,7 @@ impl Stock {
     }
 }
 
-pub struct Greedy<'a> {
+pub(crate) struct Greedy<'a> {
     items: &'a [Item],
     kinds: &'a [Kind],
     /// Runs of items with the same constraints. Each is in order of falling size.
@@ -77,14 +77,14 @@ pub struct Greedy<'a> {
 }
 
 impl<'a> Greedy<'a> {
-    pub fn new(items: &'a [Item], kinds: &'a [Kind]) -> Self {
+    pub(crate) fn new(items: &'a [Item], kinds: &'a [Kind]) -> Self {
         let runs =
             items.chunk_by(|a, b| (a.kinds, a.exclusions.is_empty()) == (b.kinds, b.exclusions.is_empty()));
         let classes = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end)).collect();
         Self { items, kinds, classes, shortlist: Shortlist::new(items, kinds), tops_off: false, steps: 0 }
     }
 
-    pub fn solve(&mut self, pricing: Pricing, effort: Effort) -> Solution {
+    pub(crate) fn solve(&mut self, pricing: Pricing, effort: Effort) -> Solution {
         self.tops_off = effort == Effort::Thorough && self.items.len() <= MOST_TOPPED_OFF;
         let mut best = self.finish(Vec::new(), pricing, Detour::None);
         let kinds: Vec<usize> = (0..self.kinds.len()).filter(|kind| self.kinds[*kind].limit > 0).collect();

@@ -19,7 +19,7 @@ const GROWTH: f64 = 0.1;
 /// Turns for which a task that has just been placed is not displaced.
 const TENURE: u32 = 3;
 
-pub fn improve(solution: &mut Solution, items: &[Item], kinds: &[Kind]) {
+pub(crate) fn improve(solution: &mut Solution, items: &[Item], kinds: &[Kind]) {
     let width = kinds.first().map_or(0, |kind| kind.room.len());
     let asked: Vec<usize> =
         (0..width).filter(|at| items.iter().any(|item| item.amounts[*at] > 0.0)).collect();

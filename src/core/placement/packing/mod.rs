@@ -22,7 +22,7 @@ use super::template::GroupSet;
 
 /// A kind of node.
 #[derive(Clone, Debug)]
-pub struct Kind {
+pub(crate) struct Kind {
     pub room: Amounts,
     /// As a share of the dearest kind's.
     pub cost: f64,
@@ -70,7 +70,7 @@ fn affordable(steps: f64, scale: usize, items: &[Item]) -> usize {
 
 /// Lower is better: tasks without a node, then the cost of new nodes, then their number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Score {
+pub(crate) struct Score {
     pub left: u64,
     /// Rounded, so that the order of a sum decides nothing.
     cost: f64,
@@ -78,13 +78,13 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn of(left: u64, used: &[u32], kinds: &[Kind]) -> Self {
+    pub(crate) fn of(left: u64, used: &[u32], kinds: &[Kind]) -> Self {
         let new = || kinds.iter().zip(used).map(|(kind, used)| (kind, used.saturating_sub(kind.free)));
         let cost: f64 = new().map(|(kind, nodes)| kind.cost * f64::from(nodes)).sum();
         Self { left, cost: (cost * 1e8).round(), nodes: new().map(|(_, nodes)| u64::from(nodes)).sum() }
     }
 
-    pub fn is_free(self) -> bool {
+    pub(crate) fn is_free(self) -> bool {
         self.left == 0 && self.nodes == 0
     }
 }
@@ -100,7 +100,7 @@ struct Solution {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Packing {
+pub(crate) struct Packing {
     /// By group: the nodes that it uses, free ones included, and the tasks on them.
     pub used: Vec<u32>,
     pub tasks: Vec<Vec<PendingTasks>>,
@@ -110,14 +110,14 @@ pub struct Packing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effort {
+pub(crate) enum Effort {
     /// One greedy pass.
     Quick,
     Thorough,
 }
 
 /// Needs that no group can hold are left out.
-pub fn pack(needs: &[PendingTasks], kinds: &[Kind], effort: Effort) -> Packing {
+pub(crate) fn pack(needs: &[PendingTasks], kinds: &[Kind], effort: Effort) -> Packing {
     let items = items_of(needs, kinds);
     let best = solve(&items, kinds, effort);
     let mut counts = vec![vec![0; items.len()]; kinds.len()];

@@ -71,7 +71,7 @@ fn text_length(value: &Dynamic) -> Option<usize> {
 }
 
 impl Meter {
-    pub fn new(script: Arc<Compiled>, entries: usize) -> Arc<Self> {
+    pub(crate) fn new(script: Arc<Compiled>, entries: usize) -> Arc<Self> {
         let budget = |(base, each): (usize, usize)| base + each * entries;
         Arc::new(Self {
             script,
@@ -84,7 +84,7 @@ impl Meter {
         })
     }
 
-    pub fn install(self: &Arc<Self>, engine: &mut Engine) {
+    pub(crate) fn install(self: &Arc<Self>, engine: &mut Engine) {
         let meter = self.clone();
         engine.on_progress(move |_| {
             let within = meter.require(spend(&meter.steps_left, 1), "overran its budget of steps");
@@ -100,13 +100,13 @@ impl Meter {
         }
     }
 
-    pub fn cause(&self) -> Option<&str> {
+    pub(crate) fn cause(&self) -> Option<&str> {
         self.cause.get().map(String::as_str)
     }
 
     /// Empties the captured variables. Closures that capture one another would otherwise never be
     /// freed, or be freed by a recursion as deep as their chain.
-    pub fn release(&self) {
+    pub(crate) fn release(&self) {
         let mut captured = std::mem::take(&mut *self.captured.lock().unwrap_or_else(PoisonError::into_inner));
         for variable in &mut captured {
             if let Some(mut value) = variable.write_lock::<Dynamic>() {

@@ -32,7 +32,7 @@ const BUILT_IN_CALLS: u32 = 8;
 
 static STANDARD: LazyLock<Arc<Module>> = LazyLock::new(|| StandardPackage::new().as_shared_module());
 
-pub struct Script<'a>(pub &'a str);
+pub(crate) struct Script<'a>(pub &'a str);
 
 /// One entry of `tasks`: like tasks. A script may leave out all but `resources`.
 #[derive(Serialize, Deserialize)]
@@ -196,7 +196,7 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> R
 
 impl Script<'_> {
     /// Says why it does not parse.
-    pub fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         on_large_stack(|| compile::compiled(self.0).map(drop))
     }
 

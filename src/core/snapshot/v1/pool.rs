@@ -25,7 +25,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub fn index_in(self, pool: &mut live::Pool) {
+    pub(crate) fn index_in(self, pool: &mut live::Pool) {
         let newest_requires = pool.newest_requires.clone();
         self.nodes.into_iter().for_each(|node| _ = pool.set_node(node));
         self.tasks.iter().for_each(|(key, entry)| pool.count(key, entry, 1));
@@ -119,7 +119,7 @@ pub(super) struct GroupFacts {
 }
 
 impl GroupFacts {
-    pub fn convert(self, nodes: Tasks, contents: &mut BTreeMap<Name, Contents>) -> live::NodeGroup {
+    pub(crate) fn convert(self, nodes: Tasks, contents: &mut BTreeMap<Name, Contents>) -> live::NodeGroup {
         let mut group = live::NodeGroup {
             pool: self.pool,
             name: self.name,

@@ -32,12 +32,12 @@ pub(crate) struct Daemons(BTreeMap<Text, Daemon>);
 
 impl Daemons {
     /// Those that a new node would get. `is_ready` says it of a node.
-    pub fn current(&self, is_ready: impl Fn(&Text) -> bool) -> impl Iterator<Item = &Daemon> {
+    pub(crate) fn current(&self, is_ready: impl Fn(&Text) -> bool) -> impl Iterator<Item = &Daemon> {
         self.0.values().filter(move |daemon| daemon.tasks > 0 || !is_ready(&daemon.last_node))
     }
 
     /// Counts a task, or with a `sign` of -1 takes it out.
-    pub fn count(
+    pub(crate) fn count(
         &mut self,
         owner: &Text,
         task: (&Name, &Shape),
@@ -57,13 +57,13 @@ impl Daemons {
     }
 
     /// Notes that a node was ready until `time`.
-    pub fn note_ready_until(&mut self, node: &Text, time: Timestamp) {
+    pub(crate) fn note_ready_until(&mut self, node: &Text, time: Timestamp) {
         self.0.retain(|_, daemon| {
             daemon.tasks > 0 || daemon.last_node != *node || time < daemon.changed_at + OUTLIVED
         });
     }
 
-    pub fn tidy(&mut self, now: Timestamp) {
+    pub(crate) fn tidy(&mut self, now: Timestamp) {
         self.0.retain(|_, daemon| daemon.tasks > 0 || now < daemon.changed_at + MEMORY);
     }
 }

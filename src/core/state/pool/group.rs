@@ -36,7 +36,7 @@ pub struct Awaited {
 
 /// What has just happened to a group.
 #[derive(Clone, Copy, Debug)]
-pub enum Moved<'a> {
+pub(crate) enum Moved<'a> {
     Command(&'a Command),
     /// A report came, with the commands that it answers.
     Report {

@@ -22,7 +22,7 @@ const FORECASTS: usize = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct History {
+pub(crate) struct History {
     pub(crate) samples: VecDeque<(Timestamp, DemandSample)>,
     pub(crate) forecasts: BTreeMap<Text, Forecaster>,
 }
@@ -32,11 +32,11 @@ fn longest_stated_startup(policy: &PoolPolicy) -> Span {
 }
 
 impl History {
-    pub fn samples(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
+    pub(crate) fn samples(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
         self.samples.iter()
     }
 
-    pub fn record(&mut self, sample: &DemandSample, time: Timestamp, policy: &PoolPolicy) {
+    pub(crate) fn record(&mut self, sample: &DemandSample, time: Timestamp, policy: &PoolPolicy) {
         self.samples.pop_back_if(|(last, _)| *last == time);
         self.samples.push_back((time, sample.clone()));
         let from = time - RECENT.max(longest_stated_startup(policy));

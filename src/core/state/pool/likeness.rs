@@ -62,15 +62,15 @@ pub(crate) struct Likeness {
 }
 
 impl Zone {
-    pub fn with_labels(labels: Labels) -> Self {
+    pub(crate) fn with_labels(labels: Labels) -> Self {
         Self { labels: labels.into(), ..Self::default() }
     }
 
-    pub fn has_one_sample(&self) -> bool {
+    pub(crate) fn has_one_sample(&self) -> bool {
         self.samples.len() == 1
     }
 
-    pub fn newest_node(&self) -> Option<&Text> {
+    pub(crate) fn newest_node(&self) -> Option<&Text> {
         self.samples.first().map(|sample| &sample.node)
     }
 
@@ -91,7 +91,7 @@ impl Zone {
 
 impl Likeness {
     /// Follows a node of the group that was as `before`.
-    pub fn observe(&mut self, before: Option<&Node>, node: &Node) {
+    pub(crate) fn observe(&mut self, before: Option<&Node>, node: &Node) {
         if node.state != Some(NodeState::Ready) {
             let samples = self.zones.iter_mut().flat_map(|zone| &mut zone.samples);
             return samples

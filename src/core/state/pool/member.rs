@@ -27,7 +27,7 @@ pub(crate) struct Version {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Member {
+pub(crate) struct Member {
     /// Live or stopping.
     pub known: u32,
     pub live: u32,
@@ -109,7 +109,7 @@ impl Member {
     }
 
     /// Whether every task of the version that appeared last is pending.
-    pub fn new_version_is_pending(&self) -> bool {
+    pub(crate) fn new_version_is_pending(&self) -> bool {
         let versions =
             self.versions.values().map(|version| (version.appeared.keys().next(), version.started == 0));
         versions.max().is_some_and(|(_, is_pending)| is_pending)
@@ -135,7 +135,7 @@ impl Member {
     }
 
     /// How long the tasks of each owner run, where that is known.
-    pub fn durations(&self, now: Timestamp) -> impl Iterator<Item = (&str, Span)> {
+    pub(crate) fn durations(&self, now: Timestamp) -> impl Iterator<Item = (&str, Span)> {
         self.runs.iter().filter_map(move |(owner, runs)| Some((owner.as_str(), runs.duration(now)?)))
     }
 }

@@ -48,7 +48,7 @@ pub(crate) struct Durations<'a>(foldhash::HashMap<&'a Name, foldhash::HashMap<&'
 
 impl Durations<'_> {
     /// As declared, or as learned. A service's tasks run until they are stopped.
-    pub fn of<'o>(
+    pub(crate) fn of<'o>(
         &self,
         shape: &Shape,
         target: &Name,
@@ -64,7 +64,7 @@ impl Durations<'_> {
         shape.duration.or_else(learned)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }

@@ -11,13 +11,13 @@ const UNIT: f64 = (1_u64 << 44) as f64;
 
 /// In order of name, with no zeros.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Tally(SmallVec<[(Text, Units); 2]>);
+pub(crate) struct Tally(SmallVec<[(Text, Units); 2]>);
 
 /// The sum, and the same as a float: converting is slow, and decisions read far more than tasks write.
 type Units = (i128, f64);
 
 impl Tally {
-    pub fn add(&mut self, resources: &Resources, sign: i32) {
+    pub(crate) fn add(&mut self, resources: &Resources, sign: i32) {
         for (name, amount) in resources.iter().filter(|(_, amount)| *amount > 0.0) {
             let at = self.0.binary_search_by(|(known, _)| known.cmp(name)).unwrap_or_else(|at| {
                 self.0.insert(at, (name.clone(), (0, 0.0)));
@@ -30,11 +30,11 @@ impl Tally {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Text, f64)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Text, f64)> {
         self.0.iter().map(|(name, (_, amount))| (name, *amount))
     }
 
-    pub fn to_resources(&self) -> Resources {
+    pub(crate) fn to_resources(&self) -> Resources {
         Resources::within_limits(self.iter())
     }
 }

@@ -18,14 +18,14 @@ const DEFAULT_DOWN: [Limit; 1] = [Limit { unit: Unit::Percent, value: 100, perio
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Behavior {
+pub(crate) struct Behavior {
     pub scale_up: Rules,
     pub scale_down: Rules,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Rules {
+pub(crate) struct Rules {
     stabilization_window_seconds: Option<u32>,
     select_policy: Select,
     policies: Vec<Limit>,
@@ -74,7 +74,7 @@ impl Window {
 
 /// Turns proposals into counts. The controller has one way for an HPA with a `behavior`, and another for one without.
 #[derive(Debug)]
-pub struct Stabilizer {
+pub(crate) struct Stabilizer {
     behavior: Option<Behavior>,
     up: Window,
     down: Window,
@@ -84,7 +84,7 @@ pub struct Stabilizer {
 
 impl Stabilizer {
     /// `down_window` is the controller's own, for an HPA that states none.
-    pub fn new(behavior: Option<Behavior>, down_window: Option<Span>) -> Self {
+    pub(crate) fn new(behavior: Option<Behavior>, down_window: Option<Span>) -> Self {
         let window = |rules: Option<&Rules>, default| {
             let stated = rules.and_then(|rules| rules.stabilization_window_seconds);
             Window {
@@ -100,7 +100,13 @@ impl Stabilizer {
         Self { behavior, up, down, changes: VecDeque::new() }
     }
 
-    pub fn next_count(&mut self, proposal: u32, count: u32, (min, max): (u32, u32), now: Timestamp) -> u32 {
+    pub(crate) fn next_count(
+        &mut self,
+        proposal: u32,
+        count: u32,
+        (min, max): (u32, u32),
+        now: Timestamp,
+    ) -> u32 {
         if self.down.proposals.is_empty() {
             // The controller starts from the count that it finds.
             self.up.push(count, now, u32::min);

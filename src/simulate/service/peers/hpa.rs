@@ -13,13 +13,13 @@ const KEDA_COOLDOWN: Span = Span::minutes(5);
 
 /// How far a metric may be from its target, as a share of it, with nothing done.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tolerance {
+pub(crate) struct Tolerance {
     pub up: Option<f64>,
     pub down: Option<f64>,
 }
 
 impl Tolerance {
-    pub fn holds(self, ratio: f64) -> bool {
+    pub(crate) fn holds(self, ratio: f64) -> bool {
         (-self.down.unwrap_or(TOLERANCE) - DUST..=self.up.unwrap_or(TOLERANCE) + DUST)
             .contains(&(ratio - 1.0))
     }
@@ -27,7 +27,7 @@ impl Tolerance {
 
 /// What differs from the defaults.
 #[derive(Clone, Debug, Default)]
-pub struct HpaSettings {
+pub(crate) struct HpaSettings {
     pub behavior: Option<Behavior>,
     pub down_window: Option<Span>,
     pub tolerance: Tolerance,
@@ -37,7 +37,7 @@ pub struct HpaSettings {
     pub keda_activation: f64,
 }
 
-pub struct Hpa {
+pub(crate) struct Hpa {
     goal: Goal,
     settings: HpaSettings,
     stabilizer: Stabilizer,
@@ -46,7 +46,7 @@ pub struct Hpa {
 }
 
 impl Hpa {
-    pub fn new(goal: Goal, settings: HpaSettings) -> Self {
+    pub(crate) fn new(goal: Goal, settings: HpaSettings) -> Self {
         let stabilizer = Stabilizer::new(settings.behavior.clone(), settings.down_window);
         Self { goal, settings, stabilizer, next_keda_poll: Timestamp::EPOCH, active_at: Timestamp::EPOCH }
     }

@@ -15,7 +15,7 @@ const MOST_GROWTH: u32 = 1000;
 const MOST_SHRINKING: u32 = 2;
 const ZERO_GRACE: Span = Span::seconds(30);
 
-pub struct Knative {
+pub(crate) struct Knative {
     goal: Goal,
     /// The mean load of each turn, newest first.
     loads: VecDeque<f64>,
@@ -25,7 +25,7 @@ pub struct Knative {
 }
 
 impl Knative {
-    pub fn new(goal: Goal) -> Self {
+    pub(crate) fn new(goal: Goal) -> Self {
         Self { goal, loads: VecDeque::new(), panic: None, wanted_some_at: Timestamp::EPOCH }
     }
 

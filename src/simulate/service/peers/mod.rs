@@ -1,10 +1,10 @@
 //! Models of other autoscalers' rules, with their default timing. They hear the same samples as
 //! the core, and act on their own timers.
 
-pub mod behavior;
-pub mod hpa;
+pub(crate) mod behavior;
+pub(crate) mod hpa;
 mod knative;
-pub mod nomad;
+pub(crate) mod nomad;
 mod per_pod;
 
 use self::behavior::Behavior;
@@ -18,7 +18,7 @@ use crate::core::time::{Span, Timestamp};
 use crate::simulate::Settings;
 
 #[derive(Clone, Debug)]
-pub enum Peer {
+pub(crate) enum Peer {
     Hpa(Box<HpaSettings>),
     Knative,
     Nomad(NomadSettings),
@@ -26,7 +26,7 @@ pub enum Peer {
 
 /// A metric that a peer keeps at a target.
 #[derive(Clone, Copy, Debug)]
-pub struct Aim {
+pub(crate) struct Aim {
     feed: usize,
     shape: Shape,
     /// What one task should carry.
@@ -37,7 +37,7 @@ pub struct Aim {
 }
 
 impl Aim {
-    pub fn new(feeds: &[Feed], feed: usize, target: f64) -> Self {
+    pub(crate) fn new(feeds: &[Feed], feed: usize, target: f64) -> Self {
         let own = &feeds[feed];
         Self { feed, shape: own.shape, target, is_cpu: own.is_cpu(), is_utilization: own.is_utilization() }
     }
@@ -45,7 +45,7 @@ impl Aim {
 
 /// What every kind of peer is configured with.
 #[derive(Clone, Debug)]
-pub struct Goal {
+pub(crate) struct Goal {
     aims: Vec<Aim>,
     min: u32,
     max: u32,
@@ -57,7 +57,7 @@ pub struct Goal {
 
 impl Goal {
     /// With the bounds of `policy`.
-    pub fn new(policy: &ServicePolicy, aims: Vec<Aim>, schedules: Vec<Schedule>) -> Self {
+    pub(crate) fn new(policy: &ServicePolicy, aims: Vec<Aim>, schedules: Vec<Schedule>) -> Self {
         let schedules = schedules.into_iter().map(|schedule| (schedule, Phase::default())).collect();
         let idles = policy.min() == 0 || policy.idle_after.is_some();
         Self { aims, min: policy.min(), max: policy.max.0, idles, schedules }
@@ -106,14 +106,14 @@ struct Polling<R> {
 
 impl Peer {
     /// Those of `--compare`.
-    pub fn all(settings: &Settings) -> Vec<Self> {
+    pub(crate) fn all(settings: &Settings) -> Vec<Self> {
         let behavior = settings.hpa_behavior.then(Behavior::default);
         let hpa = HpaSettings { behavior, down_window: settings.hpa_window, ..HpaSettings::default() };
         let nomad = NomadSettings { cooldown: settings.nomad_cooldown, ..NomadSettings::default() };
         vec![Self::Hpa(hpa.into()), Self::Knative, Self::Nomad(nomad)]
     }
 
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Hpa(_) => "HPA",
             Self::Knative => "Knative",
@@ -121,7 +121,7 @@ impl Peer {
         }
     }
 
-    pub fn model(&self, goal: Goal, start: Timestamp) -> Box<dyn Controller> {
+    pub(crate) fn model(&self, goal: Goal, start: Timestamp) -> Box<dyn Controller> {
         match self {
             Self::Hpa(settings) => Polling::boxed(hpa::Hpa::new(goal, (**settings).clone()), start),
             Self::Knative => Polling::boxed(knative::Knative::new(goal), start),

@@ -9,14 +9,14 @@ const COOLDOWN: Span = Span::minutes(5);
 
 /// What differs from the defaults.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct NomadSettings {
+pub(crate) struct NomadSettings {
     pub cooldown: Option<Span>,
     pub cooldown_on_scale_up: Option<Span>,
     pub max_scale_up: Option<u32>,
     pub max_scale_down: Option<u32>,
 }
 
-pub struct Nomad {
+pub(crate) struct Nomad {
     goal: Goal,
     settings: NomadSettings,
     /// One timer blocks both directions.
@@ -24,7 +24,7 @@ pub struct Nomad {
 }
 
 impl Nomad {
-    pub fn new(goal: Goal, settings: NomadSettings) -> Self {
+    pub(crate) fn new(goal: Goal, settings: NomadSettings) -> Self {
         Self { goal, settings, cooling_until: Timestamp::EPOCH }
     }
 }

@@ -12,7 +12,7 @@ const CPU_INITIALIZATION: Span = Span::minutes(5);
 const SAMPLE_WINDOW: Span = Span::seconds(15);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Census {
+pub(crate) struct Census {
     /// Summed over the usable pods.
     pub used: f64,
     pub usable: u32,
@@ -21,7 +21,7 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn of(pods: &[Pod], sample: &Sample, aim: &Aim, now: Timestamp) -> Self {
+    pub(crate) fn of(pods: &[Pod], sample: &Sample, aim: &Aim, now: Timestamp) -> Self {
         let (mut census, mut samples) = (Self::default(), sample.tasks.iter().peekable());
         for pod in pods {
             while samples.next_if(|(id, _)| *id < pod.id).is_some() {}
@@ -40,7 +40,7 @@ impl Census {
 
     /// Missing and unready pods count as idle for a scale-out, and missing ones as busy for a
     /// scale-in. `None` where no pod is usable, which is an error to the controller.
-    pub fn proposal(&self, aim: &Aim, replicas: u32, tolerance: Tolerance) -> Option<u32> {
+    pub(crate) fn proposal(&self, aim: &Aim, replicas: u32, tolerance: Tolerance) -> Option<u32> {
         let ratio_of = |used: f64, pods: u32| {
             let mean = used / f64::from(pods);
             // The controller keeps utilization as a whole percentage.
