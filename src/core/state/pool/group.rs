@@ -359,6 +359,8 @@ impl NodeGroup {
             let (nodes, generation) = (command.to - command.from, Some(command.generation));
             self.add_awaited(Awaited { nodes, ordered_at: now, generation, applied_at: None });
         }
+        // A count is absolute, so a node that has stayed fills a place that was ordered since.
+        self.take_awaited((joined + self.count_awaited()).saturating_sub(desired), false);
         let nodes = desired.saturating_sub(joined + self.count_awaited());
         self.add_awaited(Awaited { nodes, ordered_at: now, generation: None, applied_at: Some(now) });
     }
