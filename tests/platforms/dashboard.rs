@@ -14,10 +14,6 @@ async fn a_slow_drain_shows_on_its_node_and_is_no_fault() {
     let (server, cluster) = (stack.serve(&[]).await, Kubernetes::start_self_signed(&stack).await);
     let api = &cluster.api;
     let account = cluster.admit_connector(&["watch", "pools"]).await;
-    // The connector's own Deployment would be demand too.
-    api.delete("/apis/apps/v1/namespaces/evenkeel/deployments/connector").await;
-    until("its pod to go", async || api.get("/api/v1/namespaces/evenkeel/pods").await["items"] == json!([]))
-        .await;
     api.post(DEPLOYMENTS, workload("web", 2)).await;
     for node in ["n1", "n2"] {
         add_node(api, node).await;
