@@ -1,6 +1,7 @@
 //! The connectors against the real platforms. `scripts/test-platforms` provides those and runs this.
 
 mod assess;
+mod beside_hpa;
 // This binary uses its own part of it.
 #[allow(dead_code)]
 #[path = "../live/browser.rs"]
@@ -17,4 +18,3 @@ mod scheduler;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;
-mod twins;

@@ -50,6 +50,22 @@ steps:
   - {at: 90s, publish: metric.web.cpu, data: {value: 300, source: "web-{n}"}, times: 4}
   - {at: 2m, expect: {web: {peak: 4}}}
 ---
+name: new tasks that overload has left unready count in the end, but only beside full ones
+policies:
+  - {service: full, min: 6, max: 40, checks: [{average: {metric: cpu, target: 50, ceiling: 100}}]}
+  - {service: calm, min: 6, max: 40, checks: [{average: {metric: cpu, target: 50, ceiling: 100}}]}
+fleet: {full: {count: 0}, calm: {count: 0}}
+steps:
+  - {at: 20s, publish: task.full, data: {task: "full-{n}", state: starting}, times: 4}
+  - {at: 20s, publish: task.calm, data: {task: "calm-{n}", state: starting}, times: 4}
+  - {at: 130s, publish: metric.full.cpu, data: {value: 100, source: "full-{n}"}, times: 6}
+  - {at: 135s, expect: {full: {peak: 6}}}
+  - {at: 145s, publish: metric.full.cpu, data: {value: 100, source: "full-{n}"}, times: 6}
+  - {at: 145s, publish: metric.calm.cpu, data: {value: 100, source: "calm-{n}"}, times: 4}
+  - {at: 145s, publish: metric.calm.cpu, data: {value: 50, source: calm-5}}
+  - {at: 145s, publish: metric.calm.cpu, data: {value: 50, source: calm-6}}
+  - {at: 155s, expect: {full: {desired: 18}, calm: {peak: 6}}}
+---
 name: a new task that burns CPU past its warm-up counts for no more than the others
 policies: [{service: web, min: 4, max: 40, checks: [{total: {metric: cpu, per_task: 700}}]}]
 fleet: {web: {count: 3}}

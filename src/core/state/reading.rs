@@ -71,6 +71,8 @@ pub struct Reading {
     pub young: Values,
     /// From tasks in their warm-up. Those that turned unready before they had settled are here as zeros.
     pub warming: Values,
+    /// The real values of those zeros, for tasks that have been unready for longer than a start takes.
+    pub(super) stuck: f64,
     /// From tasks that had settled, and are now unready.
     pub unready: Values,
     /// The last values of tasks that were stopped on purpose after the newest sample was measured.
@@ -152,6 +154,7 @@ impl Reading {
         tasks: Values::NONE,
         young: Values::NONE,
         warming: Values::NONE,
+        stuck: 0.0,
         unready: Values::NONE,
         departed: 0.0,
         saturated: 0,
@@ -200,10 +203,12 @@ impl Reading {
             Combine::Sum => Values { sum: (values.sum + self.departed).min(f64::MAX), ..values },
             Combine::Max | Combine::Min | Combine::Mean => values,
         };
-        let with_warming = counted.join(self.warming.at_most_like(ready));
         // While the older tasks are full, what a new one burns is load.
-        let sure =
-            if saturated >= SATURATED_SHARE && combine == Combine::Sum { with_warming } else { counted };
+        let is_full = saturated >= SATURATED_SHARE && combine == Combine::Sum;
+        let stuck = if is_full { self.stuck } else { 0.0 };
+        let warming = Values { sum: (self.warming.sum + stuck).min(f64::MAX), ..self.warming };
+        let with_warming = counted.join(warming.at_most_like(ready));
+        let sure = if is_full { with_warming } else { counted };
         let known = self.tasks.join(self.young);
         Load {
             measured: counted.combined(combine),
@@ -243,6 +248,7 @@ impl Reading {
             tasks: self.tasks.join(other.tasks),
             young: self.young.join(other.young),
             warming: self.warming.join(other.warming),
+            stuck: (self.stuck + other.stuck).min(f64::MAX),
             unready: self.unready.join(other.unready),
             departed: self.departed + other.departed,
             saturated: self.saturated + other.saturated,

@@ -115,6 +115,11 @@ impl Source {
             reading.still_saturated = (is_full(last) && self.previous.is_some_and(is_full)).into();
             self.doubt_jump(&mut reading, value, aggregation.window, now);
         }
+        if task.is_some_and(|task| {
+            evidence == Evidence::Early && task.is_unready() && self.time >= task.since + Task::SETTLING
+        }) {
+            reading.stuck = last;
+        }
         *match evidence {
             Evidence::Shared => &mut reading.shared,
             Evidence::Settled => &mut reading.tasks,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use evenkeel::core::state::Task;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use reqwest::Method;
@@ -157,6 +158,9 @@ async fn an_imported_policy_is_no_worse_than_its_hpa_in_a_rollout_or_in_overload
     let [theirs, ours] = take_counts();
     assert!(ours.iter().max() <= theirs.iter().max(), "start-up CPU: {ours:?} beside {theirs:?}");
     assert!(ours.iter().min() >= theirs.iter().min(), "start-up CPU: {ours:?} beside {theirs:?}");
+
+    // Unlike the HPA's periods, the time in which evenkeel takes a failed probe for a crash cannot be cut.
+    tokio::time::sleep(Task::SETTLING.into()).await;
 
     // Two pods in three fail their probes under twice the load, while the connector is away.
     connector.kill().unwrap();
