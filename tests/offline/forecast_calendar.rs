@@ -72,6 +72,20 @@ fn a_regular_daily_burst_is_met_in_full_from_the_fourth_day() {
 }
 
 #[test]
+fn coarse_history_from_before_the_first_sample_keeps_its_bursts_on_time() {
+    let (mut forecaster, mut count) = (forecaster(120, 0.01), 6);
+    // Every 5 minutes for three days, with a burst 40 minutes after this time of day.
+    let load = |n: u32| Some(if (8..12).contains(&(n % 288)) { 15.0 } else { 5.0 });
+    let loads: Vec<_> = (0..=3 * 288).map(load).collect();
+    forecaster.backfill(at(0) - Span::hours(72), Span::minutes(5), &loads, at(1));
+    for minute in 1..40 {
+        forecaster.observe(at(minute * 60), 5.0);
+        count = forecaster.outlook().unwrap().count(count, 1.0);
+    }
+    assert!(count >= 15, "{count} as the burst begins");
+}
+
+#[test]
 fn a_burst_that_has_stopped_is_not_ordered_for_long() {
     let counts = plain(&noisy(6 * DAY, 0.02, |n| if n % DAY == 54 && n < 3 * DAY { 39.0 } else { 10.3 }));
     assert!(serving(&counts, 3 * DAY + 54) >= 39);

@@ -100,3 +100,11 @@ steps:
   - {at: 7h3m30s, outage: 10s}
   - {at: 7h8m, expect: {web: {desired: {min: 3, max: 6}}}}
   - {at: 7h15m, expect: {web: {running: {min: 20, max: 28}}}}
+---
+name: a period to forget with a misspelt end is rejected
+policies: [{service: web, max: 100, checks: [{forecast: {metric: rps, per_task: 10}}]}]
+fleet: {web: {count: 2}}
+steps:
+  - {at: 0s, publish: metric.web.rps, data: 15}
+  - {at: 1m, publish: forecast.web, data: {forget: {from: "2027-01-01T00:00:00Z", untill: "2027-01-01T01:00:00Z"}}}
+  - {at: 2m, expect: {rejected: 1}}

@@ -162,11 +162,12 @@ impl History {
         (holds && peak >= PLATEAU_OF_RECORD * self.record).then_some(peak * (1.0 + 2.0 * PRECISION))
     }
 
-    /// The same past, in steps that are `ratio` times as long.
-    pub(crate) fn resampled(&self, ratio: f64) -> Self {
+    /// The same past, in steps that are `ratio` times as long and end `offset` of an old step sooner.
+    pub(crate) fn resampled(&self, ratio: f64, offset: f64) -> Self {
         let mut resampled = Self::default();
-        for age in (0..((self.len() as f64 / ratio).ceil() as usize).min(REACH)).rev() {
-            let (from, to) = ((age as f64 * ratio) as usize, ((age + 1) as f64 * ratio).ceil() as usize);
+        for age in (0..(((self.len() as f64 - offset) / ratio).ceil() as usize).min(REACH)).rev() {
+            let old_age = |age: usize| offset + age as f64 * ratio;
+            let (from, to) = (old_age(age) as usize, old_age(age + 1).ceil() as usize);
             resampled.push((from..to.min(self.len())).map(|age| self.at(age)).fold(0.0, f32::max));
         }
         resampled

@@ -237,10 +237,13 @@ impl Forecaster {
     }
 
     fn refit(&mut self, time: Timestamp) {
-        let before = self.cadence.step();
+        let (before, ended) = (self.cadence.step(), self.cadence.ends);
         if self.cadence.refit(time, self.goal.startup) && before > Span::ZERO {
             if self.history.len() > 1 {
-                self.history = self.history.resampled(self.cadence.step().secs_f64() / before.secs_f64());
+                let in_old_steps = |span: Span| span.secs_f64() / before.secs_f64();
+                // Without it, shorter steps would move the whole past earlier.
+                let offset = in_old_steps(ended - self.cadence.ends).clamp(0.0, 1.0);
+                self.history = self.history.resampled(in_old_steps(self.cadence.step()), offset);
             }
             self.period = PeriodDetector::default();
             self.soon.drop_pending();

@@ -22,6 +22,8 @@ pub struct ForecastEvent {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+// A misspelt `until` would forget everything up to now.
+#[serde(deny_unknown_fields)]
 pub struct Forget {
     pub from: Timestamp,
     /// Default: the event's own time.
