@@ -24,7 +24,7 @@ fn start_pgbouncer(stack: &Stack) -> Server {
     run_unprivileged(command.arg(config)).unwrap();
     let (log, url) =
         (stack.folder().join("pgbouncer.log"), format!("postgres://any@127.0.0.1:{port}/postgres"));
-    Server::launch(Launch { command, log, ready: "process up", stop: Signal::SIGQUIT, port, url }).unwrap()
+    Server::launch(Launch { command, log, ready: "process up", stop: Signal::SIGKILL, port, url }).unwrap()
 }
 
 #[tokio::test]
