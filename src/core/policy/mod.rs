@@ -1,6 +1,7 @@
 //! Policies: what users ask for. These types give the parser, the defaults and the JSON Schema.
 
 mod check;
+mod check_validation;
 mod cron;
 mod learning;
 mod pace;
