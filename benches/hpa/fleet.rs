@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use evenkeel::dev::{Server, free_port};
-use nix::sys::signal::Signal;
+use evenkeel::dev::Server;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -15,7 +14,7 @@ use tokio::task::JoinSet;
 use crate::contest::START;
 use crate::rigs::kubernetes::Api;
 use crate::rigs::pods::{PORT, address, run_pod};
-use crate::rigs::{launch, program, write};
+use crate::rigs::prometheus::Prometheus;
 
 /// What a Deployment is scaled on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,21 +108,6 @@ impl Fleet {
 
     pub fn prometheus(&self, folder: &Path) -> Server {
         let jobs = json!([{"job_name": "pods", "static_configs": self.targets}]);
-        let config = write(
-            folder,
-            "prometheus.yml",
-            json!({"global": {"scrape_interval": "15s"}, "scrape_configs": jobs}),
-        );
-        let (address, mut command) = (format!("127.0.0.1:{}", free_port().unwrap()), program("prometheus"));
-        command.args(["--config.file", &config, "--web.listen-address", &address]);
-        command.arg("--storage.tsdb.path").arg(folder.join("prometheus"));
-        launch(
-            folder,
-            "prometheus",
-            command,
-            "ready to receive",
-            Signal::SIGTERM,
-            format!("http://{address}"),
-        )
+        Prometheus::launch(folder, json!({"global": {"scrape_interval": "15s"}, "scrape_configs": jobs}), &[])
     }
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use evenkeel::dev::{Server, free_port};
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{launch, program, write};
 use crate::support::{Stack, run};
+
+const DATA: &str = "prometheus";
 
 pub struct Prometheus {
     pub server: Server,
@@ -25,41 +27,23 @@ impl Prometheus {
         tokio::spawn(axum::serve(listener, router).into_future());
 
         let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [{"job_name": "page", "static_configs": targets}]});
-        let (address, mut command) = (format!("127.0.0.1:{}", free_port().unwrap()), program("prometheus"));
-        command.args([
-            "--config.file",
-            &write(folder, "prometheus.yml", config),
-            "--web.listen-address",
-            &address,
-        ]);
-        command.arg("--storage.tsdb.path").arg(folder.join("prometheus"));
-        Self {
-            server: launch(
-                folder,
-                "prometheus",
-                command,
-                "ready to receive",
-                Signal::SIGTERM,
-                format!("http://{address}"),
-            ),
-            page,
-        }
+        Self { server: Self::launch(folder, config, &[]), page }
     }
 
     /// One that scrapes nothing, and holds the samples of a text in the OpenMetrics format.
     pub fn backfilled(folder: &Path, samples: &str, flags: &[&str]) -> Server {
-        let (samples, data) = (write(folder, "samples.txt", samples), folder.join("prometheus"));
+        let samples = write(folder, "samples.txt", samples);
         // The text is read again for each block, so blocks are made long.
         let backfill = ["tsdb", "create-blocks-from", "--max-block-duration=200h", "openmetrics", &samples];
-        run(program("promtool").args(backfill).arg(&data)).ok();
+        run(program("promtool").args(backfill).arg(folder.join(DATA))).ok();
+        Self::launch(folder, json!({}), flags)
+    }
+
+    pub fn launch(folder: &Path, config: Value, flags: &[&str]) -> Server {
+        let config = write(folder, "prometheus.yml", config);
         let (address, mut command) = (format!("127.0.0.1:{}", free_port().unwrap()), program("prometheus"));
-        command.args([
-            "--config.file",
-            &write(folder, "prometheus.yml", "{}"),
-            "--web.listen-address",
-            &address,
-        ]);
-        command.arg("--storage.tsdb.path").arg(data).args(flags);
+        command.args(["--config.file", &config, "--web.listen-address", &address]);
+        command.arg("--storage.tsdb.path").arg(folder.join(DATA)).args(flags);
         launch(
             folder,
             "prometheus",
