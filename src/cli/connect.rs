@@ -1,5 +1,6 @@
 //! `evenkeel connect`. Flags add to the settings file, so a first try needs no file.
 
+mod clouds;
 mod sources;
 
 use std::net::SocketAddr;
@@ -83,6 +84,8 @@ enum Connector {
     },
     #[command(flatten)]
     Source(Source),
+    #[command(flatten)]
+    Cloud(clouds::Connector),
     /// Hand commands to a program: as JSON on its input, and in EVENKEEL_TARGET, EVENKEEL_TO and others
     Exec {
         /// A target to opt in; a final * matches any rest
@@ -160,6 +163,7 @@ impl Connector {
                 let sources = Sources::new(source, all, file)?;
                 ready(async |link| sources.run(link).await)
             }
+            Self::Cloud(connector) => connector.prepare(all).await?,
             Self::Exec { target, observe, timeout, command } => {
                 let exec = Exec {
                     targets: target,

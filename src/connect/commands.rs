@@ -23,11 +23,14 @@ use super::rules::{self, Verdict};
 use super::{now, one_line};
 use crate::core::name::Name;
 use crate::core::record::{Command, Direction};
+use crate::core::time::Span;
 
 /// Writes tried for one command while others keep changing the same object.
 const ATTEMPTS: usize = 8;
 /// Targets whose history is looked up at once, as all are at a start.
 const RECALLS: usize = 32;
+/// How long after a scale-out a failure to launch is still put down to it.
+const LAUNCHES_WITHIN: Span = Span::minutes(15);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// The count that a platform is set to.
@@ -100,6 +103,11 @@ pub(crate) trait Platform: Send + Sync + 'static {
 
     /// What made a write fail with [`Blocked`], for as long as it still would.
     fn obstacle(&self, _target: &Name) -> impl Future<Output = Result<Option<String>>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Why a scale-out that was applied has failed since, if it has. It is called between commands.
+    fn launch_failure(&self, _order: &Command) -> impl Future<Output = Result<Option<String>>> + Send {
         async { Ok(None) }
     }
 
@@ -204,12 +212,18 @@ impl<P: Platform> Commands<P> {
         resync.mark_unchanged();
         let mut reporter = Reporter::new(&self.link, &*self.platform, &target);
         let (recovery, mut backoff) = (format!("undoing an unfinished change of {target}"), Backoff::new());
+        let mut last_order = found.clone().filter(|command| command.direction == Direction::Up);
         loop {
             let newest = newer(mail.borrow_and_update().clone(), found.take());
             let mut count = None;
             if let Some(command) = newest.filter(|command| command.generation > handled) {
                 handled = command.generation;
                 count = self.obey(&command, &mail, &mut reporter).await;
+                if command.direction == Direction::Up && count.is_some() {
+                    last_order = Some(command);
+                }
+            } else if self.report_launch_failure(&mut last_order).await {
+                reporter.command_answered(false);
             }
             let mut next_look = reporter.update(count, handled).await;
             if health.note(&recovery, self.platform.recover(&target, reporter.count()).await).is_none() {
@@ -223,6 +237,24 @@ impl<P: Platform> Commands<P> {
         }
         health.note(&reporter.topic(), Ok(()));
         health.note(&recovery, Ok(()));
+    }
+
+    /// Answers a scale-out again if the platform has since failed to launch it, and says whether it did.
+    async fn report_launch_failure(&self, last_order: &mut Mail) -> bool {
+        let Some(order) = last_order.take() else { return false };
+        let (target, is_recent) = (&order.target, now() < order.time + LAUNCHES_WITHIN);
+        let outcome = if is_recent { self.platform.launch_failure(&order).await } else { Ok(None) };
+        let Some(cause) = self.link.health.note(&format!("the launches of {target}"), outcome).flatten()
+        else {
+            *last_order = is_recent.then_some(order);
+            return false;
+        };
+        let error = one_line(&anyhow!(cause));
+        tracing::warn!("{target}: up to {} failed to launch: {error}", order.to);
+        let answer =
+            json!({"status": "failed", "command": order.id, "generation": order.generation, "error": error});
+        self.link.publish([Event::new("scaling", target, answer, now())]).await;
+        true
     }
 
     /// The last generation handled, and the last command, which may have come before the opt-in.

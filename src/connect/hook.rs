@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use super::commands::{Commands, Order, Platform, Setting, Written};
 use super::http::{Access, Endpoint};
 use super::link::Link;
-use super::pools::{NodeGroups, Resize};
+use super::pools::groups::{Group, LaunchFailure, NodeGroups, Resize, Template};
 use super::secrets::is_secret;
 use crate::core::name::Name;
 use crate::core::number::Count;
@@ -31,7 +31,9 @@ const OBSERVE_EVERY: Span = Span::seconds(30);
 /// Calls of one hook at a time.
 const AT_ONCE: usize = 16;
 /// The end of a program's output that is kept.
-const OUTPUT_BYTES: usize = 4096;
+const OUTPUT_BYTES: usize = 1 << 20;
+/// Read from a pipe at a time.
+const CHUNK_BYTES: usize = 4096;
 /// Linux refuses a variable of 128 KiB. A longer list is on standard input only.
 const VARIABLE_BYTES: usize = 100_000;
 
@@ -44,6 +46,8 @@ pub struct Exec {
     pub command: Vec<String>,
     /// A program that prints the target's count.
     pub observe: Option<Vec<String>>,
+    /// A program that prints a pool's groups.
+    pub groups: Option<Vec<String>>,
     /// Variables that the programs get although they hold one of evenkeel's own credentials.
     #[serde(default)]
     pub inherit: Vec<String>,
@@ -59,6 +63,8 @@ pub struct Webhook {
     pub url: String,
     /// A URL that gives the count of `?target=`.
     pub observe: Option<String>,
+    /// A URL that gives a pool's groups.
+    pub groups: Option<String>,
     pub every: Option<Span>,
     pub timeout: Option<Span>,
     #[serde(default)]
@@ -84,8 +90,26 @@ impl std::str::FromStr for Pattern {
 }
 
 enum Way {
-    Program { command: Vec<String>, observe: Option<Vec<String>>, inherit: Vec<String> },
-    Url { command: Box<Endpoint>, observe: Option<Box<Endpoint>> },
+    Program {
+        command: Vec<String>,
+        observe: Option<Vec<String>>,
+        groups: Option<Vec<String>>,
+        inherit: Vec<String>,
+    },
+    Url {
+        command: Box<Endpoint>,
+        observe: Option<Box<Endpoint>>,
+        groups: Option<Box<Endpoint>>,
+    },
+}
+
+impl Way {
+    fn lists_groups(&self) -> bool {
+        match self {
+            Self::Program { groups, .. } => groups.is_some(),
+            Self::Url { groups, .. } => groups.is_some(),
+        }
+    }
 }
 
 pub(crate) struct Hook {
@@ -99,8 +123,8 @@ pub(crate) struct Hook {
 
 impl TryFrom<Exec> for Hook {
     type Error = anyhow::Error;
-    fn try_from(Exec { targets, command, observe, inherit, every, timeout }: Exec) -> Result<Self> {
-        for words in [&command].into_iter().chain(&observe) {
+    fn try_from(Exec { targets, command, observe, groups, inherit, every, timeout }: Exec) -> Result<Self> {
+        for words in [&command].into_iter().chain(&observe).chain(&groups) {
             let program = words.first().context("a command needs a program")?;
             which::which(program).with_context(|| format!("cannot run `{program}`"))?;
         }
@@ -108,17 +132,20 @@ impl TryFrom<Exec> for Hook {
             targets,
             observe.is_some().then_some(every),
             timeout,
-            Way::Program { command, observe, inherit },
+            Way::Program { command, observe, groups, inherit },
         )
     }
 }
 
 impl TryFrom<Webhook> for Hook {
     type Error = anyhow::Error;
-    fn try_from(Webhook { targets, url, observe, every, timeout, access }: Webhook) -> Result<Self> {
+    fn try_from(Webhook { targets, url, observe, groups, every, timeout, access }: Webhook) -> Result<Self> {
         let endpoint = |url: &str| Endpoint::new(url, &access).map(Box::new);
-        let way =
-            Way::Url { command: endpoint(&url)?, observe: observe.as_deref().map(endpoint).transpose()? };
+        let way = Way::Url {
+            command: endpoint(&url)?,
+            observe: observe.as_deref().map(endpoint).transpose()?,
+            groups: groups.as_deref().map(endpoint).transpose()?,
+        };
         Self::new(targets, observe.is_some().then_some(every), timeout, way)
     }
 }
@@ -131,6 +158,7 @@ impl Hook {
         way: Way,
     ) -> Result<Self> {
         let every = observes.map(|every| super::poll::period(every.unwrap_or(OBSERVE_EVERY))).transpose()?;
+        ensure!(every.is_some() || !way.lists_groups(), "`groups` needs `observe`, which gives their counts");
         Ok(Self { targets, way, every, timeout: timeout.unwrap_or(TIMEOUT), turns: Semaphore::new(AT_ONCE) })
     }
 
@@ -147,6 +175,7 @@ impl Hook {
         ];
         if let Some(change @ Resize { withdraw, keep, .. }) = change {
             (machines, nodes) = (&change.machines, &change.nodes);
+            let keep = if *withdraw > 0 { keep.as_slice() } else { &[] };
             body["remove"] = json!(nodes);
             (body["machines"], body["withdraw"], body["keep"]) =
                 (json!(machines), json!(withdraw), json!(keep));
@@ -172,7 +201,8 @@ impl Hook {
         }
     }
 
-    async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
+    /// The count, with any failure to launch.
+    async fn observe(&self, target: &Name) -> Result<Group> {
         let _turn = self.turns.acquire().await?;
         let reply: serde_json::Value = match &self.way {
             Way::Program { observe: Some(words), inherit, .. } => {
@@ -185,11 +215,29 @@ impl Hook {
                 let request = url.request(Method::GET, &[]).query(&[("target", target.as_str())]);
                 url.json(request.timeout(self.timeout.into())).await?
             }
-            _ => return Ok(None),
+            _ => return Ok(Group::default()),
         };
         let Count(count) =
             Count::deserialize(reply.get("count").unwrap_or(&reply)).context("the observed count")?;
-        Ok(Some(Setting { count, version: None }))
+        let failed =
+            reply.get("failed").filter(|failed| !failed.is_null()).map(Count::deserialize).transpose();
+        let failed = failed.context("the count of failed machines")?.filter(|failed| failed.0 > 0);
+        let cause = reply["error"].as_str().unwrap_or("the machines failed to launch").to_owned();
+        let failure = failed.map(|Count(machines)| LaunchFailure { machines, cause });
+        Ok(Group { size: Some(count), failure, ..Group::default() })
+    }
+
+    async fn list_groups(&self) -> Result<Vec<Template>> {
+        match &self.way {
+            Way::Program { groups: Some(words), inherit, .. } => {
+                let printed = run(words, inherit, &[], String::new(), self.timeout).await?;
+                serde_json::from_str(&printed).context("the groups program must print a JSON list of groups")
+            }
+            Way::Url { groups: Some(url), .. } => {
+                url.json(url.request(Method::GET, &[]).timeout(self.timeout.into())).await
+            }
+            Way::Program { groups: None, .. } | Way::Url { groups: None, .. } => Ok(Vec::new()),
+        }
     }
 }
 
@@ -198,11 +246,20 @@ impl NodeGroups for Hook {
         self.every
     }
 
-    fn size<'a>(&'a self, group: &'a Name) -> BoxFuture<'a, Result<Option<Setting>>> {
-        self.observe(group).boxed()
+    fn find(&self) -> BoxFuture<'_, Result<Vec<Group>>> {
+        let group = |Template { name, .. }| Group { id: name, ..Group::default() };
+        self.list_groups().map_ok(move |groups| groups.into_iter().map(group).collect()).boxed()
     }
 
-    fn resize<'a>(&'a self, change: &'a Resize<'a>) -> BoxFuture<'a, Result<()>> {
+    fn templates(&self) -> BoxFuture<'_, Result<Vec<Template>>> {
+        self.list_groups().boxed()
+    }
+
+    fn read<'a>(&'a self, target: &'a Name, _: &'a str) -> BoxFuture<'a, Result<Option<Group>>> {
+        self.observe(target).map_ok(Some).boxed()
+    }
+
+    fn resize<'a>(&'a self, _: &'a Group, change: &'a Resize<'a>) -> BoxFuture<'a, Result<()>> {
         self.apply(change.command, Some(change)).boxed()
     }
 }
@@ -266,10 +323,12 @@ impl Drop for ProcessGroup {
 }
 
 async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
-    let (Some(mut pipe), mut chunk) = (pipe, vec![0; OUTPUT_BYTES]) else { return };
+    let (Some(mut pipe), mut chunk) = (pipe, vec![0; CHUNK_BYTES]) else { return };
     while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
         kept.extend_from_slice(&chunk[..length]);
-        kept.drain(..kept.len().saturating_sub(OUTPUT_BYTES));
+        if kept.len() > 2 * OUTPUT_BYTES {
+            kept.drain(..kept.len() - OUTPUT_BYTES);
+        }
     }
 }
 
@@ -281,6 +340,7 @@ impl Hooks {
         let hooks = settings.into_iter().map(S::try_into).collect::<Result<Vec<Hook>>>()?;
         let is_opted_in = !hooks.is_empty() && hooks.iter().all(|hook| !hook.targets.is_empty());
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` in the settings");
+        ensure!(hooks.iter().all(|hook| !hook.way.lists_groups()), "`groups` is only for the hook of a pool");
         Ok(Self(hooks))
     }
 
@@ -318,7 +378,7 @@ impl Platform for Hooks {
     }
 
     async fn read(&self, target: &Name) -> Result<Option<Setting>> {
-        self.of(target)?.observe(target).await
+        Ok(self.of(target)?.observe(target).await?.size.map(|count| Setting { count, version: None }))
     }
 
     async fn write(&self, Order { command, .. }: Order<'_>) -> Result<Written> {

@@ -86,7 +86,10 @@ pub(crate) struct Api {
 impl Api {
     /// From `KUBECONFIG` or `~/.kube/config`, or else from the pod's service account.
     pub(crate) async fn infer() -> Result<Self> {
-        let mut config = Config::infer().await.map_err(unusable)?;
+        Self::with(Config::infer().await.map_err(unusable)?)
+    }
+
+    pub(crate) fn with(mut config: Config) -> Result<Self> {
         // A refused eviction is an answer, not something for the client to repeat.
         config.default_retry = false;
         config.read_timeout = Some(TIMEOUT + Duration::from_secs(WATCH_SECONDS.into()));

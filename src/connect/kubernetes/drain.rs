@@ -144,7 +144,7 @@ impl Drains for Kubernetes {
         let mut members = Vec::new();
         for object in self.api.list(&Kind::of::<core::Node>(), None, &in_pool).await? {
             let node = Node::new(&typed(object)?);
-            if self.pools.group_of(&node.labels).as_ref() == Some(group) {
+            if self.pools.group_of(&node.labels, &node.member).as_ref() == Some(group) {
                 members.push(node.member);
             }
         }

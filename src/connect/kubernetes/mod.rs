@@ -49,6 +49,7 @@ use super::link::Link;
 use super::pools::Pools;
 use super::{now, poll};
 use crate::core::name::Name;
+use crate::core::record::Command;
 use crate::core::time::{Span, Timestamp};
 
 /// As often as metrics-server measures.
@@ -171,8 +172,8 @@ impl Platform for Kubernetes {
     }
 
     fn remembered(&self, target: &Name) -> Option<Setting> {
-        let world = self.world.lock();
-        setting(world.workload(&world.targets.by_name.get(target)?.workload)?)
+        let Some(own) = self.target(target) else { return self.pools.remembered(target) };
+        setting(self.world.lock().workload(&own.workload)?)
     }
 
     fn poll_every(&self, target: &Name) -> Option<Duration> {
@@ -185,6 +186,10 @@ impl Platform for Kubernetes {
 
     fn slowest_write(&self, target: &Name) -> Duration {
         self.pools.slowest_write(target)
+    }
+
+    async fn launch_failure(&self, order: &Command) -> Result<Option<String>> {
+        self.pools.launch_failure(order, self).await
     }
 
     async fn recover(&self, target: &Name, count: Option<u32>) -> Result<()> {

@@ -21,6 +21,8 @@ const DURATION: &str = "evenkeel/duration";
 pub(super) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// On a pod that some other controller runs on every node.
 const DAEMON: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// A label: the pod only holds room, for the target that it names.
+pub(crate) const PLACEHOLDER: &str = "evenkeel/placeholder";
 /// On the API's copy of a static pod.
 const MIRROR: &str = "kubernetes.io/config.mirror";
 /// A kubelet first sets `Ready` to false as it accepts a pod. A later change means that it was true.
@@ -99,7 +101,8 @@ impl Pod {
             open_terms,
             claims: claims(pod, spec),
             pin: pin(metadata, spec, kind, is_daemon),
-            priority: spec.priority.unwrap_or(0),
+            // A placeholder is never demand, whatever its class.
+            priority: if labels.contains_key(PLACEHOLDER) { i32::MIN } else { spec.priority.unwrap_or(0) },
             deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()),
             owner,
             labels,

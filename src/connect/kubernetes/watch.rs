@@ -46,6 +46,7 @@ pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
         tokio::spawn(follow(cluster.clone(), feed, link.health.clone(), sender.clone()));
     }
     link.health.awaits("Kubernetes");
+    cluster.pools.start(&link.health).await;
     let (mut unlisted, mut resync) = (cluster.feeds.clone(), link.resync.clone());
     let mut sent = SentInventories::default();
     let (mut commands, mut next_rebuild) = (None::<Arc<Commands<Kubernetes>>>, Instant::now());
@@ -68,6 +69,7 @@ pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
                 continue;
             }
             () = sleep_until(next_rebuild), if is_whole && is_stale => commands.is_none().then_some(Resync::AfterLoss),
+            why = cluster.pools.changed(), if commands.is_some() => why,
             _ = resync.changed(), if is_whole => Some(*resync.borrow()),
         };
         recall_holders(&cluster, &link).await;
@@ -78,8 +80,11 @@ pub(super) async fn run(cluster: Arc<Kubernetes>, link: Link) {
                 Some(why) => world.ledger.resync(&before, why, &mut sent, now()),
                 None => world.ledger.changes_since(&before, now()),
             };
-            let targets =
-                earlier.into_keys().chain(world.targets.by_name.keys().cloned()).chain(world.ledger.groups());
+            let targets = earlier
+                .into_keys()
+                .chain(world.targets.by_name.keys().cloned())
+                .chain(world.ledger.groups())
+                .chain(cluster.pools.listed_groups());
             (events, targets.collect::<BTreeSet<_>>(), world.targets.complaints.join("; "))
         };
         link.health

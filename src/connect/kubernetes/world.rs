@@ -95,7 +95,7 @@ impl World {
         self.nodes
             .values()
             .map(|node| &**node)
-            .filter(move |node| self.pools.group_of(&node.labels).as_ref() == Some(group))
+            .filter(move |node| self.pools.group_of(&node.labels, &node.member).as_ref() == Some(group))
     }
 
     pub(super) fn has_marked_nodes(&self) -> bool {
@@ -160,7 +160,7 @@ impl World {
 
     fn node_changed(&mut self, id: &Id, now: Timestamp) -> Effects {
         let (node, known) = (self.nodes.get(id), self.ledger.group_of(&id.name));
-        let group = node.and_then(|node| self.pools.group_of(&node.labels));
+        let group = node.and_then(|node| self.pools.group_of(&node.labels, &node.member));
         let is_new = known.is_none();
         // One that leaves is omitted from an inventory, since `gone` is final and its name may come back.
         self.is_stale = !is_new && group != known || is_new && self.outsiders.is_none() && self.is_split();
@@ -287,7 +287,11 @@ impl World {
     }
 
     fn is_split(&self) -> bool {
-        !self.nodes.values().map(|node| self.pools.place(&node.labels).map(|(pool, _)| pool)).all_equal()
+        !self
+            .nodes
+            .values()
+            .map(|node| self.pools.place(&node.labels, &node.member).map(|(pool, _)| pool))
+            .all_equal()
     }
 
     fn locate<'a>(&'a self, id: &'a Id, pod: &'a Pod) -> Located<'a> {
@@ -310,7 +314,7 @@ impl World {
     }
 
     fn place(&self, node: &Node) -> Option<(Name, NodeEvent)> {
-        let (pool, group) = self.pools.place(&node.labels)?;
+        let (pool, group) = self.pools.place(&node.labels, &node.member)?;
         Some((pool, NodeEvent { group: Some(group), ..node.event(|key| self.read.of_nodes.contains(key)) }))
     }
 

@@ -54,8 +54,10 @@ impl Nomad {
 impl Drains for Nomad {
     fn known_members(&self, group: &Name) -> Vec<Member> {
         let world = self.world.lock();
-        let own =
-            world.nodes.values().filter(|node| self.pools.group_of(&node.labels).as_ref() == Some(group));
+        let own = world
+            .nodes
+            .values()
+            .filter(|node| self.pools.group_of(&node.labels, &node.member).as_ref() == Some(group));
         own.map(|node| node.member.clone()).collect()
     }
 
@@ -74,7 +76,8 @@ impl Drains for Nomad {
                 Some(known) => Some(known),
                 None => Node::new(&self.read_node(id).await?),
             };
-            let own = node.filter(|node| self.pools.group_of(&node.labels).as_ref() == Some(group));
+            let own =
+                node.filter(|node| self.pools.group_of(&node.labels, &node.member).as_ref() == Some(group));
             members.extend(own.map(|node| node.member));
         }
         Ok(members)

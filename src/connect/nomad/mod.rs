@@ -32,6 +32,7 @@ use super::link::Link;
 use super::pools::{PoolSettings, Pools};
 use super::{poll, secrets};
 use crate::core::name::Name;
+use crate::core::record::Command;
 use crate::core::time::Span;
 
 const USAGE_EVERY: Span = Span::seconds(15);
@@ -128,7 +129,10 @@ impl Platform for Nomad {
     }
 
     fn remembered(&self, target: &Name) -> Option<Setting> {
-        let (Target { job, group, .. }, world) = (self.targets.get(target)?, self.world.lock());
+        let Some(Target { job, group, .. }) = self.targets.get(target) else {
+            return self.pools.remembered(target);
+        };
+        let world = self.world.lock();
         let job = Some(&world.jobs.get(job)?.job).filter(|job| !job.is_stopped)?;
         Some(Setting { count: job.groups.get(group)?.count, version: Some(job.modify_index.to_string()) })
     }
@@ -151,6 +155,10 @@ impl Platform for Nomad {
             Some(target) => self.deployment_in_the_way(&target.job).await,
             None => Ok(None),
         }
+    }
+
+    async fn launch_failure(&self, order: &Command) -> Result<Option<String>> {
+        self.pools.launch_failure(order, self).await
     }
 
     async fn recover(&self, target: &Name, count: Option<u32>) -> Result<()> {

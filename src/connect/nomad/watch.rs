@@ -70,6 +70,7 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) async fn run(nomad: Arc<Nomad>, link: Link) {
         link.health.awaits("Nomad");
+        nomad.pools.start(&link.health).await;
         let commands = Commands::start(link.clone(), nomad.clone());
         let watch = Self { nomad, link, commands, outdated: Mutex::default(), wake: Notify::new() };
         let own = watch.nomad.by_job.keys().map(|job| job.namespace.as_str());
@@ -122,6 +123,7 @@ impl Watch {
         loop {
             tokio::select! {
                 () = self.wake.notified() => {}
+                why = self.nomad.pools.changed() => self.regroup(why).await,
                 _ = resync.changed() => {
                     let (mut outdated, why) = (self.outdated.lock(), *resync.borrow());
                     outdated.everything = outdated.everything.filter(|due| *due == Resync::AfterLoss).or(Some(why));
@@ -139,6 +141,20 @@ impl Watch {
                 backoff.reset();
             }
             sleep(PAUSE).await;
+        }
+    }
+
+    /// Places the nodes afresh, since a cloud has listed other groups or machines.
+    async fn regroup(&self, resync: Option<Resync>) {
+        let is_all_due = {
+            let mut outdated = self.outdated.lock();
+            outdated.everything = resync.or(outdated.everything);
+            outdated.everything.is_some()
+        };
+        if !is_all_due {
+            let events = self.nomad.world.lock().changes(now());
+            self.link.publish(events).await;
+            self.nomad.pools.listed_groups().iter().for_each(|group| self.commands.look_at(group));
         }
     }
 
@@ -161,7 +177,8 @@ impl Watch {
             world.ledger.resync(&before, why, sent, started)
         };
         self.link.publish(events).await;
-        let groups = nomad.world.lock().ledger.groups();
+        let mut groups = nomad.world.lock().ledger.groups();
+        groups.extend(nomad.pools.listed_groups());
         nomad.targets.keys().chain(&groups).for_each(|target| self.commands.look_at(target));
         Ok(())
     }

@@ -62,7 +62,7 @@ impl World {
     }
 
     pub(super) fn set_node(&mut self, id: String, node: Option<Node>, now: Timestamp) -> Vec<Event> {
-        let group = node.as_ref().and_then(|node| self.pools.group_of(&node.labels));
+        let group = node.as_ref().and_then(|node| self.pools.group_of(&node.labels, &node.member));
         let fails_a_new_rule =
             node.as_ref().is_some_and(|node| test_node(&mut self.incidental, &self.pools, node));
         let stays = group == self.ledger.group_of(&id) && !fails_a_new_rule;
@@ -78,7 +78,7 @@ impl World {
         }
     }
 
-    fn changes(&mut self, now: Timestamp) -> Vec<Event> {
+    pub(super) fn changes(&mut self, now: Timestamp) -> Vec<Event> {
         let before = self.rebuild();
         self.ledger.changes_since(&before, now)
     }
@@ -124,7 +124,7 @@ impl World {
     }
 
     fn place(&self, node: &Node) -> Option<(Name, NodeEvent)> {
-        let (pool, group) = self.pools.place(&node.labels)?;
+        let (pool, group) = self.pools.place(&node.labels, &node.member)?;
         Some((pool, node.event(group, |key| self.labels_read.contains(key))))
     }
 
@@ -175,7 +175,7 @@ fn with_rules(Task { spec, event, .. }: &Task, matters: impl Fn(&Requirement) ->
 /// Records the requirements that a node fails, and says whether one is new to its pool. They are
 /// never forgotten, or a group that cannot hold a task would be tried again once it had no nodes.
 fn test_node(incidental: &mut HashMap<Requirement, HashSet<Name>>, pools: &Pools, node: &Node) -> bool {
-    let Some((pool, _)) = pools.place(&node.labels) else { return false };
+    let Some((pool, _)) = pools.place(&node.labels, &node.member) else { return false };
     let mut is_new = false;
     for (rule, failed_in) in incidental.iter_mut().filter(|(_, failed_in)| !failed_in.contains(&pool)) {
         if !rule.matcher().matches(node.labels.get(&rule.key).map(Text::as_str)) {

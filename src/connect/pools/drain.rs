@@ -7,13 +7,15 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
+use uuid::Uuid;
 
-use super::groups::NodeGroups;
+use super::directory::Directory;
+use super::groups::Group;
 use super::guard::safe_resize;
 use crate::connect::commands::Order;
 use crate::connect::{now, one_line};
 use crate::core::name::{Name, Text};
-use crate::core::record::Direction;
+use crate::core::record::{Command, Direction};
 use crate::core::time::{Span, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +100,7 @@ pub(crate) trait Drains: Sync {
 /// One pool's means of changing a group's size.
 pub(super) struct Resizer<'a, P> {
     pub(super) platform: &'a P,
-    pub(super) groups: &'a dyn NodeGroups,
+    pub(super) groups: &'a Directory,
     pub(super) drain_within: Span,
 }
 
@@ -138,7 +140,7 @@ impl<P: Drains> Resizer<'_, P> {
         };
 
         // A drain can take minutes, in which people and the cloud may have changed anything.
-        let size = self.groups.size(&command.target).await?.map(|setting| setting.count);
+        let size = self.groups.read(&command.target).await?.size;
         ensure!(size.is_none_or(|size| size >= command.to), "the group shrank by itself during the drain");
         let change = safe_resize(command, size, &platform.members(&command.target).await?)?;
         for member in try_join_all(change.nodes.iter().map(|node| self.removable(node))).await? {
@@ -147,6 +149,36 @@ impl<P: Drains> Resizer<'_, P> {
         }
         self.mark_all(&change.nodes, Stage::Deleting).await?;
         self.groups.resize(&change).await
+    }
+
+    /// Takes back what the cloud has failed to launch since `order`, and gives its words. Otherwise
+    /// the cloud would go on trying, and deliver after the demand had gone to another group.
+    pub(super) async fn withdraw_failed(&self, order: &Command) -> Result<Option<String>> {
+        let (target, back_end) = (&order.target, &self.groups.back_end);
+        let is_delivered = |group: &Group| group.failure.is_none() && group.unlaunched() == 0;
+        if self.groups.is_complete && self.groups.known(target).as_ref().is_none_or(is_delivered) {
+            return Ok(None);
+        }
+        let group = self.groups.read(target).await?;
+        let Some((from, failure)) = group.size.zip(back_end.launch_failure(&group, order.time).await?) else {
+            return Ok(None);
+        };
+        let to = from.saturating_sub(failure.machines).max(group.min);
+        if to < from {
+            let command = Command {
+                id: Uuid::new_v5(&order.id, b"withdrawal"),
+                direction: Direction::Down,
+                from,
+                to,
+                remove: Vec::new(),
+                time: now(),
+                expires: None,
+                ..order.clone()
+            };
+            let change = safe_resize(&command, Some(from), &self.platform.members(target).await?)?;
+            self.groups.resize(&change).await.with_context(|| format!("after \"{}\"", failure.cause))?;
+        }
+        Ok(Some(failure.cause))
     }
 
     async fn removable(&self, node: &Text) -> Result<Member> {

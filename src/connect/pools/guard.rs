@@ -59,15 +59,14 @@ pub(super) fn safe_resize<'a>(
         nodes: named.iter().map(|member| member.node.clone()).collect(),
         machines: named.iter().map(|member| member.machine.clone()).collect(),
         withdraw,
-        keep: others.iter().filter(|_| withdraw > 0).map(|member| member.machine.clone()).collect(),
+        keep: others.iter().map(|member| member.machine.clone()).collect(),
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::super::drain::Mark;
+    use super::super::groups::tests::command;
     use super::*;
     use crate::core::time::Timestamp;
 
@@ -79,10 +78,6 @@ mod tests {
         size: Option<u32>,
         nodes: &str,
     ) -> Result<(Vec<String>, u32)> {
-        let command = json!({
-            "id": uuid::Uuid::nil(), "target": "p/g", "generation": 1, "direction": if to > from { "up" } else { "down" },
-            "from": from, "to": to, "remove": remove, "reason": {"code": "spare", "text": ""}, "time": Timestamp::EPOCH,
-        });
         let members = nodes.split(' ').map(|node| Member {
             node: node[..1].parse().unwrap(),
             machine: node[..1].to_uppercase(),
@@ -90,7 +85,7 @@ mod tests {
             kept_by: None,
             mark: node.contains('!').then_some(Mark { stage: Stage::Deleting, since: Timestamp::EPOCH }),
         });
-        let command = serde_json::from_value(command).unwrap();
+        let command = command(from, to, remove);
         safe_resize(&command, size, &members.collect_vec()).map(|change| (change.machines, change.withdraw))
     }
 

@@ -3,108 +3,152 @@
 //! The connector that drains a node also has its machine deleted, so that no machine goes
 //! while it still has tasks.
 
+mod directory;
 mod drain;
-mod groups;
+#[allow(dead_code, reason = "the clouds use the rest")]
+pub(crate) mod groups;
 mod guard;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use futures::future::join_all;
 use itertools::Itertools;
-use serde::Deserialize;
 
+use self::directory::{Changes, Directory};
 use self::drain::Resizer;
 pub(crate) use self::drain::{Drains, Mark, Member};
-pub(crate) use self::groups::{NodeGroups, Resize};
+pub(crate) use self::settings::PoolSettings;
 use super::commands::{Order, Setting, Written};
-use super::hook::{Exec, Hook, Webhook};
+use super::health::Health;
 use super::ledger::Ledger;
 use super::legal_name;
+use super::link::Resync;
 use crate::core::constraints::{Operator, Requirement};
 use crate::core::input::TaskEvent;
 use crate::core::limits;
 use crate::core::name::{Labels, Name, Text};
+use crate::core::record::Command;
 use crate::core::time::Span;
 
 const DRAIN_WITHIN: Span = Span::minutes(10);
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PoolSettings {
-    /// The labels that the pool's nodes have. `{}` takes every node.
-    pub nodes: Labels,
-    /// The label whose value is a node's group. Without it there is one group, `default`.
-    pub group_label: Option<Text>,
-    /// Whether it takes the waiting tasks that ask for no pool in particular.
-    #[serde(default)]
-    pub default: bool,
-    pub drain_within: Option<Span>,
-    pub exec: Option<Exec>,
-    pub webhook: Option<Webhook>,
-}
+const FIRST_LIST_WITHIN: Duration = Duration::from_secs(10);
 
 struct Pool {
-    settings: PoolSettings,
+    /// The labels that its nodes have.
+    nodes: Labels,
+    group_label: Option<Text>,
+    /// It takes the waiting tasks that ask for no pool in particular.
+    is_default: bool,
+    /// It has `nodes`, by which a task can ask for it.
+    is_labelled: bool,
+    drain_within: Span,
     /// Without them the pool is only reported on, as for shadow mode.
-    groups: Option<Box<dyn NodeGroups>>,
+    groups: Option<Arc<Directory>>,
 }
 
 impl Pool {
-    fn drain_within(&self) -> Span {
-        self.settings.drain_within.unwrap_or(DRAIN_WITHIN)
+    fn new(name: &Name, settings: PoolSettings, changes: &Arc<Changes>) -> Result<Self> {
+        let directory =
+            |back_end| Directory::new(name.clone(), back_end, settings.is_on_cloud(), changes.clone());
+        Ok(Self {
+            groups: settings.back_end()?.map(directory).map(Arc::new),
+            is_default: settings.default || settings.nodes.is_none(),
+            is_labelled: settings.nodes.is_some(),
+            nodes: settings.nodes.unwrap_or_default(),
+            group_label: settings.group_label,
+            drain_within: settings.drain_within.unwrap_or(DRAIN_WITHIN),
+        })
+    }
+
+    /// Its groups, where they say which machines are its nodes.
+    fn cloud(&self) -> Option<&Directory> {
+        self.groups.as_deref().filter(|groups| groups.is_complete)
+    }
+
+    fn group_by_labels(&self, labels: &Labels) -> Option<Name> {
+        let group = match &self.group_label {
+            Some(label) => labels.get(label).filter(|value| !value.is_empty())?,
+            None => "default",
+        };
+        (self.cloud().is_none() && includes(labels, &self.nodes)).then(|| legal_name(group))
     }
 }
 
+/// The pools by name, and what tells of changes in their groups.
 #[derive(Default)]
-pub(crate) struct Pools(BTreeMap<Name, Pool>);
+pub(crate) struct Pools(BTreeMap<Name, Pool>, Arc<Changes>);
 
 impl Pools {
     pub(crate) fn new(settings: BTreeMap<Name, PoolSettings>) -> Result<Self> {
-        let pools = settings.into_iter().map(|(name, mut settings)| {
-            let hook = match (settings.exec.take(), settings.webhook.take()) {
-                (Some(_), Some(_)) => bail!("pool {name} has both `exec` and `webhook`"),
-                (exec, webhook) => exec.map(Hook::try_from).or(webhook.map(Hook::try_from)).transpose(),
-            };
-            let hook = hook.with_context(|| format!("pool {name}"))?;
-            Ok((name, Pool { settings, groups: hook.map(|hook| Box::new(hook) as _) }))
+        let changes = Arc::default();
+        let pools = settings.into_iter().map(|(name, settings)| {
+            let pool = Pool::new(&name, settings, &changes).with_context(|| format!("pool {name}"))?;
+            Ok((name, pool))
         });
-        pools.collect::<Result<_>>().map(Self)
+        Ok(Self(pools.collect::<Result<_>>()?, changes))
+    }
+
+    /// Lists the pools' groups, and goes on doing so until this is dropped.
+    pub(crate) async fn start(&self, health: &Health) {
+        let first_lists = self.directories().filter_map(|directory| {
+            let every = directory.back_end.poll_every()?;
+            tokio::spawn(Directory::follow(Arc::downgrade(directory), every, health.clone()));
+            Some(directory.refresh(health))
+        });
+        // A cloud that is slow to answer must not hold up the other targets.
+        let _ = tokio::time::timeout(FIRST_LIST_WITHIN, join_all(first_lists)).await;
+    }
+
+    /// Ends when a group or a machine has come or gone, so that nodes must be placed afresh. It says
+    /// whether all inventories are due too.
+    pub(crate) async fn changed(&self) -> Option<Resync> {
+        self.1.next().await
+    }
+
+    fn directories(&self) -> impl Iterator<Item = &Arc<Directory>> {
+        self.0.values().filter_map(|pool| pool.groups.as_ref())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Those whose nodes are known. One whose cloud has not answered yet would look empty.
     pub(crate) fn names(&self) -> impl Iterator<Item = Name> {
-        self.0.keys().cloned()
+        let is_ready = |pool: &Pool| pool.groups.as_ref().is_none_or(|groups| groups.is_ready());
+        self.0.iter().filter(move |(_, pool)| is_ready(pool)).map(|(name, _)| name.clone())
     }
 
-    /// The pool and the group of a node with these labels.
-    pub(crate) fn place(&self, labels: &Labels) -> Option<(Name, Name)> {
-        self.0.iter().filter(|(_, pool)| includes(labels, &pool.settings.nodes)).find_map(|(name, pool)| {
-            let group = match &pool.settings.group_label {
-                Some(label) => labels.get(label).filter(|value| !value.is_empty())?,
-                None => "default",
-            };
-            Some((name.clone(), legal_name(group)))
-        })
+    /// The targets of the groups that the back ends list, with or without a node.
+    pub(crate) fn listed_groups(&self) -> Vec<Name> {
+        self.directories().flat_map(|directory| directory.targets()).collect()
     }
 
-    /// The target of the group that a node with these labels is in.
-    pub(crate) fn group_of(&self, labels: &Labels) -> Option<Name> {
-        self.place(labels).map(|(pool, group)| Name::of_group(&pool, &group))
+    /// The pool and the group of a node. A cloud's word on its machine comes before its labels.
+    pub(crate) fn place(&self, labels: &Labels, member: &Member) -> Option<(Name, Name)> {
+        let by_machine =
+            |(name, pool): (&Name, &Pool)| Some((name.clone(), pool.cloud()?.group_of(&member.machine)?));
+        let by_labels = |(name, pool): (&Name, &Pool)| Some((name.clone(), pool.group_by_labels(labels)?));
+        self.0.iter().find_map(by_machine).or_else(|| self.0.iter().find_map(by_labels))
+    }
+
+    /// The target of the group that a node is in.
+    pub(crate) fn group_of(&self, labels: &Labels, member: &Member) -> Option<Name> {
+        self.place(labels, member).map(|(pool, group)| Name::of_group(&pool, &group))
     }
 
     /// Whether this is the label that tells the pool's groups apart.
     pub(crate) fn groups_by(&self, pool: &Name, label: &Text) -> bool {
-        self.0.get(pool).is_some_and(|pool| pool.settings.group_label.as_ref() == Some(label))
+        self.0.get(pool).is_some_and(|pool| pool.group_label.as_ref() == Some(label))
     }
 
     /// The labels that all the nodes of a group's pool have.
     pub(crate) fn labels_of(&self, group: &Name) -> Option<&Labels> {
-        self.of_group(group).map(|pool| &pool.settings.nodes)
+        self.of_group(group).filter(|pool| pool.cloud().is_none()).map(|pool| &pool.nodes)
     }
 
     /// The pool that a task's node is in, or that it is waiting for.
@@ -117,10 +161,10 @@ impl Pools {
     }
 
     fn awaited_by(&self, task: &TaskEvent) -> Option<Name> {
-        let fits = |pool: &Pool, wanted: Fit| fit(task, &pool.settings.nodes) >= wanted;
-        let asked_for = self.0.iter().find(|(_, pool)| fits(pool, Fit::AskedFor));
-        let found = asked_for
-            .or_else(|| self.0.iter().find(|(_, pool)| pool.settings.default && fits(pool, Fit::Allowed)));
+        let fits = |pool: &Pool, wanted: Fit| fit(task, &pool.nodes) >= wanted;
+        let asked_for = self.0.iter().find(|(_, pool)| pool.is_labelled && fits(pool, Fit::AskedFor));
+        let found =
+            asked_for.or_else(|| self.0.iter().find(|(_, pool)| pool.is_default && fits(pool, Fit::Allowed)));
         found.map(|(name, _)| name.clone())
     }
 
@@ -135,18 +179,23 @@ impl Pools {
     }
 
     pub(crate) fn poll_every(&self, target: &Name) -> Option<Duration> {
-        self.groups(target)?.poll_every()
+        self.groups(target)?.back_end.poll_every()
+    }
+
+    pub(crate) fn remembered(&self, target: &Name) -> Option<Setting> {
+        self.groups(target)?.remembered(target)
     }
 
     pub(crate) fn slowest_write(&self, target: &Name) -> Duration {
-        self.of_group(target).map_or(Duration::ZERO, |pool| pool.drain_within().into())
+        self.of_group(target).map_or(Duration::ZERO, |pool| pool.drain_within.into())
     }
 
     pub(crate) async fn observe(&self, target: &Name) -> Result<Option<Setting>> {
-        self.groups(target).context("it is not opted in")?.size(target).await
+        let group = self.groups(target).context("it is not opted in")?.read(target).await?;
+        Ok(group.size.map(|count| Setting { count, version: None }))
     }
 
-    fn groups(&self, target: &Name) -> Option<&dyn NodeGroups> {
+    fn groups(&self, target: &Name) -> Option<&Directory> {
         self.of_group(target)?.groups.as_deref()
     }
 
@@ -156,12 +205,32 @@ impl Pools {
 
     fn resizer<'a, P>(&'a self, target: &Name, platform: &'a P) -> Option<Resizer<'a, P>> {
         let pool = self.of_group(target)?;
-        Some(Resizer { platform, groups: pool.groups.as_deref()?, drain_within: pool.drain_within() })
+        Some(Resizer { platform, groups: pool.groups.as_deref()?, drain_within: pool.drain_within })
     }
 
     pub(crate) async fn resize(&self, order: Order<'_>, platform: &impl Drains) -> Result<Written> {
         let resizer = self.resizer(&order.command.target, platform).context("it is not opted in")?;
+        // Before any node is drained in vain.
+        if resizer.groups.is_complete {
+            let group = resizer.groups.read(&order.command.target).await?;
+            if group.size != order.setting.map(|setting| setting.count) {
+                return Ok(Written::Conflict);
+            }
+            group.admit(order.command)?;
+        }
         resizer.resize(&order).await.map(|()| Written::Done)
+    }
+
+    /// As [`Platform::launch_failure`](super::commands::Platform::launch_failure), for any target.
+    pub(crate) async fn launch_failure(
+        &self,
+        order: &Command,
+        platform: &impl Drains,
+    ) -> Result<Option<String>> {
+        match self.resizer(&order.target, platform) {
+            Some(resizer) => resizer.withdraw_failed(order).await,
+            None => Ok(None),
+        }
     }
 
     /// Uncordons the nodes that an interrupted command left. Any other target than a group has none.
@@ -273,9 +342,14 @@ pub(crate) mod tests {
     #[test]
     fn a_node_needs_the_labels_of_its_pool_and_a_group() {
         let pools = pools(json!({"batch": {"nodes": {"role": "batch"}, "group_label": "size"}}));
-        let place = |labels| {
-            pools.place(&from_value(labels).unwrap()).map(|(pool, group)| Name::of_group(&pool, &group))
+        let member = Member {
+            node: Text::default(),
+            machine: String::new(),
+            is_reporting: true,
+            kept_by: None,
+            mark: None,
         };
+        let place = |labels| pools.group_of(&from_value(labels).unwrap(), &member);
         assert_eq!(place(json!({"role": "batch", "size": "m5.large"})).as_deref(), Some("batch/m5_large"));
         assert_eq!(place(json!({"role": "batch"})), None);
         assert_eq!(place(json!({"role": "web", "size": "small"})), None);
