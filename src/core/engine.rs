@@ -12,8 +12,7 @@ use std::collections::BTreeMap;
 
 pub use self::planner::{PlanDraft, PlanJob};
 use super::agenda::{Deadlines, Queue};
-use super::input::Message;
-use super::input::{Accepted, Rejection};
+use super::input::{Accepted, Input, Message, Rejection};
 use super::name::Name;
 use super::pool::budget::Claims;
 use super::pool::{Plugins, Slack};
@@ -98,7 +97,14 @@ impl Engine {
         match record {
             Record::Cluster { event: ClusterEvent::PlanStarted { .. }, .. } => {}
             Record::Cluster { event, .. } => self.batch_is_open = *event != ClusterEvent::Decided,
-            Record::Input(_) => self.batch_is_open = true,
+            Record::Input(accepted) => {
+                self.batch_is_open = true;
+                if matches!(accepted.input, Input::Rename(_)) {
+                    // These caches go by name.
+                    self.claims.remove(&accepted.target);
+                    self.slack.clear();
+                }
+            }
             Record::Rejected(_) | Record::Decision { .. } => {}
         }
     }
@@ -113,6 +119,9 @@ impl Engine {
     pub fn ingest_parsed(&mut self, parsed: Result<Accepted, Rejection>, log: &mut Vec<Record>) {
         let record = match parsed {
             Ok(accepted) if self.state.is_duplicate(&accepted) => return,
+            Ok(accepted) if let Some(message) = self.state.forwarded(&accepted) => {
+                return self.ingest(message, log);
+            }
             Ok(accepted) => match self.state.admit(&accepted) {
                 Ok(()) => {
                     self.observe_until(accepted.message.received, log);

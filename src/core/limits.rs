@@ -61,5 +61,7 @@ pub const REMOVE_BYTES: usize = 512 << 10;
 pub const ID_MEMORY: Span = Span::minutes(10);
 /// How long a stopped task, or anything else that went quiet, is remembered.
 pub const MEMORY: Span = Span::hours(1);
+/// How long events under a renamed target's old name count for it: time to redeploy every producer.
+pub const FORWARDING: Span = Span::hours(24 * 7);
 /// How long a target with no policy and no tasks keeps its count, after it was last heard of.
 pub const COUNT_MEMORY: Span = Span::hours(24 * 30);

@@ -175,6 +175,8 @@ fn joins(pools: &[Name], target: &Name, input: &Input, is_member: impl Fn(&Name)
         Input::Policy(Some(Policy::Service(policy))) => {
             policy.pool.as_ref().is_some_and(is_ours) && !is_member(target)
         }
+        // Either name may be one that it has left out.
+        Input::Rename(rename) => is_member(target) || is_member(&rename.to),
         Input::Policy(_)
         | Input::Node(_)
         | Input::Metric(_)

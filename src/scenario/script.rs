@@ -147,9 +147,21 @@ impl Script {
         let subjects = steps.iter().filter_map(|step| step.publish.as_ref()?.split('.').nth(1));
         let tasks = steps.iter().filter_map(|step| step.data.as_ref()?.get("tasks")?.as_array()).flatten();
         let listed = tasks.filter_map(|task| task.get("target")?.as_str());
-        let names: BTreeSet<String> =
+        let mut names: BTreeSet<String> =
             declared.map(Name::as_str).chain(subjects).chain(listed).map(String::from).collect();
+        for (from, to) in steps.iter().filter_map(Step::rename) {
+            let moved = names.iter().filter_map(|name| name.strip_prefix(from));
+            let moved = moved.filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            names.extend(moved.map(|rest| format!("{to}{rest}")).collect::<Vec<_>>());
+        }
         Some(names).filter(|names| !names.iter().any(|name| name.contains("{n}")))
+    }
+}
+
+impl Step {
+    /// The old name and the new, if it publishes a rename.
+    fn rename(&self) -> Option<(&str, &str)> {
+        Some((self.publish.as_ref()?.strip_prefix("rename.")?, self.data.as_ref()?.get("to")?.as_str()?))
     }
 }
 

@@ -36,7 +36,14 @@ impl Driver {
         now: Timestamp,
     ) {
         let message = Message::new("", Bytes::new(), now);
-        self.retell(Accepted { message, target: target.clone(), input, id: None, stated_time });
+        self.retell(Accepted {
+            message,
+            target: target.clone(),
+            input,
+            id: None,
+            stated_time,
+            authorship: None,
+        });
     }
 
     pub(crate) fn retell(&mut self, accepted: Accepted) {

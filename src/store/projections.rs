@@ -9,10 +9,9 @@ use uuid::Uuid;
 
 use crate::core::input::Input;
 use crate::core::name::{Name, Text};
-use crate::core::policy::Policy;
 use crate::core::pool::{ClassDemand, NodeReport};
-use crate::core::record::{Code, Decision, Direction, Record};
-use crate::core::state::{Changes, Sent, State, Target};
+use crate::core::record::{Code, Cooldown, Decision, Direction, Record};
+use crate::core::state::{ActiveOverride, Changes, MovedCooldown, Provenance, Sent, State, Target};
 use crate::core::time::{Span, Timestamp};
 
 /// Rows in one `jsonb`, which then stays within its limit however large each is.
@@ -36,11 +35,11 @@ pub struct AllocationRow {
 }
 
 impl AllocationRow {
-    /// `None` for a target that is known only by its samples.
+    /// `None` for a target that is known only by its samples, or was deleted.
     fn of(target: &Target) -> Option<Self> {
         let (counts, desired) = (target.counts(), target.desired());
         let is_known = target.is_managed() || desired.is_some() || counts.live() + counts.stopping > 0;
-        is_known.then(|| Self {
+        (is_known && !target.is_deleted()).then(|| Self {
             target: target.name.clone(),
             desired,
             pending: counts.pending,
@@ -60,6 +59,9 @@ pub struct SettingsRow {
     target: Name,
     policy: Value,
     r#override: Value,
+    planned: Option<Value>,
+    #[serde(flatten)]
+    provenance: Option<Box<Provenance>>,
 }
 
 impl SettingsRow {
@@ -76,16 +78,24 @@ impl SettingsRow {
             .map(|target| target.scaling.generation());
         let at = Timestamp::EPOCH + Span::millis(commanded_at.unwrap_or(0) as i64);
         let order = overrides.and_then(|overrides| overrides.active(at));
-        let policy = target.and_then(|target| match &target.pool {
-            Some(pool) if pool.policy.is_some() => pool.policy.clone().map(Policy::Pool),
-            _ => target.service.policy.clone().map(Policy::Service),
-        });
-        (policy.is_some() || order.is_some()).then(|| Self {
+        let plans = overrides.into_iter().flat_map(|overrides| overrides.planned(Timestamp::EPOCH));
+        let planned: Vec<_> = plans.map(|(from, order)| Plan { from, order }).collect();
+        let policy = target.and_then(Target::own_policy);
+        (policy.is_some() || order.is_some() || !planned.is_empty()).then(|| Self {
             target: name.clone(),
             policy: without_nulls(json!(policy)),
             r#override: without_nulls(json!(order)),
+            planned: (!planned.is_empty()).then(|| without_nulls(json!(planned))),
+            provenance: target.and_then(|target| target.provenance.clone()),
         })
     }
+}
+
+#[derive(Serialize)]
+struct Plan<'a> {
+    from: Timestamp,
+    #[serde(flatten)]
+    order: &'a ActiveOverride,
 }
 
 fn without_nulls(mut value: Value) -> Value {
@@ -126,6 +136,17 @@ pub struct CooldownRow {
     ends_at: Timestamp,
     ended_at: Option<Timestamp>,
     generation: u64,
+}
+
+impl CooldownRow {
+    fn running(target: &Name, cooldown: &Cooldown) -> Self {
+        let Cooldown { direction, generation, started_at, ends_at } = *cooldown;
+        Self { target: target.clone(), direction, started_at, ends_at, ended_at: None, generation }
+    }
+
+    fn key(&self) -> (Name, u64, Direction) {
+        (self.target.clone(), self.generation, self.direction)
+    }
 }
 
 /// A report on part of a pool.
@@ -224,27 +245,41 @@ impl Projector {
                 self.commands.insert((target.clone(), command.generation), row);
             }
             Decision::CooldownStarted(cooldown) | Decision::CooldownEnded(cooldown) => {
-                let row = CooldownRow {
-                    target: target.clone(),
-                    direction: cooldown.direction,
-                    started_at: cooldown.started_at,
-                    ends_at: cooldown.ends_at,
-                    ended_at: None,
-                    generation: cooldown.generation,
-                };
-                let row =
-                    self.cooldowns.entry((target.clone(), row.generation, row.direction)).or_insert(row);
+                let row = CooldownRow::running(target, cooldown);
+                let row = self.cooldowns.entry(row.key()).or_insert(row);
                 row.ended_at = matches!(decision, Decision::CooldownEnded(_)).then_some(cooldown.ends_at);
             }
             _ => {}
         }
     }
 
+    /// A cooldown's row ends with its target's old name, and another goes on under the new one.
+    fn move_cooldowns(&mut self, moves: Vec<MovedCooldown>) {
+        if moves.is_empty() {
+            return;
+        }
+        // A logged end comes after every move of its cooldown.
+        let ends: Vec<_> =
+            self.cooldowns.iter().filter_map(|(key, row)| Some((key.clone(), row.ended_at?))).collect();
+        for MovedCooldown { from, to, time, cooldown } in moves {
+            let (left, moved) =
+                (CooldownRow::running(&from, &cooldown), CooldownRow::running(&to, &cooldown));
+            self.cooldowns.entry(left.key()).or_insert(left).ended_at = Some(time);
+            self.cooldowns.insert(moved.key(), moved);
+        }
+        for (key, time) in ends {
+            self.cooldowns.entry(key).and_modify(|row| row.ended_at = Some(time));
+        }
+    }
+
     /// The rows that changed since the last call. `changes` are the engine's over the same records.
     pub fn take(&mut self, changes: Changes, state: &State) -> Projections {
+        self.move_cooldowns(changes.moved_cooldowns);
         let Self { mut resettled, mut commands, cooldowns } = std::mem::take(self);
+        resettled.extend(changes.settings);
         for (target, sent) in changes.answers {
-            let Sent { id, generation, from, to, time, status, answered_at, error, .. } = sent;
+            let Sent { id, generation, from, to, time, status, answered_at, error, sent_as, .. } = sent;
+            let target = sent_as.unwrap_or(target);
             let (from_count, to_count, status) = (from, to, status.as_str());
             let key = (target.clone(), generation);
             let row =

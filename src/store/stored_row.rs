@@ -106,7 +106,14 @@ impl StoredRow {
                 let stated_time = (time != received).then_some(time);
                 let message = Message::new(subject, sample_payload(&sample, stated_time), received);
                 let input = Input::Metric(sample);
-                Record::Input(Accepted { message, target: parsed(target)?, input, id: None, stated_time })
+                Record::Input(Accepted {
+                    message,
+                    target: parsed(target)?,
+                    input,
+                    id: None,
+                    stated_time,
+                    authorship: None,
+                })
             }
             _ if KINDS.contains(&kind) => input(format_compact!("{kind}.{target}")),
             "batch" => Record::Cluster { time, event: ClusterEvent::Decided },

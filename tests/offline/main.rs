@@ -22,6 +22,7 @@ mod pool_plans;
 mod pool_properties;
 mod pool_trouble;
 mod pools;
+mod renames;
 mod replay;
 mod scenarios;
 mod service_properties;

@@ -30,7 +30,7 @@ fn service_policy() -> impl Strategy<Value = Value> {
     }))
 }
 
-fn history() -> impl Strategy<Value = Vec<Move>> {
+pub fn history() -> impl Strategy<Value = Vec<Move>> {
     let states =
         json!(["pending", "pending", "starting", "running", "running", "running", "stopping", "stopped"]);
     let term = |key: &str| json!([{"topology_key": key, "selector": [{"key": "app", "operator": "Exists"}]}]);

@@ -63,7 +63,7 @@ pub fn publish(subject: &'static str, data: impl Strategy<Value = Value>) -> imp
     timed.prop_map(move |data| Move::Publish(subject.into(), data))
 }
 
-fn history() -> impl Strategy<Value = Vec<Move>> {
+pub fn history() -> impl Strategy<Value = Vec<Move>> {
     let sample = || {
         object(
             json!({"value": [0, 5, 20, 45, 60, 95, 180, 1e308], "source": [null, null, null, "edge", "a", "b"]}),

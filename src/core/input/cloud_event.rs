@@ -37,7 +37,7 @@ pub(super) fn open(text: &str) -> Result<(Cow<'_, [u8]>, Stamp), Problem> {
     // A CloudEvent's id is unique only within its source.
     let source = xxhash_rust::xxh3::xxh3_64(envelope.source.unwrap_or_default().as_bytes());
     let id = envelope.id.map(|id| xxhash_rust::xxh3::xxh3_64_with_seed(id.as_bytes(), source).to_string());
-    Ok((data, Stamp { id: id.and_then(|id| id.parse().ok()), time: envelope.time }))
+    Ok((data, Stamp { id: id.and_then(|id| id.parse().ok()), time: envelope.time, authorship: None }))
 }
 
 impl Message {

@@ -8,6 +8,7 @@ mod inventory;
 mod json;
 mod node;
 mod overrides;
+mod policy;
 mod report;
 mod sample;
 mod task;
@@ -15,13 +16,13 @@ mod task;
 use bytes::Bytes;
 use compact_str::CompactString;
 use serde::Deserialize;
-use serde_json::Value;
 
 pub use self::forecast::{ForecastEvent, Forget, LoadHistory};
 pub use self::inventory::Inventory;
 use self::json::Shape;
 pub use self::node::{NodeEvent, NodeState};
 pub use self::overrides::Override;
+pub use self::policy::{Authorship, Rename, TakeOver};
 pub use self::report::{PlatformReport, ReportStatus};
 pub use self::sample::Sample;
 pub use self::task::{DisruptionBudget, TaskEvent, TaskState};
@@ -29,7 +30,7 @@ use super::limits;
 use super::name::{Name, Text};
 use super::number::Measure;
 use super::policy::Policy;
-use super::problem::{self, Problem};
+use super::problem::Problem;
 use super::time::Timestamp;
 
 /// One message, as it was published.
@@ -43,8 +44,8 @@ pub struct Message {
 }
 
 /// The first tokens of the subjects that carry input.
-pub const KINDS: [&str; 8] =
-    ["metric", "task", "node", "inventory", "scaling", "policy", "override", "forecast"];
+pub const KINDS: [&str; 9] =
+    ["metric", "task", "node", "inventory", "scaling", "policy", "override", "forecast", "rename"];
 
 /// What a valid message says.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,11 +55,12 @@ pub enum Input {
     Node(Box<NodeEvent>),
     Inventory(Box<Inventory>),
     Scaling(Box<PlatformReport>),
-    /// `None` removes the policy.
+    /// `None` deletes the target.
     Policy(Option<Policy>),
     /// `None` lifts the override.
     Override(Option<Box<Override>>),
     Forecast(Box<ForecastEvent>),
+    Rename(Box<Rename>),
 }
 
 impl Input {
@@ -72,6 +74,7 @@ impl Input {
             Self::Policy(_) => "policy",
             Self::Override(_) => "override",
             Self::Forecast(_) => "forecast",
+            Self::Rename(_) => "rename",
         }
     }
 }
@@ -86,6 +89,8 @@ pub struct Accepted {
     pub id: Option<u64>,
     /// The payload's own `time`, even where that is later than its arrival.
     pub stated_time: Option<Timestamp>,
+    /// Of a policy or a deletion that says who made it.
+    pub authorship: Option<Box<Authorship>>,
 }
 
 impl Accepted {
@@ -116,6 +121,8 @@ impl Rejection {
 struct Stamp {
     id: Option<Text>,
     time: Option<Timestamp>,
+    #[serde(skip)]
+    authorship: Option<Box<Authorship>>,
 }
 
 impl Message {
@@ -126,11 +133,11 @@ impl Message {
     /// Validates the message by itself. The caps on state are checked when it is ingested.
     pub fn parse(self) -> Result<Accepted, Rejection> {
         match read(&self.subject, &self.payload) {
-            Ok((target, input, Stamp { id, time })) => {
+            Ok((target, input, Stamp { id, time, authorship })) => {
                 let subject = || xxhash_rust::xxh3::xxh3_64(self.subject.as_bytes());
                 let id = id.filter(|id| !id.is_empty());
                 let id = id.map(|id| xxhash_rust::xxh3::xxh3_64_with_seed(id.as_bytes(), subject()));
-                Ok(Accepted { message: self, target, input, id, stated_time: time })
+                Ok(Accepted { message: self, target, input, id, stated_time: time, authorship })
             }
             Err(problem) => Err(Rejection::new(self, problem)),
         }
@@ -167,7 +174,7 @@ fn read(subject: &str, payload: &[u8]) -> Result<(Name, Input, Stamp), Problem> 
         if let Input::Metric(sample) = &mut input {
             sample.is_lossless = false;
         }
-        (input, Stamp { id: own.id.or(envelope.id), time: own.time.or(envelope.time) })
+        (input, Stamp { id: own.id.or(envelope.id), time: own.time.or(envelope.time), ..own })
     } else {
         subject.read(&shape)?
     };
@@ -209,7 +216,7 @@ impl<'a> Subject<'a> {
         match self.kind {
             "metric" => self.sample(shape),
             "policy" if shape.is_null() => Ok((Input::Policy(None), Stamp::default())),
-            "policy" => self.policy(shape.object()?),
+            "policy" => policy::read(&self.target, shape.object()?),
             "override" if shape.is_null() => Ok((Input::Override(None), Stamp::default())),
             "override" => {
                 let asked: Override = shape.object()?;
@@ -220,10 +227,15 @@ impl<'a> Subject<'a> {
                 event.validate()?;
                 Ok((Input::Forecast(event), shape.object()?))
             }
+            "rename" => {
+                let rename: Box<Rename> = shape.object()?;
+                rename.validate(&self.target)?;
+                Ok((Input::Rename(rename), shape.object()?))
+            }
             "task" => {
                 let mut news: Box<TaskEvent> = shape.object()?;
                 news.validate()?;
-                let stamp = Stamp { id: news.id.take(), time: news.time };
+                let stamp = Stamp { id: news.id.take(), time: news.time, authorship: None };
                 Ok((Input::Task(news), stamp))
             }
             "node" => {
@@ -234,7 +246,7 @@ impl<'a> Subject<'a> {
             "inventory" => {
                 let mut inventory: Box<Inventory> = shape.object()?;
                 inventory.validate()?;
-                let stamp = Stamp { id: inventory.id.take(), time: inventory.time };
+                let stamp = Stamp { id: inventory.id.take(), time: inventory.time, authorship: None };
                 Ok((Input::Inventory(inventory), stamp))
             }
             _ => {
@@ -273,21 +285,6 @@ impl<'a> Subject<'a> {
             ceiling,
             is_lossless: shape.fields <= kept && !gone,
         };
-        Ok((Input::Metric(sample), Stamp { id, time }))
-    }
-
-    fn policy(&self, mut fields: serde_json::Map<String, Value>) -> Result<(Input, Stamp), Problem> {
-        let stamp = ["id", "time"].into_iter().filter_map(|field| fields.shift_remove_entry(field));
-        let stamp = problem::typed(&Value::Object(stamp.collect()))?;
-        let name_field = if fields.contains_key("groups") { "pool" } else { "service" };
-        fields.entry(name_field).or_insert_with(|| self.target.as_str().into());
-        let policy = Policy::from_value(&Value::Object(fields))?;
-        let (named, subject) = (policy.name(), &self.target);
-        Problem::unless(
-            named == subject,
-            name_field,
-            format_args!("is {named}, but the subject names {subject}"),
-        )?;
-        Ok((Input::Policy(Some(policy)), stamp))
+        Ok((Input::Metric(sample), Stamp { id, time, authorship: None }))
     }
 }

@@ -14,17 +14,34 @@ fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
 }
 
 impl State {
-    /// Whether this is a repeat of an `id` that was seen lately.
+    /// Whether this is a repeat of an `id` that was seen lately, or of a rename that has been done.
     pub fn is_duplicate(&self, accepted: &Accepted) -> bool {
-        accepted.id.is_some_and(|id| self.ids.contains(id, self.clock.max(accepted.message.received)))
+        let now = self.clock.max(accepted.message.received);
+        let repeats_rename = matches!(&accepted.input, Input::Rename(rename)
+            if self.forwards.resolve(&accepted.target, now) == Some(&rename.to));
+        repeats_rename || accepted.id.is_some_and(|id| self.ids.contains(id, now))
     }
 
     /// An event about what is already known always has room.
     pub fn admit(&self, accepted: &Accepted) -> Result<(), String> {
         let target = self.targets.named(&accepted.target);
+        if accepted.authorship.is_some() {
+            self.check_ownership(accepted)?;
+        }
         match &accepted.input {
-            Input::Policy(Some(_))
-                if target.is_some_and(|target| target.group.is_some() && target.is_managed()) =>
+            Input::Rename(rename) => self.check_rename(accepted, &rename.to),
+            Input::Policy(Some(Policy::Service(policy)))
+                if let Some(pool) = &policy.pool
+                    && let Some(present) = self.forwards.resolve(pool, accepted.message.received) =>
+            {
+                Err(format!("pool: {pool} has been renamed to {present}"))
+            }
+            Input::Policy(policy)
+                if target.is_some_and(|target| {
+                    target.group.is_some()
+                        && target.is_managed()
+                        && (policy.is_some() || target.own_policy().is_none())
+                }) =>
             {
                 Err(format!("{} is a group of a pool, whose policy covers it", accepted.target))
             }

@@ -7,6 +7,7 @@ pub(crate) mod debounce;
 mod drain;
 mod flips;
 mod forecasts;
+mod forwards;
 mod gauge;
 pub(crate) mod inventories;
 mod learning;
@@ -14,6 +15,7 @@ mod outcomes;
 mod overrides;
 mod plans;
 mod platform;
+mod policies;
 pub mod pool;
 mod pool_copy;
 mod pools;
@@ -21,6 +23,7 @@ pub(crate) mod precedence;
 mod prefetch;
 mod reading;
 mod recent;
+mod rename;
 pub(crate) mod running;
 mod scaling;
 mod series;
@@ -38,9 +41,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::forecasts::Forecasts;
 pub(crate) use self::forecasts::Learned;
+use self::forwards::Forwards;
 pub use self::outcomes::Flapping;
 pub use self::overrides::{ActiveOverride, Overrides, Pause};
 pub use self::platform::{Obstacle, Platform};
+pub(crate) use self::policies::Provenance;
 use self::pool::Moved;
 pub use self::prefetch::LOOKAHEAD;
 pub use self::reading::{Load, Reading, UnconfirmedJump};
@@ -57,7 +62,7 @@ pub use self::tasks::{Counts, TaskChange, Tasks};
 use super::input::{Accepted, Input, ReportStatus};
 use super::limits;
 use super::name::{Name, Text};
-use super::record::{ClusterEvent, Decision, Record};
+use super::record::{ClusterEvent, Cooldown, Decision, Record};
 use super::time::Timestamp;
 
 /// One quiet target is tidied for this many inputs, so that none is ever a scan of them all.
@@ -78,6 +83,7 @@ pub struct State {
     pub(crate) has_planner: bool,
     /// When the first input since the last [`ClusterEvent::Decided`] arrived.
     pub(crate) undecided_since: Option<Timestamp>,
+    pub(crate) forwards: Forwards,
 }
 
 /// What applying records did, for those who follow the state.
@@ -101,6 +107,19 @@ pub struct Changes {
     pub pools: foldhash::HashSet<Name>,
     /// Nodes that changed in state or in fullness, each after its pool.
     pub nodes: foldhash::HashSet<(Name, Text)>,
+    /// Targets whose policy or overrides were changed by an event about another. They are among `targets` too.
+    pub(crate) settings: foldhash::HashSet<Name>,
+    /// In order.
+    pub(crate) moved_cooldowns: Vec<MovedCooldown>,
+}
+
+/// A cooldown that was running when its target was renamed.
+#[derive(Debug)]
+pub(crate) struct MovedCooldown {
+    pub from: Name,
+    pub to: Name,
+    pub time: Timestamp,
+    pub cooldown: Cooldown,
 }
 
 impl Effects {
@@ -108,6 +127,11 @@ impl Effects {
         if let Some(changes) = &mut self.changes {
             changes.targets.insert(name.clone());
         }
+    }
+
+    fn resettled(&mut self, name: &Name) {
+        self.changed(name);
+        self.changes.iter_mut().for_each(|changes| _ = changes.settings.insert(name.clone()));
     }
 
     fn pool_changed(&mut self, pool: &Name) {
@@ -183,6 +207,9 @@ impl State {
 
     fn apply_input(&mut self, accepted: &Accepted, effects: &mut Effects) {
         self.clock = self.clock.max(accepted.message.received);
+        if let Some(updated) = self.forwards.with_present_names(accepted, self.clock) {
+            return self.apply_input(&updated, effects);
+        }
         let (name, time, now) = (&accepted.target, accepted.time(), self.clock);
         self.undecided_since.get_or_insert(now);
         if let Some(id) = accepted.id {
@@ -222,7 +249,8 @@ impl State {
                 self.edit_target(id, effects, |target| target.correct_forecasts(event, time));
                 self.notify_pool(id, Moved::Otherwise, effects);
             }
-            Input::Policy(policy) => self.apply_policy(name, policy.as_ref(), time, effects),
+            Input::Policy(policy) => self.apply_policy_event(accepted, policy.as_ref(), effects),
+            Input::Rename(rename) => self.rename(name, &rename.to, time, effects),
             Input::Override(asked) if name.as_str() == Name::ALL => {
                 self.cluster_override.set(asked.as_deref(), time);
                 self.touch_all(effects);
@@ -230,7 +258,10 @@ impl State {
             Input::Override(asked) => {
                 let id = self.targets.id_or_add(name);
                 self.edit_target(id, effects, |target| {
-                    target.overrides.set(asked.as_deref(), time);
+                    // One from before a deletion was meant for the target that had the name then.
+                    if Some(time) >= target.deleted_at {
+                        target.overrides.set(asked.as_deref(), time);
+                    }
                     target.update_lead();
                 });
                 self.notify_pool(id, Moved::Otherwise, effects);
@@ -259,8 +290,8 @@ impl State {
         let now = self.clock;
         effects.touched.push(id);
         self.targets.edit(id, |target| {
-            target.heard_at = now;
             target.tidy(now);
+            target.heard_at = now;
             change(target)
         })
     }

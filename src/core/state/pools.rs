@@ -23,7 +23,7 @@ impl State {
     }
 
     /// Changes a pool, which is then due a decision.
-    fn edit_pool<T: Default>(
+    pub(super) fn edit_pool<T: Default>(
         &mut self,
         name: &Name,
         effects: &mut Effects,
@@ -216,7 +216,12 @@ impl State {
         }
     }
 
-    fn reindex_task(&mut self, owner: TargetId, change: Option<TaskChange>, effects: &mut Effects) {
+    pub(super) fn reindex_task(
+        &mut self,
+        owner: TargetId,
+        change: Option<TaskChange>,
+        effects: &mut Effects,
+    ) {
         let Some((change, target)) =
             change.zip(self.targets.get(owner).filter(|target| target.service.uses_pools()))
         else {
@@ -245,7 +250,7 @@ impl State {
         }
     }
 
-    fn index(&mut self, key: &TaskKey, entry: &Entry, sign: i32, effects: &mut Effects) {
+    pub(super) fn index(&mut self, key: &TaskKey, entry: &Entry, sign: i32, effects: &mut Effects) {
         let now = self.clock;
         self.edit_pool(&entry.pool, effects, |pool| {
             pool.note_change(now);
@@ -406,7 +411,13 @@ impl State {
     }
 
     /// Applies the omissions of a whole inventory of `subject`, which is `owner` or its pool.
-    fn omit_unlisted(&mut self, owner: &Name, subject: &Name, time: Timestamp, effects: &mut Effects) {
+    pub(super) fn omit_unlisted(
+        &mut self,
+        owner: &Name,
+        subject: &Name,
+        time: Timestamp,
+        effects: &mut Effects,
+    ) {
         let (id, now) = (self.targets.id_or_add(owner), self.clock);
         let Some(target) = self.targets.get(id) else { return };
         let covered = target

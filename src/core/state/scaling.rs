@@ -8,6 +8,7 @@ use super::debounce::Debounce;
 use super::flips::Flips;
 use super::platform::Platform;
 use crate::core::input::{PlatformReport, ReportStatus};
+use crate::core::name::Name;
 use crate::core::policy::Pacing;
 use crate::core::record::{Code, Cooldown, Decision, Direction, Reason};
 use crate::core::time::{Span, Timestamp};
@@ -56,6 +57,9 @@ pub struct Sent {
     pub error: Option<String>,
     /// A later `observed` count has taken its place as `desired`.
     pub(crate) superseded: bool,
+    /// The name that it went out under, where the target has since been renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sent_as: Option<Name>,
 }
 
 impl Sent {
@@ -96,6 +100,8 @@ pub struct ScalingState {
     /// When `desired` last gave way to the live tasks. A count from before then is out of date.
     pub(crate) followed_at: Timestamp,
     pub(crate) generation: u64,
+    /// The last generation of a target of this name that was deleted. Nobody awaits its answer.
+    pub(crate) abandoned_generation: u64,
     pub(crate) hold: Option<Code>,
     /// The trouble that `hold` outranks.
     pub(crate) masked: Option<Code>,
@@ -156,7 +162,11 @@ impl ScalingState {
     /// The time of the last command, until the platform answers it or reports its count.
     pub fn unanswered_since(&self) -> Option<Timestamp> {
         let is_open = |sent: &&Sent| sent.answered_at.is_none() && self.observed_at <= Some(sent.time);
-        self.sent.last().filter(is_open).map(|sent| sent.time)
+        self.sent
+            .last()
+            .filter(|sent| sent.generation > self.abandoned_generation)
+            .filter(is_open)
+            .map(|sent| sent.time)
     }
 
     /// The count of the last shadow command, while it is still wanted.
@@ -252,6 +262,7 @@ impl ScalingState {
                         answered_at: None,
                         error: None,
                         superseded: false,
+                        sent_as: None,
                     });
                 }
             }

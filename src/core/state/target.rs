@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::inventories::Inventories;
 use super::outcomes::Flapping;
 use super::overrides::Overrides;
+use super::policies::Provenance;
 use super::pool::{Entry, Node, NodeGroup, Pool, TaskKey};
 use super::scaling::{CommandStatus, ScalingState, Sent};
 use super::service::{Service, USUAL_STARTUP};
+use super::task::Task;
 use super::tasks::{Counts, TaskChange};
 use crate::core::input::{NodeState, PlatformReport, ReportStatus, TaskEvent};
 use crate::core::limits;
@@ -41,6 +43,11 @@ pub struct Target {
     pub inventories: Inventories,
     /// The time of the last policy or removal, which an older one does not replace.
     pub(crate) policy_time: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) provenance: Option<Box<Provenance>>,
+    /// When a target of this name was last deleted or renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deleted_at: Option<Timestamp>,
     pub(crate) heard_at: Timestamp,
     pub(crate) tidied_at: Timestamp,
 }
@@ -147,6 +154,28 @@ impl Target {
         let desired = self.desired();
         let change = self.service.tasks.omit(name, time, now)?;
         Some(self.after_task_change(change, desired, now))
+    }
+
+    /// Takes in a task that was reported under another name, unless more is known of it here.
+    pub(super) fn adopt_task(&mut self, name: &Text, task: &Arc<Task>, now: Timestamp) -> Option<TaskChange> {
+        let desired = self.desired();
+        self.service.names_pools |= task.pool.is_some();
+        let change = self.service.tasks.adopt(name, task, now)?;
+        Some(self.after_task_change(change, desired, now))
+    }
+
+    /// The same for the count, and for what the platform has said of itself.
+    pub(super) fn adopt_count(&mut self, other: &ScalingState, now: Timestamp) {
+        if other.platform.reported_at() > self.scaling.platform.reported_at() {
+            self.scaling.platform = other.platform.clone();
+        }
+        if let Some((count, time)) = other.ordered.zip(other.observed_at) {
+            let desired = self.desired();
+            self.scaling.observe(count, None, time, true);
+            self.note_outside_move(desired, now);
+            self.note_change(desired, now);
+            self.note_counts(now, now);
+        }
     }
 
     fn after_task_change(&mut self, change: TaskChange, desired: Option<u32>, now: Timestamp) -> TaskChange {
@@ -264,6 +293,7 @@ impl Target {
     pub(super) fn tidy(&mut self, now: Timestamp) {
         if now >= self.tidied_at + TIDY_EVERY {
             self.tidied_at = now;
+            self.forget_if_gone(now);
             self.service.tidy(now);
             self.group.iter_mut().for_each(|group| group.tidy(now));
         }

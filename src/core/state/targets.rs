@@ -98,6 +98,22 @@ impl Targets {
         result
     }
 
+    /// Gives a target, which is made if it is new, another name. Returns its id, and what had that name.
+    pub(super) fn rename(&mut self, old: &Name, new: &Name) -> (TargetId, Option<Arc<Target>>) {
+        let displaced = self.id(new).and_then(|id| {
+            let displaced = self.slots[id.index()].clone();
+            self.edit(id, |target| *target = Target::new(new.clone()));
+            self.remove(id);
+            displaced
+        });
+        let id = self.id_or_add(old);
+        self.edit(id, |target| target.name = new.clone());
+        let ids = Arc::make_mut(&mut self.ids);
+        ids.remove(old);
+        ids.insert(new.clone(), id);
+        (id, displaced)
+    }
+
     /// Only for a target that is unmanaged and empty.
     pub(super) fn remove(&mut self, id: TargetId) -> Option<Name> {
         let name = self.slots[id.index()].take()?.name.clone();

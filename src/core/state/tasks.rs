@@ -177,6 +177,16 @@ impl Tasks {
         Some(self.record(TaskChange { name: name.clone(), before: Some(before), after: task.into() }, now))
     }
 
+    /// Takes in a task as it was known under another name, unless that is older news.
+    pub(super) fn adopt(&mut self, name: &Text, task: &Arc<Task>, now: Timestamp) -> Option<TaskChange> {
+        let before = self.known.get(name).cloned();
+        let is_newer = match &before {
+            Some(before) => task.state.is_some() && before.stated_at <= task.stated_at,
+            None => !self.has_stopped(name, now),
+        };
+        is_newer.then(|| self.record(TaskChange { name: name.clone(), before, after: task.clone() }, now))
+    }
+
     fn record(&mut self, change: TaskChange, now: Timestamp) -> TaskChange {
         let (was_rollout, after) = (self.in_rollout(), &change.after);
         if let Some(before) = &change.before {

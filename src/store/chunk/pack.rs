@@ -22,7 +22,7 @@ const CHUNK_TEXT_BYTES: usize = 1 << 20;
 /// before it, whether or not a task has changed. A longer one is stored once for as long as none does.
 const SHORT_INVENTORY_BYTES: usize = 4 << 10;
 /// These stay rows: they are few, and people look them up by position. A rejection may not be text.
-const NEVER_PACKED: [&str; 5] = ["scaling.commanded", "override", "rejected", "started", "gap"];
+const NEVER_PACKED: [&str; 6] = ["scaling.commanded", "override", "rename", "rejected", "started", "gap"];
 
 /// What to write in place of the rows.
 pub(crate) struct Packed {

@@ -86,6 +86,7 @@ impl From<Sent> for live::Sent {
             answered_at: old.answered_at,
             error: old.error,
             superseded: old.superseded,
+            sent_as: None,
         }
     }
 }
