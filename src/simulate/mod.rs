@@ -4,6 +4,7 @@
 pub(crate) mod draw;
 mod driver;
 pub(crate) mod period;
+pub mod placeholders;
 pub mod pool;
 mod progress;
 pub(crate) mod report;
