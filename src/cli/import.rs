@@ -6,25 +6,30 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::BadInput;
+use super::runtime::block_on;
 use crate::core::name::Name;
 use crate::core::number::Count;
-use crate::import::{Options, import};
+use crate::import::{Options, discover, import};
 
 const EXAMPLES: &str = "Examples:
   evenkeel import web.nomad.hcl --settings connectors.yaml > policies.yaml
   kubectl get hpa -o yaml | evenkeel import - | evenkeel apply -
   evenkeel import --service web --max 50 bare-policy.json
+  evenkeel import --discover connectors.yaml > pools.yaml
 
 Policies start in shadow mode. What cannot be carried over is named in comments and on standard
 error. If a policy is refused, the others are still printed and the exit code is 2.";
 
-/// Turn Nomad Autoscaler policies, HPAs and KEDA ScaledObjects into evenkeel policies
+/// Turn Nomad Autoscaler policies, HPAs, KEDA ScaledObjects and cluster-autoscaler's groups into evenkeel policies
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// HCL, JSON or YAML files, or - for standard input
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "discover", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Write the policies of the pools in these connectors' settings, from what their clouds list
+    #[arg(long, value_name = "SETTINGS", conflicts_with_all = ["files", "max", "settings"])]
+    discover: Option<PathBuf>,
     /// The name for the policy or, where there are several, the one to import
     #[arg(long, value_name = "NAME")]
     service: Option<Name>,
@@ -37,7 +42,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let report = import(&args.files, &Options { service: args.service, max: args.max.map(|max| max.0) });
+    let report = match &args.discover {
+        Some(path) => block_on(async { Ok(discover(path, args.service.as_deref()).await?) })?,
+        None => import(
+            &args.files,
+            &Options { service: args.service, max: args.max.map(|max| max.0), pools: true },
+        ),
+    };
     let mut text = report.policies()?;
     match args.settings.filter(|_| !report.imported.is_empty()) {
         Some(path) => {

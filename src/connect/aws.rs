@@ -11,7 +11,7 @@ use reqsign_core::{Context, OsEnv, Signer};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use reqsign_file_read_tokio::TokioFileRead;
 use reqsign_http_send_reqwest::ReqwestHttpSend;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 
 use super::access::{Access, AwsAccess, reveal};
 use super::http::{Endpoint, TIMEOUT, client};
@@ -39,12 +39,22 @@ impl Service {
 
     /// Posts a call that changes nothing, or may be repeated, and gives the reply's body.
     pub(crate) async fn call(&self, headers: &[(&str, &str)], body: String) -> Result<Vec<u8>> {
+        self.endpoint.fetch(self.signed(headers, body).await?).await
+    }
+
+    /// As [`Self::call`], but it is never sent twice.
+    pub(crate) async fn call_once(&self, headers: &[(&str, &str)], body: String) -> Result<Vec<u8>> {
+        let reply = self.endpoint.send(self.signed(headers, body).await?).await?;
+        Ok(reply.bytes().await.map_err(reqwest::Error::without_url)?.into())
+    }
+
+    async fn signed(&self, headers: &[(&str, &str)], body: String) -> Result<RequestBuilder> {
         let request = http::Request::post(self.endpoint.url().as_str());
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (mut parts, ()) = request.body(())?.into_parts();
         parts.extensions.insert(PayloadHash::new(hex_sha256(&RustCryptoProvider::new(), body.as_bytes())?)?);
         self.signer.sign(&mut parts, None).await.map_err(|error| NoCredentials(error.to_string()))?;
-        self.endpoint.fetch(self.endpoint.request(Method::POST, &[]).headers(parts.headers).body(body)).await
+        Ok(self.endpoint.request(Method::POST, &[]).headers(parts.headers).body(body))
     }
 }
 
@@ -59,7 +69,9 @@ fn variable(name: &str) -> Option<String> {
 
 /// The variables by which AWS's own tools are pointed at another address.
 fn own_endpoint(service: &str) -> Option<String> {
-    variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase())).or(variable("AWS_ENDPOINT_URL"))
+    // They go by a service's title, which is not always its host's name.
+    let title = if service == "autoscaling" { "auto_scaling" } else { service };
+    variable(&format!("AWS_ENDPOINT_URL_{}", title.to_uppercase())).or(variable("AWS_ENDPOINT_URL"))
 }
 
 /// It signs for STS, and keeps the credentials until they are about to expire.

@@ -6,6 +6,7 @@
 pub(crate) mod access;
 #[cfg(feature = "aws")]
 pub(crate) mod aws;
+pub(crate) mod clouds;
 pub(crate) mod commands;
 pub mod event;
 pub mod health;
@@ -66,6 +67,6 @@ fn short_text(message: &str) -> Text {
 }
 
 /// `text` as it is where it may be, and else a digest of it.
-fn legal_text(text: &str) -> Text {
+pub(crate) fn legal_text(text: &str) -> Text {
     text.parse().or_else(|_| format!("{:016x}", xxh3_64(text.as_bytes())).parse()).unwrap_or_default()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::clouds::{auto_scaling, placeholders};
 use super::sources::{http, jetstream, kafka, otlp, pods, postgres, prometheus, rabbitmq, redis, sqs};
 use super::{hook, kubernetes, nomad};
 use crate::core::problem::{self, Problem};
@@ -24,6 +25,8 @@ pub struct Settings {
     pub http: http::Settings,
     pub pods: pods::Settings,
     pub otlp: otlp::Settings,
+    pub(crate) aws: auto_scaling::TargetSettings,
+    pub(crate) placeholders: placeholders::Settings,
     pub exec: Vec<hook::Exec>,
     pub webhook: Vec<hook::Webhook>,
 }

@@ -270,7 +270,7 @@ impl Draft {
 }
 
 /// As a person would write it: with nothing that is empty, and no `.0`.
-fn tidy(value: Value) -> Value {
+pub(super) fn tidy(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| (key, tidy(value)));

@@ -5,6 +5,7 @@ mod draft;
 mod fields;
 mod kubernetes;
 mod nomad;
+mod pools;
 mod promql;
 mod render;
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 use self::draft::Draft;
 pub use self::draft::Imported;
 use self::kubernetes::Catalog;
+pub use self::pools::discover;
 use crate::core::name::Name;
 use crate::files::{self, BadFile, Documents, YAML_BYTES};
 
@@ -25,6 +27,8 @@ pub struct Options {
     /// The name of the one policy, or which of several to take.
     pub service: Option<Name>,
     pub max: Option<u32>,
+    /// Whether node groups are read too, as pools.
+    pub pools: bool,
 }
 
 /// All that came of some files.
@@ -55,9 +59,14 @@ fn gather<'a>(
 ) -> Report {
     let (mut report, mut drafts) = (Report::default(), Vec::new());
     // A ScaledObject may refer to objects in any of the files.
-    let mut catalog = Catalog::default();
+    let (mut catalog, mut groups) = (Catalog::default(), pools::NodeGroups::default());
     let files = files.map(|(path, documents)| {
-        let is_supporting = documents.iter().flatten().filter(|document| catalog.add(document)).count() > 0;
+        let is_supporting = documents
+            .iter()
+            .flatten()
+            .filter(|document| catalog.add(document) | (options.pools && groups.add(path, document)))
+            .count()
+            > 0;
         (path, documents, is_supporting)
     });
     for (path, documents, is_supporting) in Vec::from_iter(files) {
@@ -69,7 +78,7 @@ fn gather<'a>(
         match found {
             Err(error) => report.refused.push(error),
             Ok(found) if found.is_empty() && !is_supporting => {
-                let cause = "holds no HorizontalPodAutoscaler (other than KEDA's own), ScaledObject or Nomad scaling policy";
+                let cause = "holds no HorizontalPodAutoscaler (other than KEDA's own), ScaledObject or Nomad scaling policy, and no node group that cluster-autoscaler would find";
                 report.empty.push(BadFile::new(path, None, cause));
             }
             Ok(found) => {
@@ -82,7 +91,10 @@ fn gather<'a>(
             }
         }
     }
-    report.finish(drafts, options);
+    groups.finish(&mut report, options.service.as_deref(), drafts.is_empty());
+    if options.service.is_none() || report.imported.is_empty() {
+        report.finish(drafts, options);
+    }
     report
 }
 
@@ -90,6 +102,7 @@ impl Report {
     /// Names the drafts and validates them. A name has its namespace only where two would clash.
     fn finish(&mut self, drafts: Vec<(BadFile, Draft)>, options: &Options) {
         let (mut uses, mut taken, total) = (HashMap::<String, usize>::new(), HashSet::new(), drafts.len());
+        taken.extend(self.imported.iter().map(|pool| pool.name.clone()));
         drafts.iter().for_each(|(_, draft)| *uses.entry(draft.name(false)).or_default() += 1);
         let mut passed_over = None;
         for (mut origin, draft) in drafts {

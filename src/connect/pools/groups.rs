@@ -15,6 +15,9 @@ use crate::core::record::{Command, Direction};
 use crate::core::resources::Resources;
 use crate::core::time::Timestamp;
 
+/// The resource that a GPU is, unless a group says otherwise.
+pub(crate) const GPU: &str = "nvidia.com/gpu";
+
 /// The groups of one pool.
 pub(crate) trait NodeGroups: Send + Sync {
     /// How often to read the groups. `None` where there is no way to.
@@ -84,7 +87,7 @@ pub(crate) struct Machine {
     pub(crate) state: MachineState,
     /// The cloud would not choose it for a scale-in.
     pub(crate) is_protected: bool,
-    /// The cloud would choose it first.
+    /// The connector has told the cloud to choose it first.
     pub(crate) is_marked: bool,
     /// It was running when the connector first saw its group.
     pub(crate) is_inherited: bool,
@@ -125,6 +128,14 @@ pub(crate) struct Template {
     /// What its user should know.
     #[serde(skip)]
     pub(crate) notes: Vec<String>,
+    /// Why it cannot be a pool's group.
+    #[serde(skip)]
+    pub(crate) left_out: Option<String>,
+    /// It is in Kubernetes' terms, whatever the pool's platform. A hook's is in that platform's own.
+    #[serde(skip)]
+    pub(crate) is_kubernetes: bool,
+    #[serde(skip)]
+    pub(crate) mhz_per_core: Option<f64>,
 }
 
 /// The name in a pool of the group with this id.

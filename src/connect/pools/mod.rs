@@ -5,7 +5,6 @@
 
 mod directory;
 mod drain;
-#[allow(dead_code, reason = "the clouds use the rest")]
 pub(crate) mod groups;
 mod guard;
 mod settings;
@@ -276,7 +275,12 @@ fn fit(task: &TaskEvent, pool_labels: &Labels) -> Fit {
     terms.map(|term| fit_of_term(term)).max().unwrap_or_else(|| fit_of_term(&[]))
 }
 
-fn includes(labels: &Labels, wanted: &Labels) -> bool {
+/// Whether a waiting task's rules ask for nodes with these labels. Any task does where there are none.
+pub(crate) fn asks_for(task: &TaskEvent, labels: &Labels) -> bool {
+    fit(task, labels) == Fit::AskedFor
+}
+
+pub(crate) fn includes(labels: &Labels, wanted: &Labels) -> bool {
     wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
 }
 
