@@ -12,6 +12,8 @@ pub mod cli;
 pub mod core;
 
 mod assess;
+#[cfg(feature = "connectors")]
+mod operator;
 mod plot;
 mod plugins;
 #[cfg(feature = "server")]

@@ -1,6 +1,7 @@
 //! NATS: how to reach it, a cluster's subjects and streams, and publishing with acknowledgements.
 
 mod blocks;
+mod briefs;
 mod settings;
 mod streams;
 
@@ -16,6 +17,7 @@ use async_nats::{Client, Subscriber, jetstream};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::briefs::{Answer, Brief, Question, STATUS};
 pub use self::settings::{ClusterArg, Settings};
 pub use self::streams::{EventStream, Stored, StreamSettings, Unavailable};
 use crate::core::input::KINDS;
@@ -32,7 +34,7 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Whether a subject, without its prefix, starts with a word that evenkeel has a use for.
 pub(crate) fn is_known(subject: &str) -> bool {
     let kind = subject.split('.').next().unwrap_or_default();
-    KINDS.contains(&kind) || kind == "command" || [RESYNC, METRICS_READ].contains(&subject)
+    KINDS.contains(&kind) || kind == "command" || [RESYNC, METRICS_READ, STATUS].contains(&subject)
 }
 
 /// The answer to a request on `metrics_read`.

@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// Also write the report, with a plot for each workload, as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Write the policies, the connectors' settings and the forecasts' histories to this new or empty folder
+    /// Write the policies, as files and as Kubernetes resources, the connectors' settings and the forecasts' histories to this new or empty folder
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
     /// How long a task takes to be ready [default: worked out for each workload, else 1m]
@@ -65,6 +65,9 @@ pub(crate) struct Args {
     #[command(flatten)]
     cluster: crate::assess::cluster::Settings,
 }
+
+/// What `--out` gets beside the policies and the histories: each file's name and text.
+type Files = Vec<(&'static str, String)>;
 
 fn named_load(text: &str) -> Result<(String, f64), String> {
     let (name, load) = text.split_once('=').ok_or("expected WORKLOAD=LOAD")?;
@@ -93,7 +96,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
     let style = ProgressStyle::with_template("assessing {wide_bar} {pos} of {len} workloads, {eta} left")?;
     let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-    let (findings, settings) = match args.demo {
+    let (findings, files) = match args.demo {
         Some(count) => {
             let indexes: Vec<_> = (0..count.map_or(demo::WORKLOADS, usize::from)).collect();
             progress.set_length(indexes.len() as u64);
@@ -103,11 +106,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 progress.inc(1);
                 finding
             });
-            (findings, None)
+            (findings, Files::new())
         }
-        None => args
-            .read_cluster(time.clone(), &options, &progress)
-            .map(|(findings, settings)| (findings, Some(settings)))?,
+        None => args.read_cluster(time.clone(), &options, &progress)?,
     };
     drop(progress);
 
@@ -117,7 +118,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         write(path, &assessment.html())?;
     }
     if let Some(folder) = &args.out {
-        save(&assessment, settings.as_deref(), folder)?;
+        save(&assessment, &files, folder)?;
     }
     let text =
         if args.json { serde_json::to_string_pretty(&assessment)? + "\n" } else { assessment.to_string() };
@@ -133,7 +134,7 @@ impl Args {
         time: Range<Timestamp>,
         options: &Options,
         progress: &ProgressBar,
-    ) -> anyhow::Result<(Vec<Finding>, String)> {
+    ) -> anyhow::Result<(Vec<Finding>, Files)> {
         super::runtime::block_on(crate::assess::cluster::assess(
             self.cluster.clone(),
             time,
@@ -148,7 +149,7 @@ impl Args {
         _: Range<Timestamp>,
         _: &Options,
         _: &ProgressBar,
-    ) -> anyhow::Result<(Vec<Finding>, String)> {
+    ) -> anyhow::Result<(Vec<Finding>, Files)> {
         Err(BadInput("this build has no connectors, so it can only assess with --demo".into()).into())
     }
 }
@@ -165,9 +166,9 @@ fn make_empty_folder(folder: &Path) -> Result<(), BadInput> {
     }
 }
 
-fn save(assessment: &Assessment, settings: Option<&str>, folder: &Path) -> anyhow::Result<()> {
+fn save(assessment: &Assessment, files: &Files, folder: &Path) -> anyhow::Result<()> {
     write(&folder.join("policies.yaml"), &assessment.policies())?;
-    settings.map(|settings| write(&folder.join("connectors.yaml"), settings)).transpose()?;
+    files.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
     for (target, metric, text) in assessment.histories() {
         // A name may hold `/`, and never `+`.
         let path = folder.join("history").join(format!("{target}.{metric}.csv").replace('/', "+"));

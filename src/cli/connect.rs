@@ -10,17 +10,22 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use self::sources::{Source, Sources};
+use self::sources::Source;
 use super::BadInput;
 use super::runtime::{Logging, block_on, shutdown_on_signal};
 use crate::bus;
+use crate::connect::access::Access;
 use crate::connect::health::Health;
 use crate::connect::hook::{Exec, Hooks, Pattern, Webhook};
+use crate::connect::kubernetes::{self, Kubernetes};
 use crate::connect::link::Link;
+use crate::connect::nomad::{self, Nomad};
+use crate::connect::poll;
+use crate::connect::reload::{Live, SettingsFile};
 use crate::connect::retry::Backoff;
 use crate::connect::settings::Settings;
-use crate::connect::{kubernetes, nomad, poll};
 use crate::core::name::Name;
 use crate::core::time::Span;
 
@@ -136,56 +141,87 @@ fn ready(run: impl AsyncFnOnce(Link) + 'static) -> Ready {
     Box::new(|link| async move { run(link).await }.map(Ok).boxed_local())
 }
 
+/// A connector of hooks, which `make` makes of each version of the settings.
+fn hooks(
+    all: Settings,
+    file: SettingsFile,
+    make: impl Fn(Settings) -> Result<Hooks> + 'static,
+) -> Result<Ready> {
+    let live = Live::new(make(all)?);
+    Ok(ready(async move |link| {
+        let take = async |all| make(all).map(|next| live.set(next));
+        file.follow(&link.health, Hooks::run(live.clone(), link.clone()), take).await;
+    }))
+}
+
 impl Connector {
-    async fn prepare(self, mut all: Settings, file: Option<PathBuf>) -> Result<Ready> {
+    async fn prepare(self, all: Settings, file: SettingsFile) -> Result<Ready> {
         Ok(match self {
             Self::Nomad { target } => {
-                let settings = |(job, group)| nomad::TargetSettings { job, group, ..Default::default() };
-                all.nomad.targets.extend(target.into_iter().map(|(name, path)| (name, settings(path))));
-                let nomad = nomad::Nomad::new(all.nomad)?;
-                ready(async |link| nomad.run(link).await)
+                let with_flags = move |mut own: nomad::Settings| {
+                    let settings = |(job, group)| nomad::TargetSettings { job, group, ..Default::default() };
+                    own.targets.extend(target.iter().cloned().map(|(name, path)| (name, settings(path))));
+                    own
+                };
+                let live = Live::new(Nomad::new(with_flags(all.nomad))?);
+                ready(async move |link| {
+                    let take = async |all: Settings| {
+                        Nomad::with(&live.get(), with_flags(all.nomad), &link.health)
+                            .await
+                            .map(|next| live.set(next))
+                    };
+                    file.follow(&link.health, Nomad::run(live.clone(), link.clone()), take).await;
+                })
             }
             Self::Kubernetes { target, annotated, namespace } => {
-                for (name, path) in target {
-                    let (kind, workload) =
-                        path.split_once('/').map_or((None, &*path), |(kind, rest)| (Some(kind.into()), rest));
-                    let (workload, namespace) = (Some(workload.into()), namespace.clone());
-                    let settings =
-                        kubernetes::TargetSettings { name: workload, namespace, kind, ..Default::default() };
-                    all.kubernetes.targets.insert(name, settings);
-                }
-                all.kubernetes.annotated |= annotated;
-                all.kubernetes.namespaces.extend(namespace);
-                let cluster = kubernetes::Kubernetes::new(all.kubernetes).await?;
-                ready(async |link| cluster.run(link).await)
+                let with_flags = move |mut own: kubernetes::Settings| {
+                    for (name, path) in &target {
+                        let (kind, workload) = path
+                            .split_once('/')
+                            .map_or((None, &**path), |(kind, rest)| (Some(kind.into()), rest));
+                        let (workload, namespace) = (Some(workload.into()), namespace.clone());
+                        let settings = kubernetes::TargetSettings {
+                            name: workload,
+                            namespace,
+                            kind,
+                            ..Default::default()
+                        };
+                        own.targets.insert(name.clone(), settings);
+                    }
+                    own.annotated |= annotated;
+                    own.namespaces.extend(namespace.clone());
+                    own
+                };
+                let live = Live::new(Kubernetes::new(with_flags(all.kubernetes)).await?);
+                ready(async move |link| {
+                    let take = async |all: Settings| {
+                        Kubernetes::with(&live.get(), with_flags(all.kubernetes), &link.health)
+                            .await
+                            .map(|next| live.set(next))
+                    };
+                    file.follow(&link.health, Kubernetes::run(live.clone(), link.clone()), take).await;
+                })
             }
-            Self::Source(source) => {
-                let sources = Sources::new(source, all, file)?;
-                ready(async |link| sources.run(link).await)
-            }
+            Self::Source(source) => sources::prepare(source, all, file)?,
             Self::Cloud(connector) => connector.prepare(all).await?,
             Self::Exec { target, observe, timeout, command } => {
-                let exec = Exec {
-                    targets: target,
-                    command,
-                    observe: observe.map(|program| vec![program]),
-                    timeout,
-                    ..Default::default()
-                };
-                all.exec.extend(Some(exec).filter(|exec| !exec.command.is_empty()));
-                let hooks = Hooks::new(all.exec)?;
-                ready(async |link| hooks.run(link).await)
+                let observe = observe.map(|program| vec![program]);
+                let own = Exec { targets: target, command, observe, timeout, ..Default::default() };
+                let own = Some(own).filter(|exec| !exec.command.is_empty());
+                hooks(all, file, move |all| Hooks::new(all.exec.into_iter().chain(own.clone()).collect()))?
             }
             Self::Webhook { target, url, observe, timeout } => {
-                if let Some(url) = url {
-                    let mut webhook =
-                        Webhook { targets: target, url, observe, timeout, ..Default::default() };
-                    webhook.access.token_env =
-                        Some("WEBHOOK_TOKEN".into()).filter(|name| std::env::var_os(name).is_some());
-                    all.webhook.push(webhook);
-                }
-                let hooks = Hooks::new(all.webhook)?;
-                ready(async |link| hooks.run(link).await)
+                let token_env = Some("WEBHOOK_TOKEN".into()).filter(|name| std::env::var_os(name).is_some());
+                let access = Access { token_env, ..Access::default() };
+                let own = url.map(|url| Webhook {
+                    targets: target,
+                    url,
+                    observe,
+                    timeout,
+                    access,
+                    ..Default::default()
+                });
+                hooks(all, file, move |all| Hooks::new(all.webhook.into_iter().chain(own.clone()).collect()))?
             }
         })
     }
@@ -207,12 +243,16 @@ async fn reach(settings: &bus::Settings, topic: &str, health: &Health) -> Result
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let settings = args.settings.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+    let (file, settings) = SettingsFile::open(args.settings)?;
     args.logging.start();
+    // Each scraped pod holds a connection, and the usual soft limit is 1,024 files.
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
     block_on(async {
         let prepared = args
             .connector
-            .prepare(settings, args.settings)
+            .prepare(settings, file)
             .await
             .and_then(|ready| Ok((ready, poll::period(args.resync)?)));
         let (ready, resync) = prepared.map_err(|error| BadInput(format!("{error:#}")))?;

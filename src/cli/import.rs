@@ -14,6 +14,7 @@ use crate::import::{Options, discover, import};
 const EXAMPLES: &str = "Examples:
   evenkeel import web.nomad.hcl --settings connectors.yaml > policies.yaml
   kubectl get hpa -o yaml | evenkeel import - | evenkeel apply -
+  kubectl get hpa -A -o yaml | evenkeel import --resources - | kubectl apply -f -
   evenkeel import --service web --max 50 bare-policy.json
   evenkeel import --discover connectors.yaml > pools.yaml
 
@@ -39,16 +40,22 @@ pub(crate) struct Args {
     /// Save the connectors' settings to this new file, and not in comments
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
+    /// Print ScalingPolicy resources for Kubernetes, which need no settings
+    #[arg(long, conflicts_with_all = ["settings", "service"])]
+    resources: bool,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let report = match &args.discover {
+    let mut report = match &args.discover {
         Some(path) => block_on(async { Ok(discover(path, args.service.as_deref()).await?) })?,
         None => import(
             &args.files,
             &Options { service: args.service, max: args.max.map(|max| max.0), pools: true },
         ),
     };
+    if args.resources {
+        report.use_resources();
+    }
     let mut text = report.policies()?;
     match args.settings.filter(|_| !report.imported.is_empty()) {
         Some(path) => {

@@ -12,7 +12,9 @@ use crate::scenario::Scenario;
 #[command(after_help = "Example:
   evenkeel schema policy > policy.schema.json
 Then start a policy file with:
-  # yaml-language-server: $schema=policy.schema.json")]
+  # yaml-language-server: $schema=policy.schema.json
+For Kubernetes:
+  evenkeel schema crds | kubectl apply -f -")]
 pub(crate) struct Args {
     #[arg(value_enum, default_value_t)]
     format: Format,
@@ -23,6 +25,9 @@ enum Format {
     #[default]
     Policy,
     Scenario,
+    /// The CustomResourceDefinitions of ScalingPolicy and NodePoolPolicy, in YAML
+    #[cfg(feature = "connectors")]
+    Crds,
 }
 
 /// A document is one item, or a list of them.
@@ -40,6 +45,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let schema = match args.format {
         Format::Policy => generator.into_root_schema_for::<Document<Policy>>(),
         Format::Scenario => generator.into_root_schema_for::<Document<Scenario>>(),
+        #[cfg(feature = "connectors")]
+        Format::Crds => {
+            let documents = crate::operator::definitions().map(|definition| crate::import::yaml(&definition));
+            let documents = documents.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
+            return Ok(write!(io::stdout(), "{}", documents.join("---\n"))?);
+        }
     };
     Ok(writeln!(io::stdout(), "{:#}", schema.as_value())?)
 }

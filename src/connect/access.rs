@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Text that the settings hold, or that they say where to find.
@@ -24,6 +25,17 @@ pub enum Secret {
     File {
         file: PathBuf,
     },
+}
+
+/// Only the CRDs have it, so it describes what a ScalingPolicy may say.
+impl JsonSchema for Secret {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"description": "Text, {secret: NAME, key: KEY}, {config_map: NAME, key: KEY} or a list of those."})
+    }
 }
 
 impl Secret {
@@ -69,7 +81,7 @@ pub(crate) fn reveal(secret: &Option<Secret>) -> Result<Option<String>> {
     secret.as_ref().map(Secret::reveal).transpose()
 }
 
-#[derive(Clone, Debug, Default, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Access {
     pub token: Option<Secret>,
@@ -90,6 +102,12 @@ pub struct Access {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    /// The certificates to trust, in PEM.
+    pub ca: Option<Secret>,
+    /// A client certificate, in PEM.
+    pub cert: Option<Secret>,
+    /// Its key, in PEM.
+    pub key: Option<Secret>,
     /// Kafka's mechanism.
     pub sasl: Option<Secret>,
     /// The login of Redis's sentinels, which is not that of its data.
@@ -102,7 +120,7 @@ pub struct Access {
 }
 
 /// For Kafka's OAUTHBEARER, with `username` and `password` as the client's id and secret.
-#[derive(Clone, Debug, Default, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct OauthAccess {
     pub token_url: Option<Secret>,
@@ -113,7 +131,7 @@ pub struct OauthAccess {
 }
 
 /// `true` or `false`. KEDA's users keep it in a Secret, as `enable` or `disable`.
-#[derive(Clone, Debug, Hash, Deserialize)]
+#[derive(Clone, Debug, Hash, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false, {env: NAME} or {file: PATH}")]
 pub enum Switch {
     Fixed(bool),
@@ -121,7 +139,7 @@ pub enum Switch {
 }
 
 /// With no key here, AWS's standard chain finds the credentials.
-#[derive(Clone, Debug, Default, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AwsAccess {
     pub region: Option<Secret>,
@@ -157,7 +175,10 @@ impl Access {
     /// Unless `tls` says, it is wanted where there is a certificate.
     pub(crate) fn wants_tls(&self) -> Result<bool> {
         match &self.tls {
-            None => Ok(self.ca_file.is_some() || self.cert_file.is_some()),
+            None => Ok(self.ca_file.is_some()
+                || self.cert_file.is_some()
+                || self.ca.is_some()
+                || self.cert.is_some()),
             Some(Switch::Fixed(is_on)) => Ok(*is_on),
             Some(Switch::Named(secret)) => match secret.reveal()?.trim() {
                 "true" | "enable" => Ok(true),
@@ -169,19 +190,26 @@ impl Access {
 
     /// The certificates to trust, in PEM.
     pub(crate) fn authorities(&self) -> Result<Option<Vec<u8>>> {
-        let Some(path) = &self.ca_file else { return Ok(None) };
-        let pem = read_all(path)?;
+        let Some(pem) = pem(&self.ca, &self.ca_file)? else { return Ok(None) };
+        let path = self.ca_file.as_deref().unwrap_or(Path::new("`ca`"));
         let has_one = memchr::memmem::find(&pem, b"-----BEGIN CERTIFICATE").is_some();
         ensure!(has_one, "{} holds no PEM certificate", path.display());
         Ok(Some(pem))
     }
 
     pub(crate) fn identity(&self) -> Result<Option<Identity>> {
-        match (&self.cert_file, &self.key_file) {
-            (Some(cert), Some(key)) => Ok(Some(Identity { cert: read_all(cert)?, key: read_all(key)? })),
+        match (pem(&self.cert, &self.cert_file)?, pem(&self.key, &self.key_file)?) {
+            (Some(cert), Some(key)) => Ok(Some(Identity { cert, key })),
             (None, None) => Ok(None),
             _ => bail!("a client certificate and its key go together"),
         }
+    }
+}
+
+fn pem(text: &Option<Secret>, file: &Option<PathBuf>) -> Result<Option<Vec<u8>>> {
+    match file {
+        Some(path) => read_all(path).map(Some),
+        None => Ok(reveal(text)?.map(|text| (text + "\n").into_bytes())),
     }
 }
 

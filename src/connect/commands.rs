@@ -12,7 +12,7 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::sleep_until;
 
 use super::event::Event;
@@ -73,7 +73,10 @@ impl Order<'_> {
         let wants_more = |later: &Arc<Command>| {
             later.generation > self.command.generation && later.direction == Direction::Up
         };
-        drop(self.mail.clone().wait_for(|mail| mail.as_ref().is_some_and(wants_more)).await);
+        if self.mail.clone().wait_for(|mail| mail.as_ref().is_some_and(wants_more)).await.is_err() {
+            // The target has been opted out, which leaves the work in hand to be finished.
+            std::future::pending::<()>().await;
+        }
     }
 }
 
@@ -127,14 +130,20 @@ pub(crate) struct Commands<P> {
     platform: Arc<P>,
     mailboxes: Mutex<HashMap<Name, watch::Sender<Mail>>>,
     recalls: Semaphore,
+    reread: Notify,
 }
 
 impl<P: Platform> Commands<P> {
     /// Starts to read commands.
     pub(crate) fn start(link: Link, platform: Arc<P>) -> Arc<Self> {
         link.health.awaits("commands");
-        let commands =
-            Arc::new(Self { link, platform, mailboxes: Mutex::default(), recalls: Semaphore::new(RECALLS) });
+        let commands = Arc::new(Self {
+            link,
+            platform,
+            mailboxes: Mutex::default(),
+            recalls: Semaphore::new(RECALLS),
+            reread: Notify::new(),
+        });
         tokio::spawn(commands.clone().listen());
         commands
     }
@@ -142,6 +151,13 @@ impl<P: Platform> Commands<P> {
     /// Says that a target's count may have changed, or that it has been opted in or out.
     pub(crate) fn look_at(self: &Arc<Self>, target: &Name) {
         self.post(target, None);
+    }
+
+    /// Lets go of the targets that are no longer opted in, and finds the waiting commands of new ones.
+    pub(crate) fn settings_changed(self: &Arc<Self>) {
+        let known: Vec<_> = self.mailboxes.lock().keys().cloned().collect();
+        known.iter().for_each(|target| self.look_at(target));
+        self.reread.notify_one();
     }
 
     fn post(self: &Arc<Self>, target: &Name, command: Mail) {
@@ -167,6 +183,7 @@ impl<P: Platform> Commands<P> {
                     backoff.wait().await;
                 }
                 _ = resync.changed() => {}
+                () = self.reread.notified() => {}
             }
         }
     }
@@ -224,6 +241,9 @@ impl<P: Platform> Commands<P> {
                 }
             } else if self.report_launch_failure(&mut last_order).await {
                 reporter.command_answered(false);
+            }
+            if !self.platform.owns(&target) && mail.has_changed().is_err() {
+                break;
             }
             let mut next_look = reporter.update(count, handled).await;
             if health.note(&recovery, self.platform.recover(&target, reporter.count()).await).is_none() {

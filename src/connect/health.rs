@@ -19,7 +19,31 @@ struct Trouble {
     stops_work: bool,
 }
 
+/// The name of a trouble that ends with the task that has it.
+pub(crate) struct Topic(Health, String);
+
+impl std::ops::Deref for Topic {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.1
+    }
+}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        self.0.0.lock().remove(&self.1);
+    }
+}
+
 impl Health {
+    pub(crate) fn topic(&self, what: String) -> Topic {
+        Topic(self.clone(), what)
+    }
+
+    pub(crate) fn cause(&self, what: &str) -> Option<String> {
+        self.0.lock().get(what).map(|trouble| trouble.cause.clone())
+    }
+
     /// Records how something went that the connector cannot work without.
     pub fn vital<T>(&self, what: &str, outcome: anyhow::Result<T>) -> Option<T> {
         self.record(what, outcome, true)

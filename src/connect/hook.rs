@@ -20,6 +20,7 @@ use super::commands::{Commands, Order, Platform, Setting, Written};
 use super::http::{Access, Endpoint};
 use super::link::Link;
 use super::pools::groups::{Group, LaunchFailure, NodeGroups, Resize, Template};
+use super::reload::Live;
 use super::secrets::is_secret;
 use crate::core::name::Name;
 use crate::core::number::Count;
@@ -344,15 +345,17 @@ impl Hooks {
         Ok(Self(hooks))
     }
 
-    pub(crate) async fn run(self, link: Link) {
-        let hooks = Arc::new(self);
-        let commands = Commands::start(link, hooks.clone());
-        for pattern in hooks.0.iter().flat_map(|hook| &hook.targets) {
-            if let Pattern::Exactly(target) = pattern {
-                commands.look_at(target);
+    pub(crate) async fn run(live: Arc<Live<Self>>, link: Link) {
+        let (mut changes, commands) = (live.changes(), Commands::start(link, live.clone()));
+        loop {
+            for pattern in live.get().0.iter().flat_map(|hook| &hook.targets) {
+                if let Pattern::Exactly(target) = pattern {
+                    commands.look_at(target);
+                }
             }
+            drop(changes.changed().await);
+            commands.settings_changed();
         }
-        std::future::pending().await
     }
 
     fn of(&self, target: &Name) -> Result<&Hook> {

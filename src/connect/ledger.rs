@@ -110,6 +110,15 @@ impl Ledger {
         events
     }
 
+    /// Forgets targets that are no longer opted in, so that nobody is told that their tasks have gone.
+    /// A task in a pool is still that pool's demand, under another target, so this one must lose it.
+    pub(crate) fn forget(&mut self, is_dropped: impl Fn(&Name) -> bool) {
+        self.targets.retain(|target| !is_dropped(target));
+        self.tasks
+            .values_mut()
+            .for_each(|tasks| tasks.retain(|(target, task)| task.pool.is_some() || !is_dropped(target)));
+    }
+
     /// Records a node with no event, and gives what was known of it.
     pub(crate) fn insert_node(&mut self, pool: &Name, mut node: NodeEvent) -> Option<NodeEvent> {
         let known = self.nodes.get(&node.node);

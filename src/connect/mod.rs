@@ -19,6 +19,7 @@ pub(crate) mod nomad;
 pub(crate) mod poll;
 pub(crate) mod pools;
 pub(crate) mod quantity;
+pub(crate) mod reload;
 mod reports;
 pub(crate) mod retry;
 pub(crate) mod rules;
@@ -36,12 +37,12 @@ use crate::core::time::Timestamp;
 /// Characters of an error that are logged, or sent in an answer.
 const ERROR_CHARS: usize = 500;
 
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     chrono::Utc::now().into()
 }
 
 /// An error with its causes. It may quote a server or a program, so it is made safe to print.
-fn one_line(error: &anyhow::Error) -> String {
+pub(crate) fn one_line(error: &anyhow::Error) -> String {
     // Some errors quote their cause, and have it as their source too.
     // Postgres's errors end with the line of its own source code, which reads as a line of the query.
     let words = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref() {
@@ -61,7 +62,7 @@ pub fn legal_name(text: &str) -> Name {
 }
 
 /// A platform's message as one line that an event can carry.
-fn short_text(message: &str) -> Text {
+pub(crate) fn short_text(message: &str) -> Text {
     let line = message.replace(char::is_control, " ");
     legal_text(&line[..line.floor_char_boundary(limits::TEXT_BYTES)])
 }

@@ -44,7 +44,7 @@ pub(crate) fn ticks(delay: Duration, every: Duration) -> Interval {
 pub(crate) async fn run(link: Link, sources: Vec<impl Source>) {
     let (turns, mut pollers) = (Arc::new(Semaphore::new(AT_ONCE)), JoinSet::new());
     for mut source in sources {
-        let (link, turns, topic) = (link.clone(), turns.clone(), source.topic());
+        let (link, turns, topic) = (link.clone(), turns.clone(), link.health.topic(source.topic()));
         pollers.spawn(async move {
             let mut ticks = ticks(Duration::ZERO, source.every());
             loop {

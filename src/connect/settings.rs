@@ -37,9 +37,16 @@ impl Settings {
         documents.values.iter().for_each(super::secrets::withhold_named_in);
         match documents.values.as_slice() {
             [] => Ok(Self::default()),
-            [only] => problem::typed(only).map_err(|problem| documents.locate(0, &discreet(problem))),
+            [only] => Self::from_value(only).map_err(|problem| documents.locate(0, &problem)),
             _ => Err(documents.locate(1, &Problem::new("settings are one YAML document"))),
         }
+    }
+
+    pub(crate) fn from_value(written: &serde_json::Value) -> Result<Self, Problem> {
+        let mut settings: Self = problem::typed(written).map_err(discreet)?;
+        settings.kubernetes.written_pools = written["kubernetes"]["pools"].clone();
+        settings.nomad.written_pools = written["nomad"]["pools"].clone();
+        Ok(settings)
     }
 }
 

@@ -3,7 +3,8 @@
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::promql;
+use super::{Resource, promql};
+use crate::connect::kubernetes::target_name;
 use crate::connect::legal_name;
 use crate::core::policy::{Policy, ServicePace};
 use crate::core::time::Span;
@@ -26,6 +27,8 @@ pub struct Imported {
     pub settings: Value,
     /// What was not carried over, or means something else now.
     pub notes: Vec<String>,
+    /// The same for Kubernetes, if it came from there.
+    pub resource: Option<Resource>,
 }
 
 /// What carries out the policy's commands.
@@ -54,6 +57,10 @@ pub(crate) struct Draft {
     pub platform: Platform,
     /// How often the old autoscaler read its sources.
     pub every: Option<Span>,
+    /// Its secrets are references to Secrets, and not the connector's files and variables.
+    pub is_for_resource: bool,
+    /// The same policy, read that way.
+    pub for_resource: Option<Box<Self>>,
     is_incomplete: bool,
     checks: Vec<Value>,
     metrics: IndexSet<String>,
@@ -220,18 +227,22 @@ impl Draft {
         self.checks.push(json!({"schedule": settings}));
     }
 
+    pub(super) fn is_kubernetes(&self) -> bool {
+        matches!(self.platform, Platform::Known("kubernetes", _))
+    }
+
     /// Empty where the file gives none.
     pub(super) fn name(&self, with_namespace: bool) -> String {
         match &self.namespace {
             _ if self.name.is_empty() => String::new(),
-            Some(namespace) if with_namespace => {
-                legal_name(&format!("{namespace}/{}", self.name)).to_string()
-            }
+            Some(namespace) if with_namespace => target_name(namespace, &self.name).to_string(),
             _ => legal_name(&self.name).to_string(),
         }
     }
 
     pub(super) fn finish(mut self, name: &str, max: Option<u32>, origin: String) -> Result<Imported, String> {
+        let for_resource =
+            self.for_resource.take().map(|draft| draft.finish(name, max, origin.clone())).transpose()?;
         if let Some((stated, max)) = self.max.zip(max).filter(|(stated, max)| stated != max) {
             self.note(format!("--max {max} replaces the maximum of {stated}"));
         }
@@ -265,6 +276,7 @@ impl Draft {
             source: self.source,
             settings: tidy(settings),
             notes,
+            resource: for_resource.map(Resource::new),
         })
     }
 }

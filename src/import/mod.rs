@@ -8,6 +8,7 @@ mod nomad;
 mod pools;
 mod promql;
 mod render;
+mod resource;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -18,6 +19,8 @@ use self::draft::Draft;
 pub use self::draft::Imported;
 use self::kubernetes::Catalog;
 pub use self::pools::discover;
+pub(crate) use self::render::{merge, yaml};
+pub use self::resource::Resource;
 use crate::core::name::Name;
 use crate::files::{self, BadFile, Documents, YAML_BYTES};
 
@@ -99,16 +102,20 @@ fn gather<'a>(
 }
 
 impl Report {
-    /// Names the drafts and validates them. A name has its namespace only where two would clash.
+    /// Names the drafts and validates them. A Nomad policy's name has its namespace only where two would clash.
     fn finish(&mut self, drafts: Vec<(BadFile, Draft)>, options: &Options) {
         let (mut uses, mut taken, total) = (HashMap::<String, usize>::new(), HashSet::new(), drafts.len());
         taken.extend(self.imported.iter().map(|pool| pool.name.clone()));
         drafts.iter().for_each(|(_, draft)| *uses.entry(draft.name(false)).or_default() += 1);
         let mut passed_over = None;
         for (mut origin, draft) in drafts {
-            let own = draft.name(uses[&draft.name(false)] > 1);
+            let own = draft.name(draft.is_kubernetes() || uses[&draft.name(false)] > 1);
+            let is_picked = |wanted: &Name| {
+                wanted.as_str() == own
+                    || uses[&draft.name(false)] == 1 && wanted.as_str() == draft.name(false)
+            };
             let name = match &options.service {
-                Some(wanted) if total > 1 && wanted.as_str() != own => {
+                Some(wanted) if total > 1 && !is_picked(wanted) => {
                     passed_over = Some(origin);
                     continue;
                 }

@@ -268,6 +268,15 @@ impl Pool {
         );
         Policy::from_value(&policy).map_err(|problem| format!("the policy would not be valid: {problem}"))?;
         let settings = tidy(json!({"kubernetes": {"pools": {&self.name: self.settings}}}));
-        Ok(Imported { name: self.name, origin: self.origin, policy, source: Value::Null, settings, notes })
+        let resource = Some(super::Resource::of_pool(&policy, &notes));
+        Ok(Imported {
+            name: self.name,
+            origin: self.origin,
+            policy,
+            source: Value::Null,
+            settings,
+            notes,
+            resource,
+        })
     }
 }

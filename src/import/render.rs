@@ -1,10 +1,33 @@
 //! What `import` prints.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use super::Report;
+use super::{Imported, Report, Resource};
+use crate::files::BadFile;
+use crate::operator::SCALING_POLICY;
 
 impl Report {
+    /// Puts each policy's resource in its place, and refuses those that have none.
+    pub(crate) fn use_resources(&mut self) {
+        for imported in std::mem::take(&mut self.imported) {
+            match imported.resource.clone() {
+                Some(Resource { object, notes }) => {
+                    // A pool's nodes and its cloud stay in the settings.
+                    let settings =
+                        if object["kind"] == SCALING_POLICY { json!({}) } else { imported.settings };
+                    self.imported.push(Imported { policy: object, notes, settings, ..imported });
+                }
+                None => self.refused.push(BadFile::new(
+                    Path::new(&imported.origin),
+                    None,
+                    "only an HPA, a ScaledObject or a pool can become a resource",
+                )),
+            }
+        }
+    }
+
     /// A policy file, with each policy's notes in comments above it.
     pub fn policies(&self) -> anyhow::Result<String> {
         let documents = self.imported.iter().map(|imported| {
@@ -32,7 +55,7 @@ impl Report {
     }
 }
 
-fn yaml(value: &Value) -> anyhow::Result<String> {
+pub(crate) fn yaml(value: &Value) -> anyhow::Result<String> {
     // A folded query is harder to read and to search for than a long line.
     Ok(serde_saphyr::to_string_with_options(
         value,

@@ -3,6 +3,7 @@
 
 mod account;
 mod advice;
+mod briefs;
 mod changes;
 mod context;
 mod decisions;

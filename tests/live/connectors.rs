@@ -313,3 +313,37 @@ fn bad_settings_are_refused_before_anything_is_reached() {
         assert!(said.contains(cause) && !said.contains("s3cret"), "{said}");
     }
 }
+
+#[tokio::test]
+async fn new_settings_are_taken_while_a_program_runs_and_bad_ones_are_not() {
+    let rig = Rig::start().await;
+    let (stack, readyz) = (&rig.stack, format!("{}/readyz", rig.connector.url()));
+    let configure = |target: &str, script: &str| {
+        let exec = json!({"targets": [target], "command": ["sh", "-c", script, stack.folder()]});
+        fs::write(rig.file("settings"), json!({"exec": [exec]}).to_string()).unwrap();
+    };
+    let for_target = |target: &str, generation| {
+        let mut command = command(generation, "up", 20);
+        command["target"] = json!(target);
+        command
+    };
+    let has_trouble = async |wanted: bool| {
+        get(&readyz).await.is_some_and(|(status, text)| status == 200 && text.contains("comand") == wanted)
+    };
+
+    fs::write(rig.file("settings"), "exec: [{comand: [true]}]").unwrap();
+    until("the trouble", async || has_trouble(true).await).await;
+    stack.publish("command.web", command(1, "up", 12)).await;
+    until_reported(stack, json!({"status": "observed", "count": 12})).await;
+
+    // Each command waits in NATS until its target is opted in.
+    let (slow, quick) = (for_target("slow/a", 2), for_target("quick", 3));
+    stack.publish("command.slow/a", &slow).await;
+    stack.publish("command.quick", &quick).await;
+    configure("slow/*", r#"touch "$0/started"; until [ -e "$0/go" ]; do sleep 0.1; done"#);
+    until("the program", async || rig.file("started").exists() && has_trouble(false).await).await;
+    configure("quick", "true");
+    until_reported(stack, json!({"status": "applied", "command": quick["id"]})).await;
+    fs::write(rig.file("go"), "").unwrap();
+    until_reported(stack, json!({"status": "applied", "command": slow["id"]})).await;
+}

@@ -96,7 +96,7 @@ fn an_hpa_keeps_each_type_of_metric_in_its_units() {
     let Outcome { policies, settings, run } = import(&[], HPA);
     let tolerance = json!({"up": "5%", "down": "10%"});
     let expected = json!({
-        "service": "api_v2", "mode": "shadow", "min": 2, "max": 60,
+        "service": "retail/api_v2", "mode": "shadow", "min": 2, "max": 60,
         "checks": [
             {"average": {"metric": "cpu_utilization", "target": 65, "tolerance": tolerance}},
             {"average": {"metric": "memory:app", "target": 1024, "tolerance": tolerance}},
@@ -117,7 +117,7 @@ fn an_hpa_keeps_each_type_of_metric_in_its_units() {
             {"metric": "latency", "api": "custom", "path": "ingresses.networking.k8s.io/main/latency"},
         ],
     });
-    assert_eq!(settings["kubernetes"]["targets"]["api_v2"], expected);
+    assert_eq!(settings["kubernetes"]["targets"]["retail/api_v2"], expected);
     assert_eq!(run.stderr, "", "nothing here needs a person");
 }
 
@@ -152,7 +152,9 @@ fn files_saved_on_windows_give_the_same_policies() {
 }
 
 #[test]
-fn names_that_clash_get_their_namespace_and_one_can_be_picked() {
+fn a_name_has_its_namespace_whatever_is_imported_with_it_and_one_can_be_picked() {
+    let picked = import(&["--service", "api_v2"], format!("{HPA}---\n{SCALED_OBJECT}")).policies;
+    assert_eq!((picked.len(), &picked[0]["service"]), (1, &json!("api_v2")));
     let both = format!("{HPA}---\n{}", HPA.replace("retail", "staging"));
     let names =
         |flags| import(flags, &both).policies.iter().map(|p| p["service"].clone()).collect::<Vec<_>>();
@@ -220,4 +222,19 @@ fn a_query_on_another_group_is_not_read_as_this_one() {
 fn the_hpa_that_keda_made_is_left_to_its_scaled_object() {
     let owned = HPA.replace("namespace: retail", "ownerReferences: [{kind: ScaledObject, name: api}]");
     assert_eq!(import(&[], format!("{owned}---\n{SCALED_OBJECT}")).policies.len(), 1);
+}
+
+#[test]
+fn a_resource_holds_its_workload_and_sources_and_names_no_file_or_variable() {
+    let files = [HPA, SCALED_OBJECT, include_str!("imports/triggers.yaml")];
+    let run = evenkeel(&["import", "--resources", "-"], files.join("---\n"));
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    assert!(!["env:", "file:", "hunter2"].iter().any(|word| run.stdout.contains(word)), "{}", run.stdout);
+    assert_has(&run.stdout, &["secret: mailer-evenkeel", "in the Secret mailer-evenkeel"]);
+    let api = documents(run.stdout).remove(0);
+    assert_eq!(api["metadata"], json!({"name": "api.v2", "namespace": "retail"}));
+    assert_eq!(api["spec"]["workload"], json!({"name": "api.v2", "kind": "StatefulSet"}));
+    assert_eq!(api["spec"]["checks"], import(&[], HPA).policies[0]["checks"]);
+    assert_eq!(api["spec"]["sources"][0]["adapter"]["path"], "pods/*/sessions");
+    assert_refused(&["--resources"], JOB, &["can become a resource"]);
 }

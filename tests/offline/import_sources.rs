@@ -53,7 +53,7 @@ fn each_trigger_gets_its_source_with_references_to_its_secrets() {
         }]},
     });
     for (section, mut lists) in expected.as_object().unwrap().clone() {
-        lists.as_object_mut().unwrap().values_mut().for_each(|list| list[0]["target"] = json!("worker"));
+        lists.as_object_mut().unwrap().values_mut().for_each(|list| list[0]["target"] = json!("shop/worker"));
         assert_eq!(all[section], lists);
     }
 }

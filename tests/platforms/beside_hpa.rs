@@ -134,7 +134,7 @@ async fn an_imported_policy_is_no_worse_than_its_hpa_in_a_rollout_or_in_overload
     let [file, settings] =
         ["hpa.json", "settings.yaml"].map(|name| stack.folder().join(name).display().to_string());
     std::fs::write(&file, hpa("ours").to_string()).unwrap();
-    let imported = stack.run(&["import", &file, "--settings", &settings]).ok();
+    let imported = stack.run(&["import", &file, "--service", "ours", "--settings", &settings]).ok();
     let mut policy = evenkeel::files::Documents::parse("-".as_ref(), imported).unwrap().values.remove(0);
     let mut settings =
         evenkeel::files::Documents::read(settings.as_ref()).unwrap().values.remove(0)["kubernetes"].take();

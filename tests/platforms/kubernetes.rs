@@ -105,7 +105,7 @@ async fn an_imported_hpa_is_shadowed_and_never_fought() {
         api.post(HPAS, json!({"metadata": {"name": "old"}, "spec": spec})).await.to_string(),
     )
     .unwrap();
-    let policy = stack.run(&["import", &hpa, "--settings", &settings]).ok();
+    let policy = stack.run(&["import", &hpa, "--service", "web", "--settings", &settings]).ok();
     let mut policy = evenkeel::files::Documents::parse("-".as_ref(), policy).unwrap().values.remove(0);
 
     api.define_pod_metrics().await;

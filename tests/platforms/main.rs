@@ -10,6 +10,7 @@ mod cluster;
 mod dashboard;
 mod kubernetes;
 mod nomad;
+mod operator;
 mod pools;
 mod prometheus;
 mod rabbitmq;

@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use crate::kubernetes::eager_policy;
 use crate::rigs::nomad::{NAMESPACE, Nomad};
 use crate::rigs::prometheus::Prometheus;
-use crate::rigs::{answer, connect, order_down, path, until_counts, until_report};
+use crate::rigs::{answer, connect, order_down, path, until_counts, until_report, write};
 use crate::support::{Stack, until};
 
 /// Nomad's clients share the machine's cgroups.
@@ -47,6 +47,11 @@ async fn a_job_follows_prometheus_through_a_deployment_and_restarts() {
     let mut connector =
         connect(&stack, "nomad", json!({"targets": targets, "every": "1s"}), &variables).await;
     let _feed = prometheus.feed(&stack, "web").await;
+    // All that follows runs under settings that were taken with no restart.
+    let mut targets = targets.clone();
+    targets["later"] = json!({"job": "absent", "group": "web"});
+    write(stack.folder(), "nomad.yaml", json!({"nomad": {"targets": targets, "every": "1s"}}));
+    until_report(&stack, json!({"status": "missing"})).await;
     stack.publish("policy.web", eager_policy()).await;
     let versions = "SELECT count(DISTINCT data ->> 'version') FROM evenkeel.events WHERE kind = 'task'";
 

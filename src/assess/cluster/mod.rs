@@ -139,13 +139,13 @@ impl Settings {
     }
 }
 
-/// A finding for each autoscaler, and the connectors' settings for their policies.
+/// A finding for each autoscaler, and the files that carry out their policies, by name.
 pub(crate) async fn assess(
     settings: Settings,
     time: Range<Timestamp>,
     options: &Options,
     progress: &ProgressBar,
-) -> Result<(Vec<Finding>, String)> {
+) -> Result<(Vec<Finding>, Vec<(&'static str, String)>)> {
     let (prometheus, report) = (settings.prometheus()?, settings.import().await?);
     let named = settings.queries.iter().filter_map(|(key, _)| Some(key.rsplit_once('.')?.0));
     let is_known = |name: &&str| report.imported.iter().any(|imported| imported.name == *name);
@@ -174,7 +174,21 @@ pub(crate) async fn assess(
     let mut findings: Vec<_> =
         futures::stream::iter(&report.imported).map(each).buffer_unordered(at_once).collect().await;
     findings.extend(report.refused.iter().map(|refused| Finding::failed(&refused.file, &refused.message)));
-    Ok((findings, report.settings()?))
+    let mut files = vec![("connectors.yaml", report.settings()?)];
+    files.extend(resources(report, &findings)?.map(|text| ("resources.yaml", text)));
+    Ok((findings, files))
+}
+
+/// The findings' policies as ScalingPolicy resources, where they came from Kubernetes.
+fn resources(mut report: import::Report, findings: &[Finding]) -> Result<Option<String>> {
+    for imported in &mut report.imported {
+        let finding = findings.iter().find(|finding| finding.name == imported.name);
+        let policy = finding.and_then(|finding| finding.policy.as_ref());
+        imported.resource =
+            imported.resource.take().zip(policy).map(|(resource, policy)| resource.with_policy(policy));
+    }
+    report.use_resources();
+    Ok(Some(report.policies()?).filter(|text| !text.is_empty()))
 }
 
 impl Reader {

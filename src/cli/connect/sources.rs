@@ -1,21 +1,16 @@
-//! The connectors that only publish metrics. They follow changes to the settings file.
+//! The connectors that only publish metrics.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::{named, named_path};
+use super::{Ready, named, named_path, ready};
 use crate::connect::access::Secret;
-use crate::connect::link::Link;
+use crate::connect::reload::SettingsFile;
 use crate::connect::settings::Settings;
 use crate::connect::sources::{Plan, Planner, Running, jetstream, prometheus, rabbitmq};
 use crate::core::name::Name;
 use crate::core::time::Span;
-
-/// How often the settings file is looked at. A change counts once it has stood for one look.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, clap::Subcommand)]
 pub(crate) enum Source {
@@ -150,48 +145,17 @@ impl Source {
     }
 }
 
-pub(crate) struct Sources {
-    source: Source,
-    planner: Planner,
-    first: Plan,
-    /// The settings file, and what it held at the start.
-    file: Option<(PathBuf, Vec<u8>)>,
-}
-
-impl Sources {
-    pub(crate) fn new(source: Source, all: Settings, file: Option<PathBuf>) -> Result<Self> {
-        let mut planner = Planner::default();
-        let first = source.plan(&mut planner, all)?;
-        // A pipe cannot be read again.
-        let file = file
-            .filter(|path| path.is_file())
-            .and_then(|path| Some((path.clone(), std::fs::read(path).ok()?)));
-        Ok(Self { source, planner, first, file })
-    }
-
-    pub(crate) async fn run(mut self, link: Link) {
-        // Each scraped pod holds a connection, and the usual soft limit is 1,024 files.
-        if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-        }
+/// Checks the settings, and gives what runs them.
+pub(super) fn prepare(source: Source, all: Settings, file: SettingsFile) -> Result<Ready> {
+    let mut planner = Planner::default();
+    let first = source.plan(&mut planner, all)?;
+    Ok(ready(async move |link| {
         let mut running = Running::new(link.clone());
-        running.replace(self.first).await;
-        let Some((path, mut in_force)) = self.file else { return std::future::pending().await };
-        let mut last_look = in_force.clone();
-        loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let text = tokio::fs::read(&path).await.unwrap_or_default();
-            if text == last_look && text != in_force {
-                let plan = Settings::read(&path)
-                    .map_err(Into::into)
-                    .and_then(|all| self.source.plan(&mut self.planner, all));
-                if let Some(plan) = link.health.note("taking the new settings", plan) {
-                    running.replace(plan).await;
-                    tracing::info!("the new settings are in force");
-                }
-                in_force.clone_from(&text);
-            }
-            last_look = text;
-        }
-    }
+        running.replace(first).await;
+        let take = async |all| {
+            running.replace(source.plan(&mut planner, all)?).await;
+            Ok(())
+        };
+        file.follow(&link.health, std::future::pending(), take).await;
+    }))
 }

@@ -56,6 +56,10 @@ impl Kind {
         matches!(self.group.as_str(), "" | "apps")
     }
 
+    pub(crate) fn api_version(&self) -> String {
+        self.resource().api_version
+    }
+
     fn resource(&self) -> ApiResource {
         let gvk = GroupVersionKind::gvk(&self.group, &self.version, &self.name);
         ApiResource::from_gvk_with_plural(&gvk, &self.plural)
@@ -70,6 +74,7 @@ struct Refused {
     message: String,
 }
 
+pub(crate) const FORBIDDEN: u16 = 403;
 pub(crate) const NOT_FOUND: u16 = 404;
 pub(crate) const CONFLICT: u16 = 409;
 pub(crate) const TOO_MANY_REQUESTS: u16 = 429;
@@ -149,9 +154,49 @@ impl Api {
         name: &str,
         patch: Value,
     ) -> Result<()> {
-        self.call(self.objects(kind, namespace).patch(name, &as_evenkeel(), &Patch::Merge(patch)))
+        self.patched(kind, namespace, name, patch).await.map(drop)
+    }
+
+    /// The same, and gives the object as it has become.
+    pub(crate) async fn patched(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        name: &str,
+        patch: Value,
+    ) -> Result<DynamicObject> {
+        self.call(self.objects(kind, namespace).patch(name, &as_evenkeel(), &Patch::Merge(patch))).await
+    }
+
+    pub(crate) async fn patch_status(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        name: &str,
+        patch: Value,
+    ) -> Result<DynamicObject> {
+        self.call(self.objects(kind, namespace).patch_status(name, &as_evenkeel(), &Patch::Merge(patch)))
             .await
-            .map(drop)
+    }
+
+    /// Fails as [`Self::patch`] would, and changes nothing.
+    pub(crate) async fn try_patch(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        patch: Value,
+    ) -> Result<()> {
+        let objects = self.objects(kind, Some(namespace));
+        self.call(objects.patch(name, &as_evenkeel().dry_run(), &Patch::Merge(patch))).await.map(drop)
+    }
+
+    /// Fails as [`Self::set_scale`] would, and changes nothing.
+    pub(crate) async fn try_scale(&self, kind: &Kind, namespace: &str, name: &str) -> Result<()> {
+        let count = super::objects::replicas(&self.scale(kind, namespace, name).await?);
+        let (workloads, patch) =
+            (self.objects(kind, Some(namespace)), serde_json::json!({"spec": {"replicas": count}}));
+        self.call(workloads.patch_scale(name, &as_evenkeel().dry_run(), &Patch::Merge(patch))).await.map(drop)
     }
 
     pub(crate) async fn scale(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Scale> {

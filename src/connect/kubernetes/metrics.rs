@@ -49,7 +49,7 @@ pub(super) struct MetricValue {
 }
 
 /// `cpu` or `memory`, perhaps with `_utilization`, perhaps with `:<container>`.
-#[derive(Clone, Debug, serde_with::DeserializeFromStr)]
+#[derive(Clone, Debug, PartialEq, serde_with::DeserializeFromStr)]
 pub struct Metric {
     pub(super) name: Name,
     resource: &'static str,

@@ -4,7 +4,9 @@ pub(crate) mod api;
 mod constraints;
 mod drain;
 mod facts;
+mod feeds;
 mod labels_read;
+mod managed;
 mod metrics;
 mod node;
 mod objects;
@@ -26,94 +28,157 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1 as core;
+use kube::api::ListParams;
 use parking_lot::Mutex;
 
 use self::api::{Api, CONFLICT, Kind, NOT_FOUND, is_status};
 pub use self::facts::Facts;
 use self::facts::{EXPENDABLE_BELOW, Fact};
+use self::feeds::Feed;
+use self::managed::Managed;
+pub(crate) use self::managed::{Notice, target_name};
 use self::metrics::Metric;
 pub use self::node::node_of;
+pub(crate) use self::objects::Id as WorkloadId;
 use self::objects::{Id, Workload, replicas};
 pub use self::pod::task_of;
-use self::settings::Target;
+pub(crate) use self::settings::{Adapter, Target, is_object_name};
 pub use self::settings::{Settings, TargetSettings};
 use self::targets::{Adopt, Targets};
-use self::watch::Feed;
 use self::world::World;
 use super::commands::{Missing, Order, Platform, Setting, Written};
+use super::health::Health;
 use super::link::Link;
-use super::pools::Pools;
-use super::{now, poll};
+use super::reload::{KeptPools, Live};
+use super::{now, one_line, poll};
 use crate::core::name::Name;
 use crate::core::record::Command;
 use crate::core::time::{Span, Timestamp};
+use crate::operator;
 
 /// As often as metrics-server measures.
 const USAGE_EVERY: Span = Span::seconds(15);
-/// The kinds that may opt themselves in, beside those of the listed targets.
-const ANNOTATED_KINDS: [&str; 2] = ["Deployment", "StatefulSet"];
+/// The kinds that are followed wherever a target may appear by itself.
+const USUAL_KINDS: [&str; 2] = ["Deployment", "StatefulSet"];
 
+/// The connector under one version of the settings. Its successors share the API, the world and `managed`.
 pub struct Kubernetes {
-    api: Api,
+    pub(crate) api: Arc<Api>,
+    pub(crate) operator: operator::Settings,
+    /// Those that the settings need.
     feeds: BTreeSet<Feed>,
-    /// The workloads that the settings name.
-    listed: BTreeSet<Id>,
-    pools: Arc<Pools>,
+    listed: BTreeMap<Name, Arc<Target>>,
+    adopt: Option<Adopt>,
+    pools: KeptPools,
+    expendable_below: i32,
     every: Duration,
     started: Timestamp,
-    world: Mutex<World>,
+    world: Arc<Mutex<World>>,
+    managed: Arc<Managed>,
 }
 
 impl Kubernetes {
     pub async fn new(settings: Settings) -> Result<Self> {
-        let is_opted_in = settings.annotated || !settings.targets.is_empty() || !settings.pools.is_empty();
+        Self::after(None, settings).await
+    }
+
+    /// Its successor under new settings, provided that the cluster lets it list what they need.
+    pub(crate) async fn with(&self, settings: Settings, health: &Health) -> Result<Self> {
+        let next = Self::after(Some(self), settings).await?;
+        for feed in next.feeds.difference(&self.feeds) {
+            let listed =
+                next.api.list(&feed.kind, feed.namespace.as_deref(), &ListParams::default().limit(1)).await;
+            listed.with_context(|| feed.to_string())?;
+        }
+        next.pools.start(health).await;
+        Ok(next)
+    }
+
+    async fn after(before: Option<&Self>, settings: Settings) -> Result<Self> {
+        let operator = settings.operator();
+        let is_opted_in = settings.annotated
+            || operator.is_on()
+            || !settings.targets.is_empty()
+            || !settings.pools.is_empty();
         ensure!(
             is_opted_in,
-            "no target is opted in: give --target or --annotated, or `targets` or `pools` in the settings"
+            "no target is opted in: give --target or --annotated, or `targets`, `pools`, `shadow_autoscalers` or `resources` in the settings"
         );
-        let (api, pools) = (Api::infer().await?, Arc::new(Pools::new(settings.pools)?));
-        let metrics = settings.metrics;
-        let (mut targets, mut listed) = (BTreeMap::new(), BTreeSet::new());
+        if let Some(name) = settings.namespaces.iter().find(|name| !is_object_name(name)) {
+            bail!("{name:?} is not the name of a namespace");
+        }
+        let api = match before {
+            Some(before) => before.api.clone(),
+            None => Arc::new(Api::infer().await?),
+        };
+        let pools =
+            KeptPools::new(settings.pools, settings.written_pools, before.map(|before| &before.pools))?;
+        let (metrics, mut listed, mut seen) = (settings.metrics, BTreeMap::new(), BTreeSet::new());
         for (name, written) in settings.targets {
             let target = written.resolve(&name, api.namespace(), metrics.as_deref())?;
-            ensure!(listed.insert(target.workload.clone()), "{} has two targets", target.workload);
-            targets.insert(name, Arc::new(target));
+            ensure!(seen.insert(target.workload.clone()), "{} has two targets", target.workload);
+            listed.insert(name, Arc::new(target));
         }
 
         let own =
-            targets.values().map(|target| (target.kind.clone(), Some(target.workload.namespace.clone())));
+            listed.values().map(|target| (target.kind.clone(), Some(target.workload.namespace.clone())));
         let mut workloads: BTreeSet<_> = own.collect();
-        let mut adopt = None;
-        if settings.annotated {
-            let usual = ANNOTATED_KINDS.map(|kind| Kind::new("apps/v1", kind, None));
-            let kinds: BTreeSet<_> = workloads.iter().map(|(kind, _)| kind.clone()).chain(usual).collect();
+        let mut kinds = BTreeSet::from(USUAL_KINDS.map(|kind| Kind::new("apps/v1", kind, None)));
+        kinds.extend(workloads.iter().map(|(kind, _)| kind.clone()).filter(|_| settings.annotated));
+        if settings.annotated || operator.is_on() {
             let scopes = settings.namespaces.iter().cloned().map(Some).pad_using(1, |_| None);
             workloads.extend(kinds.iter().cloned().cartesian_product(scopes));
-            adopt = Some(adopter(kinds, settings.namespaces, metrics));
         }
-        let (feeds, every) =
-            (feeds(workloads, !pools.is_empty()), poll::period(settings.every.unwrap_or(USAGE_EVERY))?);
-        let facts = Facts {
-            expendable_below: settings.expendable_below.unwrap_or(EXPENDABLE_BELOW),
-            ..Facts::default()
-        };
+        let first = || World::new(Targets::new(BTreeMap::new(), None), Facts::default(), pools.pools.clone());
         Ok(Self {
             api,
-            feeds,
+            operator,
+            feeds: feeds(workloads, !pools.is_empty()),
             listed,
-            every,
-            started: now(),
-            world: Mutex::new(World::new(Targets::new(targets, adopt), facts, pools.clone())),
+            adopt: settings.annotated.then(|| adopter(kinds, settings.namespaces, metrics)),
+            expendable_below: settings.expendable_below.unwrap_or(EXPENDABLE_BELOW),
+            every: poll::period(settings.every.unwrap_or(USAGE_EVERY))?,
+            started: before.map_or_else(now, |before| before.started),
+            world: before.map_or_else(|| Arc::new(Mutex::new(first())), |before| before.world.clone()),
+            managed: before.map(|before| before.managed.clone()).unwrap_or_default(),
             pools,
         })
     }
 
-    pub async fn run(self, link: Link) {
-        watch::run(Arc::new(self), link).await;
+    pub(crate) async fn run(wanted: Arc<Live<Self>>, link: Link) {
+        let current = Live::new(wanted.get());
+        let mut in_force = current.changes();
+        let operate = async {
+            // It asks about workloads, so they must have been listed.
+            drop(in_force.changed().await);
+            operator::run(current.clone(), link.clone()).await;
+        };
+        tokio::join!(watch::run(&wanted, current.clone(), link.clone()), operate);
+    }
+
+    async fn scale(&self, target: &Target, order: Order<'_>) -> Result<Written> {
+        let watched = self.world.lock().autoscaler_of(&target.workload).map(ToString::to_string);
+        if let Some(autoscaler) =
+            watched.or_else(|| self.managed.rivals.lock().get(&target.workload).cloned())
+        {
+            bail!(
+                "{autoscaler} also scales {}: delete it, or keep the policy in shadow mode",
+                target.workload
+            );
+        }
+        let command = order.command;
+        let marked = self.steer(command, target).await;
+        let version = order.setting.and_then(|setting| setting.version.as_deref());
+        let Id { namespace, name, .. } = &target.workload;
+        let Err(error) = self.api.set_scale(&target.kind, namespace, name, command.to, version).await else {
+            return Ok(Written::Done);
+        };
+        self.unmark(target, &marked).await;
+        if is_status(&error, CONFLICT) { Ok(Written::Conflict) } else { Err(error) }
     }
 
     fn target(&self, name: &Name) -> Option<Arc<Target>> {
@@ -122,7 +187,7 @@ impl Kubernetes {
 }
 
 fn adopter(kinds: BTreeSet<Kind>, namespaces: Vec<String>, usual: Option<Vec<Metric>>) -> Adopt {
-    Box::new(move |id: &Id, workload: &Workload| {
+    Arc::new(move |id: &Id, workload: &Workload| {
         let is_allowed = namespaces.is_empty() || namespaces.contains(&id.namespace);
         let kind = kinds
             .iter()
@@ -216,19 +281,15 @@ impl Platform for Kubernetes {
     async fn write(&self, order: Order<'_>) -> Result<Written> {
         let command = order.command;
         let Some(target) = self.target(&command.target) else { return self.pools.resize(order, self).await };
-        if let Some(autoscaler) = self.world.lock().autoscaler_of(&target.workload) {
-            bail!(
-                "{autoscaler} also scales {}: delete it, or keep the policy in shadow mode",
-                target.workload
-            );
+        let change = format!("{} to {}", command.from, command.to);
+        let outcome = self.scale(&target, order).await;
+        match &outcome {
+            Ok(Written::Done) => {
+                self.notify(&target, "Scaled", format!("{change}: {}", command.reason.text), false)
+            }
+            Ok(Written::Conflict) => {}
+            Err(error) => self.notify(&target, "ScaleFailed", format!("{change}: {}", one_line(error)), true),
         }
-        let marked = self.steer(command, &target).await;
-        let version = order.setting.and_then(|setting| setting.version.as_deref());
-        let Id { namespace, name, .. } = &target.workload;
-        let Err(error) = self.api.set_scale(&target.kind, namespace, name, command.to, version).await else {
-            return Ok(Written::Done);
-        };
-        self.unmark(&target, &marked).await;
-        if is_status(&error, CONFLICT) { Ok(Written::Conflict) } else { Err(error) }
+        outcome
     }
 }

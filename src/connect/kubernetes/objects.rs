@@ -113,6 +113,7 @@ pub(super) fn timestamp(time: &Time) -> Timestamp {
 /// Anything that has a scale subresource.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Workload {
+    pub(super) uid: String,
     pub(super) replicas: Option<u32>,
     pub(super) version: String,
     pub(super) created: Timestamp,
@@ -127,6 +128,7 @@ impl Workload {
     fn new(kind: &Kind, DynamicObject { metadata, data, .. }: &DynamicObject) -> Self {
         let replicas = u32::deserialize(&data["spec"]["replicas"]).unwrap_or(0);
         Self {
+            uid: metadata.uid.clone().unwrap_or_default(),
             replicas: kind.is_built_in().then_some(replicas),
             version: metadata.resource_version.clone().unwrap_or_default(),
             created: metadata.creation_timestamp.as_ref().map_or(Timestamp::EPOCH, timestamp),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::api::Kind;
@@ -11,6 +12,10 @@ use super::objects::Id;
 use crate::connect::pools::PoolSettings;
 use crate::core::name::Name;
 use crate::core::time::Span;
+use crate::operator::{self, AllowedAddress};
+
+/// Longer than a failover of the writer, and than a new pod takes to be measured.
+const HAND_BACK_AFTER: Span = Span::minutes(2);
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -18,7 +23,11 @@ pub struct Settings {
     pub targets: BTreeMap<Name, TargetSettings>,
     /// Whether a workload may opt itself in with an annotation.
     pub annotated: bool,
-    /// Where to look for those. Default: everywhere.
+    /// Whether every HPA and ScaledObject gets a policy in shadow mode.
+    pub shadow_autoscalers: bool,
+    /// Whether ScalingPolicy and NodePoolPolicy resources are followed.
+    pub resources: bool,
+    /// Where to look for all of those. Default: everywhere.
     pub namespaces: Vec<String>,
     pub pools: BTreeMap<Name, PoolSettings>,
     /// Pods with a lower priority order no node. Default: -10.
@@ -26,6 +35,27 @@ pub struct Settings {
     /// For targets that list none. Default: those that each target's policy reads.
     pub metrics: Option<Vec<Metric>>,
     pub every: Option<Span>,
+    /// The servers that a ScalingPolicy or a ScaledObject may have read. Default: none.
+    pub(crate) allowed_addresses: Vec<AllowedAddress>,
+    /// Whether a ScalingPolicy may have the pods of its namespace scraped.
+    pub scrape_pods: bool,
+    /// How long evenkeel may be unable to scale before a parked autoscaler is restored. Default: 2m.
+    pub hand_back_after: Option<Span>,
+    #[serde(skip)]
+    pub(crate) written_pools: serde_json::Value,
+}
+
+impl Settings {
+    pub(super) fn operator(&self) -> operator::Settings {
+        operator::Settings {
+            shadow_autoscalers: self.shadow_autoscalers,
+            resources: self.resources,
+            namespaces: self.namespaces.clone(),
+            allowed_addresses: self.allowed_addresses.clone(),
+            scrape_pods: self.scrape_pods,
+            hand_back_after: self.hand_back_after.unwrap_or(HAND_BACK_AFTER),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,7 +74,7 @@ pub struct TargetSettings {
 }
 
 /// A metric that an adapter serves to HPAs.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Adapter {
     pub metric: Name,
@@ -53,7 +83,7 @@ pub struct Adapter {
     pub path: String,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AdapterApi {
     Custom,
@@ -61,8 +91,8 @@ pub enum AdapterApi {
 }
 
 /// A workload that was opted in.
-#[derive(Clone, Debug)]
-pub(super) struct Target {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
     pub workload: Id,
     pub kind: Kind,
     /// `None` for those that its policy reads.
@@ -70,8 +100,14 @@ pub(super) struct Target {
     pub adapters: Vec<Adapter>,
 }
 
+/// Whether it is safe as one segment of a path in the API.
+pub(crate) fn is_object_name(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+}
+
 impl TargetSettings {
-    pub(super) fn resolve(
+    pub(crate) fn resolve(
         self,
         target: &Name,
         namespace: &str,
@@ -91,9 +127,10 @@ impl TargetSettings {
             name: self.name.unwrap_or_else(|| target.to_string()),
         };
         for name in [&workload.namespace, &workload.name] {
-            let is_legal = name.starts_with(char::is_alphanumeric)
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
-            ensure!(is_legal, "{target}: {name:?} is not a Kubernetes name: give `name` and `namespace`");
+            ensure!(
+                is_object_name(name),
+                "{target}: {name:?} is not a Kubernetes name: give `name` and `namespace`"
+            );
         }
         Ok(Target {
             workload,

@@ -1,5 +1,5 @@
-//! Which workload each target's name stands for: those of the settings, and those that opt
-//! themselves in. There is no I/O here.
+//! Which workload each target's name stands for: those of the settings, the operator's, and those
+//! that opt themselves in. There is no I/O here.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::core::time::{Span, Timestamp};
 const RESERVED_FOR: Span = Span::hours(1);
 
 /// Makes the target of a workload that opts itself in, from its annotations.
-pub(super) type Adopt = Box<dyn Fn(&Id, &Workload) -> Result<Target, String> + Send>;
+pub(super) type Adopt = Arc<dyn Fn(&Id, &Workload) -> Result<Target, String> + Send + Sync>;
 
 /// A workload that asks for a name, and when it was created.
 type Claim = (Timestamp, Target);
@@ -25,6 +25,10 @@ type Claim = (Timestamp, Target);
 pub(super) struct Targets {
     listed: BTreeMap<Name, Arc<Target>>,
     adopt: Option<Adopt>,
+    /// The operator's. An annotation cannot take the name of one.
+    pub(super) managed: BTreeMap<Name, Target>,
+    /// The names that annotations hold.
+    annotated: BTreeSet<Name>,
     /// For contested names, the workload that had each before this connector started, if any did.
     recalled: HashMap<Name, Option<String>>,
     /// Annotated targets whose workload was deleted, and when.
@@ -43,6 +47,8 @@ impl Targets {
         Self {
             listed,
             adopt,
+            managed: BTreeMap::new(),
+            annotated: BTreeSet::new(),
             recalled: HashMap::new(),
             deleted: HashMap::new(),
             by_name: BTreeMap::new(),
@@ -50,6 +56,17 @@ impl Targets {
             selectors: HashMap::new(),
             complaints: Vec::new(),
         }
+    }
+
+    /// Takes new settings, and gives the names that they no longer list.
+    pub(super) fn configure(
+        &mut self,
+        listed: BTreeMap<Name, Arc<Target>>,
+        adopt: Option<Adopt>,
+    ) -> BTreeSet<Name> {
+        let before = std::mem::replace(&mut self.listed, listed);
+        self.adopt = adopt;
+        before.into_keys().filter(|name| !self.listed.contains_key(name)).collect()
     }
 
     pub(super) fn of_workload(&self, id: &Id) -> Option<&Name> {
@@ -82,7 +99,14 @@ impl Targets {
         is_reserved: impl Fn(&Name) -> bool,
         now: Timestamp,
     ) {
-        let earlier = std::mem::replace(&mut self.by_name, self.listed.clone());
+        let mut earlier = std::mem::replace(&mut self.by_name, self.listed.clone());
+        let listed: BTreeSet<_> = self.listed.values().map(|target| &target.workload).collect();
+        for (name, target) in self.managed.iter().filter(|(_, target)| !listed.contains(&target.workload)) {
+            self.by_name.entry(name.clone()).or_insert_with(|| target.clone().into());
+        }
+        let fixed: BTreeSet<_> = self.by_name.keys().cloned().collect();
+        earlier
+            .retain(|name, _| self.adopt.is_some() && self.annotated.contains(name) && !fixed.contains(name));
         self.complaints.clear();
         let mut claims = self.claims(workloads);
         self.keep_deleted(&earlier, workloads, &claims, now);
@@ -99,6 +123,7 @@ impl Targets {
             self.complaints.extend(refused);
         }
 
+        self.annotated = self.by_name.keys().filter(|name| !fixed.contains(*name)).cloned().collect();
         self.by_workload =
             self.by_name.iter().map(|(name, target)| (target.workload.clone(), name.clone())).collect();
         self.selectors.clear();
@@ -134,7 +159,7 @@ impl Targets {
         now: Timestamp,
     ) {
         let known = std::mem::take(&mut self.deleted);
-        for (name, target) in earlier.iter().filter(|(name, _)| !self.listed.contains_key(*name)) {
+        for (name, target) in earlier {
             let since = known.get(name).copied().unwrap_or(now);
             let mut rivals = claims.get(name).into_iter().flatten();
             let has_successor =

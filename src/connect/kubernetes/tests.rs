@@ -25,7 +25,7 @@ fn world() -> World {
         let kind = Kind::new("apps/v1", &id.kind, None);
         Ok(Target { workload: id.clone(), kind, metrics: None, adapters: Vec::new() })
     };
-    let targets = Targets::new(BTreeMap::new(), Some(Box::new(adopt)));
+    let targets = Targets::new(BTreeMap::new(), Some(std::sync::Arc::new(adopt)));
     let mut world = World::new(targets, Facts::default(), pools(json!({"all": {"nodes": {}}})).into());
     world.rebuild(NOW);
     world

@@ -16,10 +16,12 @@ use super::objects::Id;
 use super::settings::{Adapter, AdapterApi, Target};
 use super::world::World;
 use crate::connect::event::Event;
+use crate::connect::health::Topic;
 use crate::connect::link::Link;
 use crate::connect::now;
 use crate::connect::poll::Source;
 use crate::connect::quantity::quantity;
+use crate::connect::reload::Live;
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
@@ -93,16 +95,22 @@ fn adapter_samples(
     Ok(samples)
 }
 
+fn topic_of(target: &Name, adapter: &Adapter) -> String {
+    format!("the adapter's metric for {target}.{}", adapter.metric)
+}
+
 pub(super) struct Usage {
-    cluster: Arc<Kubernetes>,
+    live: Arc<Live<Kubernetes>>,
     link: Link,
+    /// So that the trouble of an adapter ends when it is no longer read.
+    topics: BTreeMap<String, Topic>,
     /// The metrics that each target's policy reads, as evenkeel last said.
     read_by_policies: BTreeMap<Name, BTreeSet<Name>>,
 }
 
 impl Usage {
-    pub(super) fn new(cluster: Arc<Kubernetes>, link: Link) -> Self {
-        Self { cluster, link, read_by_policies: BTreeMap::new() }
+    pub(super) fn new(live: Arc<Live<Kubernetes>>, link: Link) -> Self {
+        Self { live, link, topics: BTreeMap::new(), read_by_policies: BTreeMap::new() }
     }
 
     async fn wanted_metrics(&mut self, targets: &BTreeMap<Name, Arc<Target>>) -> MetricsByTarget {
@@ -126,7 +134,7 @@ impl Usage {
     }
 
     async fn read_adapter(&self, name: &Name, target: &Target, adapter: &Adapter) -> Result<Vec<Event>> {
-        let Kubernetes { api, world, .. } = &*self.cluster;
+        let Kubernetes { api, world, .. } = &*self.live.get();
         let group = match adapter.api {
             AdapterApi::Custom => "custom",
             AdapterApi::External => "external",
@@ -145,22 +153,30 @@ impl Source for Usage {
     }
 
     fn every(&self) -> Duration {
-        self.cluster.every
+        self.live.get().every
     }
 
     async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
-        let targets = self.cluster.world.lock().targets.by_name.clone();
+        let cluster = self.live.get();
+        let targets = cluster.world.lock().targets.by_name.clone();
+        let mut earlier = std::mem::take(&mut self.topics);
+        for topic in targets
+            .iter()
+            .flat_map(|(name, target)| target.adapters.iter().map(|adapter| topic_of(name, adapter)))
+        {
+            self.topics.entry(topic).or_insert_with_key(|topic| {
+                earlier.remove(topic).unwrap_or_else(|| self.link.health.topic(topic.clone()))
+            });
+        }
+        drop(earlier);
         let wanted = self.wanted_metrics(&targets).await;
-        let (usage, Kubernetes { api, world, .. }) = (&*self, &*self.cluster);
+        let (usage, Kubernetes { api, world, .. }) = (&*self, &*cluster);
         let mut reads = Vec::new();
         for (name, target) in &targets {
             for adapter in &target.adapters {
                 reads.push(async move {
                     let outcome = usage.read_adapter(name, target, adapter).await;
-                    usage
-                        .link
-                        .health
-                        .note(&format!("the adapter's metric for {name}.{}", adapter.metric), outcome)
+                    usage.link.health.note(&topic_of(name, adapter), outcome)
                 });
             }
         }

@@ -113,14 +113,28 @@ impl World {
 
     /// Takes a full list of one kind, in one namespace or all.
     pub(super) fn replace(&mut self, kind: &str, namespace: Option<&str>, objects: Vec<(Id, Object)>) {
-        let stays = |id: &Id| id.kind != kind || namespace.is_some_and(|namespace| namespace != id.namespace);
+        self.retain(|id| id.kind != kind || namespace.is_some_and(|namespace| namespace != id.namespace));
+        objects.into_iter().for_each(|(id, object)| self.store(id, Some(object)));
+    }
+
+    /// Takes new settings.
+    pub(super) fn configure(&mut self, cluster: &super::Kubernetes) {
+        let dropped = self.targets.configure(cluster.listed.clone(), cluster.adopt.clone());
+        self.ledger.forget(|target| dropped.contains(target));
+        (self.pools, self.facts.expendable_below) = (cluster.pools.pools.clone(), cluster.expendable_below);
+        for pod in self.pods.values().filter(|_| !self.pools.is_empty()) {
+            self.read.learn(pod);
+        }
+        self.is_stale = true;
+    }
+
+    pub(super) fn retain(&mut self, stays: impl Fn(&Id) -> bool) {
         self.pods.retain(|id, _| stays(id));
         self.nodes.retain(|id, _| stays(id));
         self.workloads.retain(|id, _| stays(id));
         self.autoscalers.retain(|id, _| stays(id));
         self.autoscaled.retain(|(_, id)| stays(id));
         self.facts.objects.retain(|id, _| stays(id));
-        objects.into_iter().for_each(|(id, object)| self.store(id, Some(object)));
         self.is_stale = true;
     }
 

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,9 +27,11 @@ use self::api::Api;
 use self::job::JobId;
 use self::other_group::{OtherGroup, OtherUsage};
 use self::world::{Targets, World};
-use super::commands::{Missing, Order, Platform, Setting, Written};
+use super::commands::{Commands, Missing, Order, Platform, Setting, Written};
+use super::health::Health;
 use super::link::Link;
-use super::pools::{PoolSettings, Pools};
+use super::pools::PoolSettings;
+use super::reload::{KeptPools, Live};
 use super::{poll, secrets};
 use crate::core::name::Name;
 use crate::core::record::Command;
@@ -46,6 +48,8 @@ pub struct Settings {
     pub pools: BTreeMap<Name, PoolSettings>,
     /// How often to read the targets' `metrics`.
     pub every: Option<Span>,
+    #[serde(skip)]
+    pub(crate) written_pools: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,20 +72,40 @@ struct Target {
 }
 
 pub(crate) struct Nomad {
-    api: Api,
+    api: Arc<Api>,
     targets: BTreeMap<Name, Target>,
     by_job: Arc<Targets>,
-    pools: Arc<Pools>,
+    pools: KeptPools,
     every: Duration,
-    world: Mutex<World>,
+    world: Arc<Mutex<World>>,
 }
 
 impl Nomad {
     pub(crate) fn new(settings: Settings) -> Result<Self> {
+        Self::after(None, settings)
+    }
+
+    /// Its successor under new settings, provided that Nomad lets it read what they name.
+    pub(crate) async fn with(&self, settings: Settings, health: &Health) -> Result<Self> {
+        let next = Self::after(Some(self), settings)?;
+        for JobId { namespace, id } in next.by_job.keys().filter(|job| !self.by_job.contains_key(job)) {
+            let job = next.api.find::<Value>(namespace, &["job", id]).await;
+            job.with_context(|| format!("cannot read the job {namespace}/{id}"))?;
+        }
+        if self.pools.is_empty() && !next.pools.is_empty() {
+            next.api.get::<Value>("*", &["nodes"]).await.context("cannot read the nodes")?;
+        }
+        next.pools.start(health).await;
+        Ok(next)
+    }
+
+    fn after(before: Option<&Self>, settings: Settings) -> Result<Self> {
         let is_opted_in = !settings.targets.is_empty() || !settings.pools.is_empty();
         ensure!(is_opted_in, "no target is opted in: give --target, or `targets` or `pools` in the settings");
         CREDENTIALS.into_iter().for_each(secrets::withhold);
-        let (api, mut by_job, mut targets) = (Api::from_environment()?, Targets::new(), BTreeMap::new());
+        let api =
+            before.map_or_else(|| Api::from_environment().map(Arc::new), |before| Ok(before.api.clone()))?;
+        let (mut by_job, mut targets) = (Targets::new(), BTreeMap::new());
         for (name, TargetSettings { job, group, namespace, metrics, other_groups }) in settings.targets {
             let job = JobId { namespace: namespace.unwrap_or_else(|| api.namespace.clone()), id: job };
             if let Some(other) = by_job.entry(job.clone()).or_default().insert(group.clone(), name.clone()) {
@@ -91,8 +115,11 @@ impl Nomad {
             other_groups.iter().for_each(|other| _ = by_job.entry(other.job(&job.namespace)).or_default());
             targets.insert(name, Target { job, group, metrics, other_groups });
         }
-        let (by_job, pools) = (Arc::new(by_job), Arc::new(Pools::new(settings.pools)?));
-        let world = Mutex::new(World::new(by_job.clone(), pools.clone()));
+        let pools =
+            KeptPools::new(settings.pools, settings.written_pools, before.map(|before| &before.pools))?;
+        let by_job = Arc::new(by_job);
+        let first = || Arc::new(Mutex::new(World::new(by_job.clone(), pools.pools.clone())));
+        let world = before.map_or_else(first, |before| before.world.clone());
         Ok(Self {
             api,
             targets,
@@ -103,8 +130,22 @@ impl Nomad {
         })
     }
 
-    pub(crate) async fn run(self, link: Link) {
-        let nomad = Arc::new(self);
+    /// New settings start the watch anew. The commands in hand, and all that is known, stay.
+    pub(crate) async fn run(live: Arc<Live<Self>>, link: Link) {
+        link.health.awaits("Nomad");
+        live.get().pools.start(&link.health).await;
+        let (mut changes, commands) = (live.changes(), Commands::start(link.clone(), live.clone()));
+        loop {
+            let nomad = live.get();
+            nomad.world.lock().configure(nomad.by_job.clone(), nomad.pools.pools.clone());
+            tokio::select! {
+                () = Self::follow(nomad, link.clone(), commands.clone()) => {}
+                _ = changes.changed() => commands.settings_changed(),
+            }
+        }
+    }
+
+    async fn follow(nomad: Arc<Self>, link: Link, commands: Arc<Commands<Live<Self>>>) {
         let measured = nomad.targets.iter().filter(|(_, target)| !target.metrics.is_empty());
         let usage = measured.map(|(name, _)| usage::Usage { nomad: nomad.clone(), target: name.clone() });
         let others = nomad.targets.iter().flat_map(|(name, target)| {
@@ -118,7 +159,7 @@ impl Nomad {
         tokio::join!(
             poll::run(link.clone(), usage.collect()),
             poll::run(link.clone(), others.collect()),
-            watch::Watch::run(nomad.clone(), link)
+            watch::Watch::run(nomad.clone(), link, commands)
         );
     }
 }

@@ -22,6 +22,7 @@ use super::node::Node;
 use crate::connect::commands::Commands;
 use crate::connect::ledger::SentInventories;
 use crate::connect::link::{Link, Resync};
+use crate::connect::reload::Live;
 use crate::connect::retry::Backoff;
 use crate::connect::{legal_text, now};
 use crate::core::input::TaskState;
@@ -62,16 +63,13 @@ struct Outdated {
 pub(super) struct Watch {
     nomad: Arc<Nomad>,
     link: Link,
-    commands: Arc<Commands<Nomad>>,
+    commands: Arc<Commands<Live<Nomad>>>,
     outdated: Mutex<Outdated>,
     wake: Notify,
 }
 
 impl Watch {
-    pub(super) async fn run(nomad: Arc<Nomad>, link: Link) {
-        link.health.awaits("Nomad");
-        nomad.pools.start(&link.health).await;
-        let commands = Commands::start(link.clone(), nomad.clone());
+    pub(super) async fn run(nomad: Arc<Nomad>, link: Link, commands: Arc<Commands<Live<Nomad>>>) {
         let watch = Self { nomad, link, commands, outdated: Mutex::default(), wake: Notify::new() };
         let own = watch.nomad.by_job.keys().map(|job| job.namespace.as_str());
         let namespaces: BTreeSet<_> = if watch.nomad.pools.is_empty() { own.collect() } else { ["*"].into() };
@@ -88,7 +86,7 @@ impl Watch {
     }
 
     async fn listen(&self, namespace: &str) {
-        let topic = format!("Nomad's events in namespace {namespace}");
+        let topic = self.link.health.topic(format!("Nomad's events in namespace {namespace}"));
         let mut backoff = Backoff::new();
         loop {
             self.link.health.vital(&topic, self.read_events(namespace, &topic, &mut backoff).await);

@@ -48,6 +48,16 @@ impl World {
         }
     }
 
+    /// Takes new settings. All must be read again after it.
+    pub(super) fn configure(&mut self, targets: Arc<Targets>, pools: Arc<Pools>) {
+        let names = |targets: &Targets| -> HashSet<Name> {
+            targets.values().flat_map(BTreeMap::values).cloned().collect()
+        };
+        let dropped = &names(&self.targets) - &names(&targets);
+        self.ledger.forget(|target| dropped.contains(target));
+        (self.targets, self.pools) = (targets, pools);
+    }
+
     /// `None` for a job that no longer exists.
     pub(super) fn set_job(&mut self, id: JobId, state: Option<JobState>, now: Timestamp) -> Vec<Event> {
         let Some(state) = state.map(Arc::new) else {

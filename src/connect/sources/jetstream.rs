@@ -10,7 +10,7 @@ use super::rate::Rate;
 use super::reader::{Client, Common, Reader, Server};
 use super::section;
 use crate::bus;
-use crate::connect::access::reveal;
+use crate::connect::access::{Access, reveal};
 use crate::connect::link::Link;
 use crate::connect::now;
 use crate::core::name::Name;
@@ -29,6 +29,8 @@ impl Client for jetstream::Context {
             let is_url = address.trim().parse::<async_nats::ServerAddr>().is_ok();
             ensure!(is_url, "the address is not a URL such as nats://127.0.0.1:4222");
         }
+        let Access { ca, cert, key, .. } = &server.access;
+        ensure!([ca, cert, key].iter().all(|pem| pem.is_none()), "NATS takes certificates only from files");
         server.access.password().and(server.access.token()).map(drop)
     }
 

@@ -57,6 +57,12 @@ impl Planner {
     }
 }
 
+/// From the URL of an SQS queue, such as `https://sqs.eu-west-1.amazonaws.com/123456789012/jobs`.
+pub(crate) fn region_of_queue(queue: &str) -> Option<String> {
+    let url = url::Url::parse(queue).ok()?;
+    Some(url.host_str()?.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0.into())
+}
+
 /// Stands in for a source whose feature is off, so that the other sections of a file still work.
 #[cfg(not(all(feature = "aws", feature = "kafka", feature = "otlp", feature = "redis")))]
 pub mod unbuilt {

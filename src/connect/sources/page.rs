@@ -16,7 +16,7 @@ use crate::core::time::Timestamp;
 /// The names of counters end so, where a page does not give the type.
 const COUNTER_ENDINGS: [&str; 3] = ["_total", "_count", "_sum"];
 
-#[derive(Clone, Debug, Hash, Deserialize)]
+#[derive(Clone, Debug, Hash, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Selector {
     /// What it is published as.

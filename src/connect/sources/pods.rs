@@ -46,7 +46,7 @@ pub struct Settings {
     pub scrapes: Vec<Scrape>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scrape {
     pub target: Name,
@@ -55,6 +55,7 @@ pub struct Scrape {
     /// A label selector, such as `app=web`.
     pub selector: String,
     /// A number, or the name of a container's port.
+    #[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
     pub port: IntOrString,
     /// Default: `/metrics`.
     pub path: Option<String>,

@@ -27,21 +27,25 @@ section!(QueryReader, queries: Query {
     query: String,
 });
 
+const NOT_AN_ADDRESS: &str = "the address is neither a postgres:// URL nor of the form `host=… dbname=…`";
+
 /// Takes a URL, or libpq's `host=… dbname=…`.
-fn options(server: &Server) -> Result<PgConnectOptions> {
-    let (address, access) = (server.url()?, &server.access);
+pub(crate) fn url_of(address: &str) -> Result<Url> {
     let url = if address.starts_with("postgres://") || address.starts_with("postgresql://") {
-        Url::parse(&address).ok()
+        Url::parse(address).ok()
     } else {
-        shlex::split(&address).and_then(|words| {
+        shlex::split(address).and_then(|words| {
             let pairs = words.iter().map(|word| word.split_once('=')).collect::<Option<Vec<_>>>()?;
             Url::parse_with_params("postgres://", pairs).ok()
         })
     };
+    url.context(NOT_AN_ADDRESS)
+}
+
+fn options(server: &Server) -> Result<PgConnectOptions> {
+    let access = &server.access;
     // The parser's own error may quote the address.
-    let mut options = url
-        .and_then(|url| PgConnectOptions::from_url(&url).ok())
-        .context("the address is neither a postgres:// URL nor of the form `host=… dbname=…`")?;
+    let mut options = PgConnectOptions::from_url(&url_of(&server.url()?)?).ok().context(NOT_AN_ADDRESS)?;
     if let Some(username) = reveal(&access.username)? {
         options = options.username(&username);
     }

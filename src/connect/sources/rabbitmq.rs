@@ -42,7 +42,7 @@ struct Broker {
 }
 
 /// The management API for an address, and whether that was of AMQP.
-fn management_url(address: String) -> Result<(String, bool)> {
+pub(crate) fn management_url(address: String) -> Result<(String, bool)> {
     let (rest, scheme, port) = match address.split_once("://") {
         Some(("amqp", rest)) => (rest, "http", 15672),
         Some(("amqps", rest)) => (rest, "https", 15671),

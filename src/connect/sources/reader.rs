@@ -98,7 +98,7 @@ macro_rules! section {
             pub $list: Vec<$entry>,
         }
 
-        #[derive(Clone, Default, Hash, serde::Deserialize)]
+        #[derive(Clone, Default, Hash, serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $entry {
             pub target: $crate::core::name::Name,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use tokio::task::JoinSet;
 
 use super::outlet::Outlet;
@@ -23,6 +24,12 @@ struct Started {
 impl Running {
     pub(crate) fn new(link: Link) -> Self {
         Self { link, jobs: HashMap::new() }
+    }
+
+    /// Why sources cannot be read just now.
+    pub(crate) fn troubles(&self) -> Vec<String> {
+        let trouble = |topic: &String| Some(format!("{topic}: {}", self.link.health.cause(topic)?));
+        self.jobs.keys().sorted().filter_map(trouble).collect()
     }
 
     /// Makes `plan` the set. A source whose settings are the same goes on undisturbed, one that has

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use url::Url;
 
 use super::outlet::Reading;
 use super::plan::Draft;
@@ -70,12 +69,6 @@ fn name_of(queue: &str) -> &str {
     queue.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
-/// From a URL such as `https://sqs.eu-west-1.amazonaws.com/123456789012/jobs`.
-fn region_of(queue: &str) -> Option<String> {
-    let url = Url::parse(queue).ok()?;
-    Some(url.host_str()?.strip_prefix("sqs.")?.split_once(".amazonaws.com")?.0.into())
-}
-
 struct QueueReader {
     queue: String,
     count_delayed: bool,
@@ -93,7 +86,7 @@ impl Reader for QueueReader {
 
     fn new(entry: &Queue, common: &mut Common, plan: &mut Draft<'_>) -> Result<Self> {
         let (queue, region) = (entry.queue.reveal()?.trim().to_owned(), &mut common.server.access.aws.region);
-        *region = region_of(&queue).map(Secret::from).or(region.take());
+        *region = super::region_of_queue(&queue).map(Secret::from).or(region.take());
         let names = Names::new(plan, &entry.target, &entry.prefix, format!("sqs:{}", name_of(&queue)))?;
         Ok(Self { queue, count_delayed: entry.count_delayed, names })
     }

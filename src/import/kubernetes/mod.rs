@@ -16,13 +16,14 @@ use super::draft::{Draft, Platform};
 use super::fields::Fields;
 use crate::connect::quantity::amount_of;
 use crate::core::time::Span;
+use crate::operator::PARKED;
 
 /// The HPA sets aside a CPU sample whose window began before its pod was ready. This covers that
 /// window, and the time that the sample takes to arrive.
 const CPU_WARMUP: Span = Span::seconds(30);
 
 /// `None` for an object that is not an autoscaler's policy.
-pub(crate) fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
+pub(crate) fn read(object: Value, catalog: &Catalog) -> Option<Found> {
     let kind = object["kind"].as_str()?.to_owned();
     let owners = object["metadata"]["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
     if owners.iter().any(|owner| owner["kind"] == "ScaledObject") {
@@ -38,13 +39,17 @@ pub(crate) fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
         "VerticalPodAutoscaler" => |_, _, _, _| Err("it sizes pods, and evenkeel only sets counts".into()),
         _ => return None,
     };
-    let (source, metadata) = (object.clone(), object["metadata"].take());
-    let draft = Fields::new("spec", object["spec"].take()).and_then(|mut spec| {
-        let mut draft = Draft::default();
-        draft.source = source;
+    let metadata = &object["metadata"];
+    let read_as = |is_for_resource| {
+        let (mut spec, mut draft) = (Fields::new("spec", object["spec"].clone())?, Draft::default());
+        (draft.source, draft.is_for_resource) = (object.clone(), is_for_resource);
         draft.namespace = metadata["namespace"].as_str().map(String::from);
         read(&mut spec, &metadata["annotations"], catalog, &mut draft)?;
         spec.close(&mut draft);
+        Ok::<_, String>(draft)
+    };
+    let draft = read_as(false).and_then(|mut draft| {
+        draft.for_resource = Some(read_as(true)?.into());
         Ok(draft)
     });
     Some((format!("{kind} {}", metadata["name"].as_str().unwrap_or("with no name")), draft))
@@ -53,7 +58,8 @@ pub(crate) fn read(mut object: Value, catalog: &Catalog) -> Option<Found> {
 fn workload(spec: &mut Fields, draft: &mut Draft) -> Result<(), String> {
     let mut workload = spec.block("scaleTargetRef")?;
     // `deploymentName` is from KEDA 1.
-    draft.name = workload.text("deploymentName")?.map_or_else(|| workload.required("name"), Ok)?;
+    let name = workload.text("deploymentName")?.map_or_else(|| workload.required("name"), Ok)?;
+    draft.name = name.trim_end_matches(PARKED).into();
     let kind = workload.text("kind")?.filter(|kind| kind != "Deployment");
     let api_version = workload.text("apiVersion")?.filter(|version| kind.is_some() && version != "apps/v1");
     let target =

@@ -21,6 +21,8 @@ pub(crate) enum Parameter {
     Text(String),
     Variable(String),
     File(String),
+    /// Of a Secret or a ConfigMap, as a ScalingPolicy names it.
+    Key(Value),
 }
 
 impl Parameter {
@@ -30,6 +32,7 @@ impl Parameter {
             Self::Text(text) => json!(text),
             Self::Variable(name) => json!({"env": name}),
             Self::File(path) => json!({"file": path}),
+            Self::Key(reference) => reference.clone(),
         }
     }
 }
@@ -176,7 +179,7 @@ impl Parameters<'_, '_> {
     pub(crate) fn secret(&mut self, names: &[&str]) -> Result<Option<Parameter>, String> {
         Ok(self.get(names)?.map(|found| match found {
             Parameter::Text(_) => self.placeholder(names[0]),
-            reference @ (Parameter::Variable(_) | Parameter::File(_)) => reference,
+            reference @ (Parameter::Variable(_) | Parameter::File(_) | Parameter::Key(_)) => reference,
         }))
     }
 
@@ -184,7 +187,7 @@ impl Parameters<'_, '_> {
     pub(crate) fn file(&mut self, name: &str) -> Result<Option<String>, String> {
         Ok(self.get(&[name])?.map(|found| match found {
             Parameter::File(path) => path,
-            Parameter::Text(_) | Parameter::Variable(_) => {
+            Parameter::Text(_) | Parameter::Variable(_) | Parameter::Key(_) => {
                 let path = format!("{MOUNTS}/{}/{}/{name}", namespace_of(self.draft), self.draft.name);
                 self.draft.note(format!("put the trigger's {name} in the connector's file {path}"));
                 path
@@ -208,7 +211,17 @@ impl Parameters<'_, '_> {
         let index =
             self.metadata.path_of("").replace(|c: char| !c.is_ascii_digit(), "").parse().unwrap_or(0_u32);
         let name = self.own_name(&if index == 0 { what.into() } else { format!("{what}_{}", index + 1) });
-        self.draft.note(format!("set the connector's variable {name} to the trigger's {what}"));
+        self.ask_for(name, &format!("the trigger's {what}"))
+    }
+
+    /// A value that a person must provide under this name.
+    fn ask_for(&mut self, name: String, what: &str) -> Parameter {
+        if self.draft.is_for_resource {
+            let secret = format!("{}-evenkeel", self.draft.name);
+            self.draft.note(format!("put {what} in the Secret {secret}, under the key {name}"));
+            return Parameter::Key(json!({"secret": secret, "key": name}));
+        }
+        self.draft.note(format!("set the connector's variable {name} to {what}"));
         Parameter::Variable(name)
     }
 
@@ -221,6 +234,17 @@ impl Parameters<'_, '_> {
         let object = self.authentication.catalog.get(kind, Some(namespace), name);
         if let Some(value) = object.and_then(|object| object["data"][key].as_str()) {
             return value.trim().into();
+        }
+        if self.draft.is_for_resource {
+            return match namespace == namespace_of(self.draft) {
+                true => Parameter::Key(
+                    json!({if kind == "Secret" { "secret" } else { "config_map" }: name, "key": key}),
+                ),
+                false => self.ask_for(
+                    format!("{name}.{key}"),
+                    &format!("the key {key} of the {kind} {namespace}/{name}"),
+                ),
+            };
         }
         let folder = format!("{MOUNTS}/{namespace}/{name}");
         self.draft.note(format!("mount the {kind} {namespace}/{name} in the connector, at {folder}"));
@@ -254,8 +278,8 @@ impl Parameters<'_, '_> {
         let is_listed = each(&self.draft.source["spec"]["triggers"])
             .filter_map(|trigger| trigger["metadata"].as_object())
             .any(|metadata| metadata.iter().any(|(key, value)| key.ends_with("FromEnv") && value == name));
-        let own = if is_listed && !catalog.is_shared(name) { name.into() } else { self.own_name(name) };
-        self.draft.note(format!("set the connector's variable {own} to the workload's {name}"));
-        Parameter::Variable(own)
+        let is_unique = self.draft.is_for_resource || is_listed && !catalog.is_shared(name);
+        let own = if is_unique { name.into() } else { self.own_name(name) };
+        self.ask_for(own, &format!("the workload's {name}"))
     }
 }

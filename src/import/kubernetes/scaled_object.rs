@@ -6,6 +6,7 @@ use crate::core::number::Count;
 use crate::core::time::Span;
 use crate::import::draft::Draft;
 use crate::import::fields::Fields;
+use crate::operator::PARKED_BY;
 
 const COOLDOWN_PERIOD: Span = Span::minutes(5);
 const POLLING_INTERVAL: Span = Span::seconds(30);
@@ -44,6 +45,10 @@ pub(crate) fn read_rules(spec: &mut Fields, draft: &mut Draft) -> Result<(), Str
 /// A pause becomes part of the policy, so that making it active does not end the pause.
 pub(crate) fn read_annotations(annotations: &Value, draft: &mut Draft) -> Result<(), String> {
     let mut annotations = Fields::new("metadata.annotations", annotations.clone())?;
+    if annotations.has(PARKED_BY) {
+        // That pause is evenkeel's own.
+        annotations.skip(&["autoscaling.keda.sh/paused"]);
+    }
     for name in ["paused", "paused-scale-in", "paused-scale-out", "force-activation"] {
         let key = format!("autoscaling.keda.sh/{name}");
         if annotations.text(&key)?.is_none_or(|value| value.eq_ignore_ascii_case("false")) {

@@ -25,11 +25,20 @@ impl Parameters<'_, '_> {
 
     /// The parameters for TLS and a login, which most triggers share.
     fn access(&mut self) -> Entry {
-        Ok(json!({
+        let mut access = json!({
             "username": self.plain(&["username", "userName"])?, "password": self.hidden(&["password"])?,
             "insecure": self.only_if("unsafeSsl")?,
-            "ca_file": self.file("ca")?, "cert_file": self.file("cert")?, "key_file": self.file("key")?,
-        }))
+        });
+        let certificates = match self.draft.is_for_resource {
+            true => {
+                json!({"ca": self.plain(&["ca"])?, "cert": self.plain(&["cert"])?, "key": self.hidden(&["key"])?})
+            }
+            false => {
+                json!({"ca_file": self.file("ca")?, "cert_file": self.file("cert")?, "key_file": self.file("key")?})
+            }
+        };
+        merge(&mut access, certificates);
+        Ok(access)
     }
 
     /// An address as it may be written: a password in it moves to `access`, as a reference.

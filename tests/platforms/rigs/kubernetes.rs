@@ -154,14 +154,15 @@ impl Kubernetes {
                     .await;
             }
         }
-        let issued = self
-            .api
-            .post("/api/v1/namespaces/evenkeel/serviceaccounts/connector/token", json!({"spec": {}}))
-            .await;
-        [(
-            "KUBECONFIG",
-            self.api.kubeconfig(&self.folder, "connector", issued["status"]["token"].as_str().unwrap()),
-        )]
+        self.account("evenkeel", "connector").await
+    }
+
+    /// The `KUBECONFIG` of a service account.
+    pub async fn account(&self, namespace: &str, name: &str) -> [(&'static str, String); 1] {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let issued = self.api.post(&path, json!({"spec": {}})).await;
+        let (user, token) = (format!("{namespace}.{name}"), issued["status"]["token"].as_str().unwrap());
+        [("KUBECONFIG", self.api.kubeconfig(&self.folder, &user, token))]
     }
 }
 

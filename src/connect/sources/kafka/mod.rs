@@ -47,7 +47,7 @@ section!(GroupReader, groups: Group {
 });
 
 /// The lag of a partition for which the group has committed nothing.
-#[derive(Clone, Copy, Debug, Default, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Hash, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Uncommitted {
     /// One message, to keep a consumer: one that started later would skip all that came before.
@@ -58,7 +58,7 @@ pub enum Uncommitted {
     Ignore,
 }
 
-#[derive(Clone, Copy, Debug, Default, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Hash, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MaxWorkers {
     #[default]

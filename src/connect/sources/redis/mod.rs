@@ -41,7 +41,7 @@ section!(QueueReader, queues: Queue {
     prefix: Name,
 });
 
-#[derive(Clone, Copy, Debug, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Library {
     Celery,
