@@ -28,13 +28,14 @@ SELECT position, cluster, time, target,
        CASE WHEN kind = 'policy' AND body <> 'null' AND NOT body ? 'delete'
             THEN body - '{id, time, by, revision, owner, reason, take_over}'::text[] END AS policy,
        CASE WHEN kind = 'rename' THEN body ->> 'to' END AS renamed_to,
-       received, earliest, latest
+       received, earliest, latest, kind
 FROM evenkeel.events,
 LATERAL (SELECT CASE WHEN NOT data ? 'specversion' THEN data
                      ELSE coalesce(data -> 'data', convert_from(decode(data ->> 'data_base64', 'base64'), 'UTF8')::jsonb) END AS body) opened
 WHERE kind IN ('policy', 'rename');
 COMMENT ON VIEW evenkeel.policy_changes IS 'Each time that a policy was applied, deleted or renamed, and by whom.';
 COMMENT ON COLUMN evenkeel.policy_changes.action IS 'apply, delete or rename.';
+COMMENT ON COLUMN evenkeel.policy_changes.kind IS 'policy or rename, as in evenkeel.events. A condition on it is quicker than one on action.';
 COMMENT ON COLUMN evenkeel.policy_changes.policy IS 'As it was published. NULL but for an apply.';
 COMMENT ON COLUMN evenkeel.policy_changes.renamed_to IS 'The new name. target has the old one.';
 

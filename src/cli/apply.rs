@@ -1,106 +1,115 @@
 //! `evenkeel apply`.
 
-use std::io::Write;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use itertools::Itertools;
-use serde_json::json;
 
-use super::output::{self, cell, coloured, warn};
-use super::sending::{self, Sending};
-use super::{BadInput, runtime};
-use crate::files;
-use crate::query::{self, Effect, Level, View, count};
+use super::changing::{self, Change, Changing};
+use crate::core::input::{Authorship, TakeOver};
+use crate::core::name::{Name, Text};
+use crate::core::number::counted;
+use crate::files::{self, PolicyInFile};
+use crate::query::{Version, View, canonical};
+
+/// Unless told otherwise, `--prune` deletes at most one in this many of an owner's policies.
+const PRUNED_SHARE: usize = 4;
 
 /// Validate policies, show how each count would change, and publish them
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   evenkeel apply web.yaml
   evenkeel apply policies/*.yaml --dry-run
+  evenkeel apply policies/*.yaml --owner shop --prune --revision 4f2a9c1
 
-If any file is bad, nothing is applied. To remove a policy: evenkeel publish policy.web null")]
+If any file is bad, nothing is applied.")]
 pub(crate) struct Args {
+    #[command(flatten)]
+    set: Set,
+    /// The most that --prune may delete [default: a quarter of the owner's policies, and none if the files keep none]
+    #[arg(long, value_name = "N", requires = "prune")]
+    max_deletions: Option<usize>,
+    #[command(flatten)]
+    changing: Changing,
+}
+
+/// The policies that should be in force.
+#[derive(Debug, clap::Args)]
+#[group(id = "policy_set")]
+pub(super) struct Set {
     /// YAML or JSON files, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Go ahead even if a count would be halved or doubled, or cannot be previewed
-    #[arg(long, short)]
-    yes: bool,
-    /// Only show what would change
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    sending: Sending,
+    /// The set that these policies belong to, such as a repository or a team
+    #[arg(long, value_name = "NAME", value_parser = changing::owner)]
+    pub owner: Option<Text>,
+    /// Also delete the owner's policies that the files do not have
+    #[arg(long, requires = "owner")]
+    prune: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
-    let policies = files::read_policies(&args.files)?;
-    let events = policies
-        .iter()
-        .map(|found| sending::checked(&format!("policy.{}", found.policy.name()), found.written.to_string()));
-    let events: Vec<_> = events.try_collect()?;
+impl Set {
+    pub(super) fn read(&self) -> Result<Vec<PolicyInFile>> {
+        Ok(files::read_policies(&self.files)?)
+    }
 
-    runtime::block_on(async {
-        let bus = if args.dry_run { None } else { Some(args.sending.bus().await?) };
-        let (store, effects) = match args.sending.store().await {
-            Ok(store) => {
-                let effects = query::preview(&store, &mut View::of(&store).await?, &events).await?;
-                (Some(store), effects)
-            }
-            Err(error) if args.yes && !args.dry_run => {
-                warn(format!("there is no preview: {error:#}"));
-                (None, Vec::new())
-            }
-            Err(error) => return Err(error.context("cannot preview the change (--yes applies it unseen)")),
-        };
-        // What is shown must not decide what is done, so a closed pipe is only reported at the end.
-        let shown = if args.sending.json || effects.is_empty() { Ok(()) } else { show(&effects) };
+    /// With `--prune`, the owner's policies: those that the files have, and those to delete.
+    pub(super) async fn kept_and_pruned(
+        &self,
+        view: &mut View,
+        written: &[PolicyInFile],
+    ) -> Result<(Vec<Version>, Vec<Version>)> {
+        let Some(owner) = self.owner.as_ref().filter(|_| self.prune) else { return Ok(Default::default()) };
+        let names: HashSet<&Name> = written.iter().map(|found| found.policy.name()).collect();
+        Ok(view.policies(&[], Some(owner)).await?.into_iter().partition(|row| names.contains(&row.target)))
+    }
+}
 
-        let drastic: Vec<_> = effects.iter().filter(|effect| effect.is_drastic).collect();
-        let is_refused = !drastic.is_empty() && !args.yes && !args.dry_run;
-        let (applies, logged) = match bus.filter(|_| !is_refused) {
-            Some(bus) => (true, sending::send(&bus, store.as_ref(), &events).await?),
-            None => (false, false),
+/// The policies in force under the names that the files have.
+pub(super) async fn in_force(view: &mut View, written: &[PolicyInFile]) -> Result<HashMap<Name, Version>> {
+    let names: Vec<Name> = written.iter().map(|found| found.policy.name().clone()).collect();
+    Ok(view.policies(&names, None).await?.into_iter().map(|row| (row.target.clone(), row)).collect())
+}
+
+pub(crate) fn run(Args { set, max_deletions, changing }: Args) -> Result<()> {
+    let (written, authorship) = (set.read()?, changing.authorship(set.owner.clone())?);
+    changing.run(async |mut view| {
+        let (kept, pruned) = match set.prune {
+            true => set.kept_and_pruned(changing::needed(view.as_deref_mut(), "--prune")?, &written).await?,
+            false => Default::default(),
         };
-        let shown = shown.and_then(|()| match args.sending.json {
-            true => output::json(&json!({"applied": applies, "logged": logged, "targets": effects})),
-            false if applies => {
-                let done = if logged { "Applied" } else { "Published" };
-                Ok(writeln!(anstream::stdout(), "{done} {}.", plural(events.len()))?)
-            }
-            false if args.dry_run => {
-                Ok(writeln!(anstream::stdout(), "Nothing was applied: this is a dry run.")?)
-            }
-            false => Ok(()),
+        let present = match view {
+            Some(view) if set.owner.is_none() => in_force(view, &written).await?,
+            _ => HashMap::new(),
+        };
+        // The writer checks the owner again, in case someone takes a policy over meanwhile.
+        let within_set = Authorship { take_over: TakeOver::Only(Vec::new()), ..authorship.clone() };
+        let deletions = pruned.iter().map(|row| changing::deleting(&row.target, &within_set));
+        let applications = written.iter().map(|PolicyInFile { policy, written, .. }| {
+            // What changes nothing takes nothing over.
+            let same = present.get(policy.name()).filter(|row| row.policy == Some(canonical(policy)));
+            let owner = same.map_or(&set.owner, |row| &row.byline.owner).clone();
+            changing::applying(policy.name(), written, &Authorship { owner, ..authorship.clone() })
         });
-        if is_refused { Err(refusal(&drastic).into()) } else { shown }
+        let events = deletions.chain(applications).collect::<Result<_, _>>()?;
+        let object = match pruned.len() {
+            0 => changing::policies(written.len()),
+            deleted => format!("{} and {}", changing::policies(written.len()), counted(deleted as u64, "deletion")),
+        };
+        Ok(Change { events, verb: "Applied", object, objection: objection(kept.len(), pruned.len(), max_deletions) })
     })
 }
 
-fn plural(policies: usize) -> String {
-    if policies == 1 { "1 policy".into() } else { format!("{policies} policies") }
-}
-
-fn show(effects: &[Effect]) -> Result<()> {
-    let rows = effects.iter().map(|effect| {
-        let level = match effect.to == effect.from {
-            true => Level::Calm,
-            false if effect.is_drastic => Level::Fault,
-            false => Level::Change,
-        };
-        let (from, to) = (cell(count(effect.from)), coloured(count(effect.to), level));
-        vec![cell(&effect.target), cell(effect.policy), from, to, cell(&effect.why)]
-    });
-    Ok(output::table(&mut anstream::stdout().lock(), &["TARGET", "POLICY", "NOW", "HEADS FOR", "WHY"], rows)?)
-}
-
-fn refusal(drastic: &[&Effect]) -> BadInput {
-    const NAMED: usize = 3;
-    let named = drastic.iter().take(NAMED).map(|effect| {
-        format!("{} would go from {} to {}", effect.target, count(effect.from), count(effect.to))
-    });
-    let more =
-        (drastic.len() > NAMED).then(|| format!("{} more would be halved or doubled", drastic.len() - NAMED));
-    BadInput(format!("{}. Nothing was applied: pass --yes if that is meant", named.chain(more).join(", ")))
+/// A wrong folder or owner looks like a wish to delete most of a fleet. Pipelines always pass `--yes`,
+/// so that is not enough.
+fn objection(kept: usize, pruned: usize, max_deletions: Option<usize>) -> Option<String> {
+    let owned = kept + pruned;
+    let usual = if kept == 0 { 0 } else { (owned / PRUNED_SHARE).max(1) };
+    (pruned > max_deletions.unwrap_or(usual)).then(|| {
+        format!(
+            "--prune would delete {pruned} of the owner's {}. Nothing was applied: check the files and --owner, \
+             and pass --max-deletions {pruned} if that is meant",
+            changing::policies(owned)
+        )
+    })
 }

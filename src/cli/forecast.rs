@@ -13,8 +13,9 @@ use super::{BadInput, runtime, sending};
 use crate::core::input::{ForecastEvent, Forget, LoadHistory};
 use crate::core::limits;
 use crate::core::name::Name;
-use crate::core::number::Measure;
+use crate::core::number::{Measure, counted};
 use crate::core::time::{Span, Timestamp};
+use crate::query::View;
 use crate::trace::{self, LoadTrace};
 
 /// A forecast has no shorter steps, so finer samples are sent by their peaks.
@@ -83,6 +84,14 @@ pub(crate) fn run(args: Args) -> Result<()> {
             let history = evenly_spaced(&load, now).ok_or_else(|| {
                 BadInput(format!("{} starts in the future, at {}", trace.display(), load.start()))
             })?;
+            let unused = load.samples.iter().filter(|(time, _)| *time > now).count();
+            if unused > 0 {
+                output::warn(format!(
+                    "{} of {} are dated in the future, and are left out: check --start and --timezone",
+                    counted(unused as u64, "sample"),
+                    trace.display()
+                ));
+            }
             let done =
                 format!("learns {metric} from {} up to its own first sample", history.start.whole_seconds());
             let event =
@@ -115,6 +124,11 @@ fn send(target: &Name, event: ForecastEvent, signature: Signature, done: &str) -
     runtime::block_on(async {
         let (bus, store) = (sending.bus().await?, sending.store().await);
         let store = store.inspect_err(|error| output::warn(format!("it is not confirmed: {error:#}"))).ok();
+        if let Some(store) = &store
+            && let Some(present) = View::of(store).await?.present_name(target).await?
+        {
+            return Err(BadInput(format!("{target} has been renamed to {present}")).into());
+        }
         let logged = sending::send(&bus, store.as_ref(), &[event]).await?;
         if sending.json {
             return output::json(&json!({"target": target, "logged": logged}));

@@ -7,6 +7,8 @@ mod archive;
 mod assess;
 #[cfg(feature = "server")]
 mod backtest;
+#[cfg(feature = "server")]
+mod changing;
 mod check;
 #[cfg(feature = "server")]
 mod compact;
@@ -14,9 +16,13 @@ mod completions;
 #[cfg(feature = "connectors")]
 mod connect;
 #[cfg(feature = "server")]
+mod delete;
+#[cfg(feature = "server")]
 mod demo;
 #[cfg(feature = "server")]
 mod dev;
+#[cfg(feature = "server")]
+mod diff;
 #[cfg(feature = "server")]
 mod explain;
 #[cfg(feature = "server")]
@@ -25,6 +31,8 @@ mod export;
 mod flags;
 #[cfg(feature = "server")]
 mod forecast;
+#[cfg(feature = "server")]
+mod get;
 #[cfg(feature = "server")]
 mod history;
 #[cfg(feature = "connectors")]
@@ -39,7 +47,11 @@ mod planned;
 mod publish;
 #[cfg(feature = "server")]
 mod rebuild;
+#[cfg(feature = "server")]
+mod rename;
 mod replay;
+#[cfg(feature = "server")]
+mod rollback;
 #[cfg(feature = "server")]
 pub(crate) mod runtime;
 mod schema;
@@ -70,7 +82,7 @@ const AFTER_HELP: &str = "Examples:
   evenkeel explain web --at 10m
 
 Commands find the servers in DATABASE_URL and NATS_URL, and the cluster in EVENKEEL_CLUSTER.
-They exit with 0 on success, 2 on bad input, and 1 on any other failure.";
+They exit with 0 on success, 2 on bad input, and 1 on any other failure. `diff` exits with 3 on a difference.";
 
 /// An event-sourced autoscaler for services, queue workers and node pools.
 #[derive(Debug, Parser)]
@@ -88,6 +100,16 @@ enum Command {
     Dev(dev::Args),
     #[cfg(feature = "server")]
     Apply(apply::Args),
+    #[cfg(feature = "server")]
+    Get(get::Args),
+    #[cfg(feature = "server")]
+    Diff(diff::Args),
+    #[cfg(feature = "server")]
+    Rollback(rollback::Args),
+    #[cfg(feature = "server")]
+    Rename(rename::Args),
+    #[cfg(feature = "server")]
+    Delete(delete::Args),
     #[cfg(feature = "server")]
     Publish(publish::Args),
     #[cfg(feature = "server")]
@@ -161,6 +183,19 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "server")]
         Command::Apply(args) => apply::run(args),
         #[cfg(feature = "server")]
+        Command::Get(args) => get::run(args),
+        #[cfg(feature = "server")]
+        Command::Rollback(args) => rollback::run(args),
+        #[cfg(feature = "server")]
+        Command::Rename(args) => rename::run(args),
+        #[cfg(feature = "server")]
+        Command::Delete(args) => delete::run(args),
+        #[cfg(feature = "server")]
+        Command::Diff(args) => match diff::run(args) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        #[cfg(feature = "server")]
         Command::Publish(args) => publish::run(args),
         #[cfg(feature = "server")]
         Command::Status(args) => status::run(args),
@@ -205,7 +240,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+    if is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     #[cfg(feature = "server")]
@@ -216,4 +251,8 @@ pub fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     ExitCode::from(if error.is::<BadFile>() || error.is::<BadInput>() { 2 } else { 1 })
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

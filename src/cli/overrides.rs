@@ -14,8 +14,7 @@ use crate::core::name::Name;
 use crate::core::number::Count;
 use crate::core::record::Code;
 use crate::core::time::{Span, Timestamp};
-use crate::query::{DecisionFilter, Kind, PlannedRow, View, describe, planned};
-use crate::store::Store;
+use crate::query::{DecisionFilter, Kind, PlannedRow, View, describe};
 
 /// Send no commands for a target, a pool or the whole cluster
 #[derive(Debug, clap::Args)]
@@ -173,7 +172,7 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
             refuse_slips(&mut view, &target, &asked).await?;
             (replaced, before) =
                 (view.order(&target).await?.filter(|_| !is_plan), view.health().await?.position);
-            plans = planned(store, Some(&target), view.now).await?;
+            plans = view.planned(Some(&target)).await?;
             refuse_unknown_plan(&plans, &target, &asked)?;
         }
         let logged = sending::send(&bus, store.as_ref(), &[event]).await?;
@@ -188,7 +187,7 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
         if let Some(store) = store.filter(|_| logged) {
             let mut view = View::of(&store).await?;
             let order = view.order(&target).await?.filter(|_| !is_plan);
-            let plan_lines = plan_changes(&store, &target, &plans, view.now).await?;
+            let plan_lines = plan_changes(&mut view, &target, &plans).await?;
             lines = Vec::from_iter(match (&order, &replaced) {
                 (Some(order), _) => Some(format!("{whom}: {}", describe(order))),
                 (None, Some(_)) => Some(format!("{whom}: resumed")),
@@ -205,13 +204,8 @@ fn send(target: &str, asked: Override, Signature { reason, by, sending }: Signat
 }
 
 /// What is planned now, after those of the plans `before` that no longer are.
-async fn plan_changes(
-    store: &Store,
-    target: &Name,
-    before: &[PlannedRow],
-    now: Timestamp,
-) -> Result<Vec<String>> {
-    let after = planned(store, Some(target), now).await?;
+async fn plan_changes(view: &mut View, target: &Name, before: &[PlannedRow]) -> Result<Vec<String>> {
+    let after = view.planned(Some(target)).await?;
     let cancelled = before.iter().filter(|old| after.iter().all(|plan| plan.from != old.from));
     let cancelled = cancelled.map(|plan| format!("Cancelled: {}", super::planned::line(plan)));
     Ok(cancelled.chain(after.iter().map(|plan| format!("Planned: {}", super::planned::line(plan)))).collect())
@@ -239,21 +233,22 @@ async fn consequence(view: &mut View, target: &Name, has_order: bool, after: i64
     if let Some(command) = view.decisions(&filter).await?.pop() {
         return Ok(Some(format!("{}: {}", command.change(), command.explanation)));
     }
-    Ok(view.target(target).await?.and_then(|row| match (row.kind, row.hold) {
-        (Kind::Unmanaged, _) if has_order => {
+    let row = view.target(target).await?.unwrap_or_default();
+    Ok(match (row.kind, row.hold) {
+        (Kind::Unmanaged, _) if has_order && target.as_str() != Name::ALL => {
             Some("It has no policy, so this does nothing until it has one.".into())
         }
         (_, Some(Code::Paused)) if !has_order => {
             Some(format!("It is still paused: see `evenkeel explain {target}`."))
         }
         _ => None,
-    }))
+    })
 }
 
 /// A pause on a mistyped name, or a count for a pool, would look like success and do nothing.
 async fn refuse_slips(view: &mut View, target: &Name, asked: &Override) -> Result<()> {
     if target.as_str() != Name::ALL {
-        view.must_know(target).await?;
+        view.must_be_current(target).await?;
     }
     match view.groups(target).await?.first().filter(|_| asked.pause.is_none() && !asked.cancels()) {
         Some(group) => Err(BadInput(format!("{target} is a pool: override a group, such as {group}")).into()),

@@ -8,7 +8,7 @@ use super::flags::Database;
 use super::output::{self, printable};
 use super::runtime;
 use crate::core::name::Name;
-use crate::query::{PlannedRow, View, describe, planned};
+use crate::query::{PlannedRow, View, describe};
 
 /// List the overrides and pauses that are planned
 #[derive(Debug, clap::Args)]
@@ -29,9 +29,9 @@ pub(crate) fn run(Args { target, database }: Args) -> Result<()> {
         let store = database.connect().await?;
         let mut view = View::of(&store).await?;
         if let Some(target) = target.as_ref().filter(|target| target.as_str() != Name::ALL) {
-            view.must_know(target).await?;
+            view.must_be_current(target).await?;
         }
-        let rows = planned(&store, target.as_ref(), view.now).await?;
+        let rows = view.planned(target.as_ref()).await?;
         if database.json {
             return output::json(&rows);
         }

@@ -14,8 +14,7 @@ use crate::{bus, files};
 #[command(after_help = r#"Examples:
   evenkeel publish metric.web.connections 64
   evenkeel publish scaling.web '{"status": "observed", "count": 12}'
-  evenkeel publish inventory.web < tasks.json
-  evenkeel publish policy.web null        # removes the policy"#)]
+  evenkeel publish inventory.web < tasks.json"#)]
 pub(crate) struct Args {
     /// Such as metric.web.connections; the prefix evenkeel.<cluster>. is optional
     subject: String,

@@ -16,12 +16,14 @@ use crate::core::name::Name;
 use crate::core::number::counted;
 use crate::core::pool::ClassDemand;
 use crate::query::{
-    Growth, Health, Kind, Listing, RejectionRow, Tally, TargetFilter, View, count, rough, when,
+    Growth, Health, Kind, Listing, PlannedRow, RejectionRow, Tally, TargetFilter, View, count, rough, when,
 };
 use crate::store::Store;
 
 /// About a screenful.
 const ROWS_ON_A_TERMINAL: u32 = 40;
+/// The planned pauses and overrides that head it.
+const PLANS: usize = 3;
 const WATCH_EVERY: Duration = Duration::from_secs(2);
 /// A database that hangs gives no error, so a watch says so after this.
 const OLD_AFTER: Duration = Duration::from_secs(5);
@@ -56,6 +58,8 @@ struct Status {
     log: Growth,
     tally: Tally,
     last_rejection: Option<RejectionRow>,
+    /// The pauses and overrides that have not begun, the earliest first.
+    planned: Vec<PlannedRow>,
     #[serde(flatten)]
     listing: Listing,
     /// Of the pools that are listed.
@@ -101,11 +105,14 @@ async fn read(store: &Store, filter: &TargetFilter) -> Result<Status> {
     for pool in listing.targets.iter().filter(|row| row.kind == Kind::Pool) {
         demand.insert(pool.target.clone(), view.demand(&pool.target).await?);
     }
+    let mut planned = view.planned(None).await?;
+    planned.retain(|plan| plan.from > view.now);
     Ok(Status {
         health: view.health().await?,
         log: view.growth().await?,
         tally: view.tally().await?,
         last_rejection: view.recent_rejections(1).await?.pop(),
+        planned,
         listing,
         demand,
     })
@@ -132,6 +139,12 @@ fn show(status: &Status, out: &mut impl Write) -> Result<()> {
     )?;
     for warning in health.warnings() {
         writeln!(out, "{BOLD}{}{BOLD:#}", printable(warning))?;
+    }
+    for plan in status.planned.iter().take(PLANS) {
+        writeln!(out, "Planned {}: {}", when(plan.from, health.time), printable(super::planned::line(plan)))?;
+    }
+    if status.planned.len() > PLANS {
+        writeln!(out, "… and {} more: see `evenkeel planned`.", status.planned.len() - PLANS)?;
     }
     if let Some(RejectionRow { time, subject, cause, .. }) = &status.last_rejection {
         let line = format!("A message to {subject} was rejected {}: {cause}", when(*time, health.time));

@@ -62,7 +62,7 @@ fn for_hold(code: Code, target: &str) -> Option<String> {
         }
         Code::Unready => "Look at why the tasks fail their probes: overload, a crash, a dependency.".into(),
         Code::Missing => {
-            format!("Create the workload, or remove its policy: `evenkeel publish policy.{target} null`")
+            format!("Create the workload, or delete the target: `evenkeel delete {target}`")
         }
         Code::Blocked => "Clear what blocks it on the platform. The command then goes out by itself.".into(),
         Code::Disconnected => "Check that the connector runs, and reaches the platform and NATS.".into(),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::decisions::WITHIN;
 use super::words::some_of;
-use super::{DecisionFilter, View, count};
+use super::{Byline, DecisionFilter, View, count};
 use crate::core::name::Name;
 use crate::core::time::Timestamp;
 
@@ -26,11 +26,14 @@ pub(crate) struct ChangeRow {
     pub position: i64,
     pub time: Timestamp,
     pub target: Name,
-    /// `policy`, `override` or `observed`.
+    /// `policy`, `rename`, `override` or `observed`.
     pub action: &'static str,
     pub from_count: Option<u32>,
     pub to_count: Option<u32>,
     pub explanation: String,
+    /// For a policy or a rename.
+    #[serde(flatten)]
+    pub byline: Option<Byline>,
 }
 
 impl ChangeRow {
@@ -46,7 +49,6 @@ struct Logged<T> {
     position: i64,
     time: Timestamp,
     target: Name,
-    kind: String,
     before: T,
     after: T,
 }
@@ -54,27 +56,50 @@ struct Logged<T> {
 impl<T> Logged<T> {
     fn row(&self, action: &'static str, explanation: String) -> ChangeRow {
         let (position, time, target) = (self.position, self.time, self.target.clone());
-        ChangeRow { position, time, target, action, from_count: None, to_count: None, explanation }
+        ChangeRow { position, time, target, action, from_count: None, to_count: None, explanation, byline: None }
     }
 }
 
 impl View {
     pub(super) async fn changes_of_settings(&mut self, filter: &DecisionFilter) -> Result<Vec<ChangeRow>> {
-        let sql = format!(
-            "SELECT position, time, target, kind, data AS after,
-                    CASE WHEN kind = 'policy' THEN (
-                        SELECT data FROM evenkeel.events b
-                        WHERE b.cluster = $1 AND b.target = e.target AND b.kind = 'policy' AND b.position < e.position
-                        ORDER BY b.position + 0 DESC LIMIT 1) END AS before
-             FROM (SELECT * FROM evenkeel.events
-                   WHERE {WITHIN} AND kind IN ('policy', 'override') AND (cardinality($7) = 0 OR target = ANY ($7))
-                   ORDER BY position + 0 DESC LIMIT $6) e"
+        #[derive(Deserialize)]
+        struct Signed {
+            #[serde(flatten)]
+            logged: Logged<Value>,
+            #[serde(flatten)]
+            byline: Byline,
+            renamed_to: Option<Name>,
+        }
+        let newest = format!("{WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7)) ORDER BY position + 0 DESC LIMIT $6");
+        // Just after a rename, the policy before is the last under the old name.
+        let policies = format!(
+            "SELECT position, time, target, author, revision, owner, reason, renamed_to, policy AS after,
+                    (SELECT policy FROM (
+                         SELECT position, policy FROM evenkeel.policy_changes b
+                         WHERE b.cluster = $1 AND b.target = e.target AND b.position < e.position
+                         UNION ALL
+                         SELECT position, (SELECT policy FROM evenkeel.policy_changes b
+                                           WHERE b.cluster = $1 AND b.target = r.target AND b.position < r.position
+                                           ORDER BY b.position + 0 DESC LIMIT 1)
+                         FROM evenkeel.policy_changes r
+                         WHERE r.cluster = $1 AND r.kind = 'rename' AND r.renamed_to = e.target AND r.position < e.position
+                     ) earlier ORDER BY position + 0 DESC LIMIT 1) AS before
+             FROM (SELECT * FROM evenkeel.policy_changes WHERE {newest}) e"
         );
-        let row = |logged: &Logged<Value>| match logged.kind == "policy" {
-            true => logged.row("policy", policy_change(&logged.before, &logged.after)),
-            false => logged.row("override", order(&logged.after, &logged.target)),
-        };
-        Ok(self.within(sql, filter).rows().await?.iter().map(row).collect())
+        let policies = self.within(policies, filter).rows().await?.into_iter().map(|Signed { logged, byline, renamed_to }| {
+            let (action, what) = match renamed_to {
+                Some(name) => ("rename", format!("it was renamed to {name}")),
+                None => ("policy", policy_change(&logged.before, &logged.after)),
+            };
+            let words = [what, byline.words()].into_iter().filter(|words| !words.is_empty()).join("; ");
+            ChangeRow { byline: Some(byline), ..logged.row(action, words) }
+        });
+        let overrides = format!(
+            "SELECT position, time, target, NULL AS before, data AS after FROM evenkeel.events WHERE kind = 'override' AND {newest}"
+        );
+        let overrides: Vec<Logged<Value>> = self.within(overrides, filter).rows().await?;
+        let overrides = overrides.iter().map(|logged| logged.row("override", order(&logged.after, &logged.target)));
+        Ok(policies.chain(overrides).collect())
     }
 
     /// Reports of a count other than the one in force, which is that of the last decision or the last
@@ -125,29 +150,37 @@ impl View {
         };
         Ok(self.within(sql, filter).rows().await?.iter().map(row).collect())
     }
+}
 
-    /// The policy that was in force at a time, as it was published.
-    pub(crate) async fn policy_at(&mut self, name: &Name, time: Timestamp) -> Result<Option<Value>> {
-        let sql = "SELECT nullif(data, 'null') FROM evenkeel.events
-                   WHERE cluster = $1 AND target = $2 AND kind = 'policy' AND time <= $3 AND received <= $3
-                   ORDER BY position + 0 DESC LIMIT 1";
-        self.sql(sql).bind(name.as_str()).bind_time(Some(time)).value().await
-    }
+/// A value that two policies do not share. `None` is unset.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct FieldChange {
+    /// Such as `checks[0].total.per_task`.
+    pub field: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+/// Either policy may be null.
+pub(crate) fn field_changes(before: &Value, after: &Value) -> Vec<FieldChange> {
+    let (old, new) = (fields(before), fields(after));
+    let changed = new.keys().chain(old.keys()).unique().filter(|path| old.get(*path) != new.get(*path));
+    let change = |path: &String| FieldChange { field: path.clone(), from: old.get(path).cloned(), to: new.get(path).cloned() };
+    changed.map(change).collect()
 }
 
 /// "max 20 → 30, down.cooldown unset → 4m".
-fn policy_change(before: &Value, after: &Value) -> String {
-    let (old, new) = (fields(before), fields(after));
+pub(crate) fn policy_change(before: &Value, after: &Value) -> String {
     if after.is_null() {
         return "the policy was removed".into();
     }
+    let show = |value: &Option<String>| value.as_ref().map_or("unset".into(), |value| cut(value, LONGEST_VALUE));
+    let changes = field_changes(before, after);
     if before.is_null() {
-        let settings = new.iter().map(|(path, value)| format!("{path} {}", cut(value, LONGEST_VALUE)));
+        let settings = changes.iter().map(|change| format!("{} {}", change.field, show(&change.to)));
         return format!("a policy was applied: {}", some_of(&settings.collect_vec(), NAMED));
     }
-    let show = |value: Option<&String>| value.map_or("unset".into(), |value| cut(value, LONGEST_VALUE));
-    let changed = new.keys().chain(old.keys()).unique().filter(|path| old.get(*path) != new.get(*path));
-    let changes = changed.map(|path| format!("{path} {} → {}", show(old.get(path)), show(new.get(path))));
+    let changes = changes.iter().map(|change| format!("{} {} → {}", change.field, show(&change.from), show(&change.to)));
     match changes.collect_vec() {
         changes if changes.is_empty() => "the policy was applied again, unchanged".into(),
         changes => format!("the policy was changed: {}", some_of(&changes, NAMED)),

@@ -78,6 +78,7 @@ pub(super) async fn fold(
     scope: &Scope,
     mut visit: impl FnMut(&Engine, &Entry),
 ) -> Result<Folded> {
+    let scope = &Scope { targets: view.with_other_names(&scope.targets).await?, ..scope.clone() };
     let samples_since = match scope.samples {
         Samples::Within(span) => Some(scope.from - span),
         Samples::None | Samples::All => None,

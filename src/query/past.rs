@@ -45,8 +45,19 @@ pub(crate) async fn explain(
     name: &Name,
     at: Option<Timestamp>,
 ) -> Result<Explained> {
+    let Some(time) = at.map(|at| at.min(view.now)) else {
+        view.must_be_current(name).await?;
+        return explain_as_named(store, view, name, None).await;
+    };
     view.must_know(name).await?;
-    let time = at.map_or(view.now, |at| at.min(view.now));
+    let then = view.lineage(name).await?.name_at(time).clone();
+    let mut explained = explain_as_named(store, view, &then, Some(time)).await?;
+    explained.warnings.extend((then != *name).then(|| format!("At that time {name} was called {then}.")));
+    Ok(explained)
+}
+
+async fn explain_as_named(store: &Store, view: &mut View, name: &Name, at: Option<Timestamp>) -> Result<Explained> {
+    let time = at.unwrap_or(view.now);
     let mut filter = DecisionFilter {
         targets: vec![name.clone()],
         until: Some(time),

@@ -1,18 +1,14 @@
-//! The overrides that are planned for later, from a fold of the log's overrides.
-
-use std::collections::BTreeMap;
+//! The overrides that are planned for later.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::core::input::Input;
+use super::View;
 use crate::core::name::Name;
-use crate::core::record::Record;
-use crate::core::state::{ActiveOverride, Overrides};
+use crate::core::state::ActiveOverride;
 use crate::core::time::Timestamp;
-use crate::store::{Selection, Store};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PlannedRow {
     pub target: Name,
     pub from: Timestamp,
@@ -20,31 +16,14 @@ pub(crate) struct PlannedRow {
     pub order: ActiveOverride,
 }
 
-/// Those that are not over at `now`, of one target or of all, the earliest first.
-pub(crate) async fn planned(store: &Store, target: Option<&Name>, now: Timestamp) -> Result<Vec<PlannedRow>> {
-    let targets = Vec::from_iter(target.cloned());
-    let selection =
-        Selection { targets, kinds: vec!["override"], without_samples: true, ..Selection::default() };
-    let (mut reader, mut all) = (store.reader().await?, BTreeMap::<Name, Overrides>::new());
-    let scan = reader.scan(&selection, |entry| {
-        if let Record::Input(accepted) = &entry.record
-            && let Input::Override(asked) = &accepted.input
-            && target.is_none_or(|target| *target == accepted.target)
-        {
-            all.entry(accepted.target.clone()).or_default().set(asked.as_deref(), accepted.time());
-        }
-        Ok(())
-    });
-    scan.await?;
-    reader.close().await?;
-    let rows = all.iter().flat_map(|(target, overrides)| {
-        overrides.planned(now).map(|(from, order)| PlannedRow {
-            target: target.clone(),
-            from,
-            order: order.clone(),
-        })
-    });
-    let mut rows: Vec<PlannedRow> = rows.collect();
-    rows.sort_by_key(|row| row.from);
-    Ok(rows)
+impl View {
+    /// Those that are not over, of one target or of all, the earliest first.
+    pub(crate) async fn planned(&mut self, target: Option<&Name>) -> Result<Vec<PlannedRow>> {
+        let sql = "SELECT plan || jsonb_build_object('target', target)
+                   FROM evenkeel.settings, jsonb_array_elements(planned) plan
+                   WHERE cluster = $1 AND planned IS NOT NULL AND ($2::text IS NULL OR target = $2)
+                     AND coalesce((plan ->> 'until')::timestamptz > now(), true)
+                   ORDER BY (plan ->> 'from')::timestamptz, target";
+        self.sql(sql).bind(target.map(Name::as_str)).values().await
+    }
 }

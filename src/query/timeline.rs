@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::View;
 use super::fold::{Scope, fold};
 use super::past::learned_from;
+use super::renames::Lineage;
 use crate::core::Engine;
 use crate::core::name::Name;
 use crate::core::policy::Check;
@@ -101,7 +102,8 @@ async fn follow(store: &Store, view: &mut View, name: &Name, scope: &Scope) -> R
     let (counts, signals, commands, cooldowns, overrides) = Default::default();
     let timeline =
         Timeline { from: scope.from, to: scope.to, counts, signals, commands, cooldowns, overrides };
-    let mut follower = Follower { name, timeline, next_reading: scope.from, order: None };
+    let lineage = &view.lineage(name).await?;
+    let mut follower = Follower { lineage, timeline, next_reading: scope.from, order: None };
     let engine = fold(store, view, scope, |engine, entry| follower.before(engine, entry)).await?.engine;
     follower.catch_up(&engine, scope.to);
     follower.read(&engine, scope.to);
@@ -122,7 +124,7 @@ fn keep_last<T>(marks: &mut Vec<T>) {
 }
 
 struct Follower<'a> {
-    name: &'a Name,
+    lineage: &'a Lineage,
     timeline: Timeline,
     next_reading: Timestamp,
     /// The override or pause that the last of `timeline.overrides` shows.
@@ -141,7 +143,7 @@ impl Follower<'_> {
         }
         let Record::Decision { target, decision, .. } = &entry.record else { return };
         match decision {
-            _ if target != self.name => {}
+            _ if target != self.lineage.name_at(time) => {}
             Decision::Commanded(sent) if time >= self.timeline.from => {
                 // The reading that caused it may lie between two of the regular ones.
                 self.read(engine, time);
@@ -173,7 +175,7 @@ impl Follower<'_> {
     /// Notes what the records so far have changed, and takes the readings that are due before `time`.
     fn catch_up(&mut self, engine: &Engine, time: Timestamp) {
         let (state, timeline) = (engine.state(), &mut self.timeline);
-        let (target, since) = (state.targets.named(self.name), state.clock().max(timeline.from));
+        let (target, since) = (state.targets.named(self.lineage.name_at(state.clock())), state.clock().max(timeline.from));
         let (desired, running) = (target.and_then(Target::desired), target.and_then(running_tasks));
         if timeline.counts.last().is_none_or(|last| (last.desired, last.running) != (desired, running)) {
             timeline.counts.push(Point { time: since, desired, running });
@@ -204,9 +206,10 @@ impl Follower<'_> {
     }
 
     fn read(&mut self, engine: &Engine, time: Timestamp) {
-        let Some(target) = engine.state().targets.named(self.name) else { return };
+        let name = self.lineage.name_at(engine.state().clock());
+        let Some(target) = engine.state().targets.named(name) else { return };
         let Some(policy) = &target.service.policy else { return };
-        let Some(explanation) = engine.explain(self.name, time) else { return };
+        let Some(explanation) = engine.explain(name, time) else { return };
         let running = running_tasks(target).or(target.desired()).map_or(f64::NAN, f64::from);
         for (check, report) in policy.checks.iter().zip(&explanation.inputs.checks) {
             let Some((metric, _)) = check.signal() else { continue };

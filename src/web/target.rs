@@ -14,7 +14,7 @@ use super::{Page, Request, parts, plots};
 use crate::core::name::Name;
 use crate::core::pool::PoolReport;
 use crate::core::time::{Span, Timestamp};
-use crate::query::{self, DecisionRow, Explained, Health, History, Level, Timeline, Unknown, View};
+use crate::query::{self, Byline, DecisionRow, Explained, Health, History, Level, Timeline, Unknown, View};
 use crate::store::Store;
 
 /// A writer that keeps up has committed every input that came this long ago.
@@ -35,6 +35,12 @@ struct TargetPage {
     /// The decision that the address points out.
     marked: Option<DecisionRow>,
     policy: Option<Value>,
+    /// Of the policy's last change.
+    changed_at: Option<Timestamp>,
+    #[serde(flatten)]
+    byline: Byline,
+    /// Where this is an old name.
+    renamed_to: Option<Name>,
 }
 
 pub(super) async fn page(request: Request, name: Result<Path<String>, PathRejection>) -> Response {
@@ -71,12 +77,15 @@ async fn gather(store: &Store, view: &mut View, target: Name, window: Window) ->
         Some(position) => query::explain_decision(view, position).await?.logged,
         None => None,
     };
-    let policy = match past {
-        Some(past) => view.policy_at(&target, past).await?,
-        None => view.policy(&target).await?,
+    let version = match past {
+        Some(past) => view.version_at(&target, past).await?,
+        None => view.policies(std::slice::from_ref(&target), None).await?.pop(),
     };
+    let (policy, changed_at, byline) =
+        version.map(|version| (version.policy, version.changed_at, version.byline)).unwrap_or_default();
+    let renamed_to = view.present_name(&target).await?;
     let history = window.history(view, Some(&target)).await?;
-    Ok(TargetPage { target, window, explanation, timeline, pool, history, marked, policy })
+    Ok(TargetPage { target, window, explanation, timeline, pool, history, marked, policy, changed_at, byline, renamed_to })
 }
 
 fn pool_report(explained: Option<&Explained>) -> Option<&PoolReport> {
@@ -104,6 +113,9 @@ impl Page for TargetPage {
                 }
                 (parts::facts(account))
                 @if let Some(pool) = &self.pool { (pool.summary(account, now)) }
+            } @else if let Some(name) = &self.renamed_to {
+                h1 { (self.target) " has been renamed" }
+                p { "It is now " a href=(parts::target_address(name)) { (name) } "." }
             } @else if self.is_live() {
                 h1 { (self.target) " " (parts::badge("no_policy", Level::Calm)) }
                 p { "Without a policy, nothing is decided for it." }
@@ -126,8 +138,11 @@ impl Page for TargetPage {
             @if let Some(account) = &account { (parts::checks(account)) }
             h2 #history { "History" }
             (self.window.show_history(&self.history, health.time))
-            @if let Some(policy) = self.policy.as_ref().and_then(without_blanks) {
+            @if let Some(policy) = &self.policy {
                 h2 data-key="policy" { @if self.is_live() { "Policy" } @else { "Policy then" } }
+                @if let Some(time) = self.changed_at {
+                    p #byline .faint { "Changed " (parts::ago(time, now)) " " (self.byline.words()) }
+                }
                 pre #policy { (serde_saphyr::to_string(&policy).unwrap_or_default()) }
             }
         }
@@ -148,22 +163,4 @@ impl TargetPage {
         let shown = samples.chain(decisions).chain(health.last_input);
         shown.fold(health.time - COMMIT_DELAY, Timestamp::max).min(health.time)
     }
-}
-
-/// Leaves out the settings that say nothing, such as `up: {}`. An empty mapping in a list stays.
-fn without_blanks(value: &Value) -> Option<Value> {
-    let kept = match value {
-        Value::Null => return None,
-        Value::Object(fields) => {
-            let fields = fields.iter().filter_map(|(key, field)| Some((key.clone(), without_blanks(field)?)));
-            Value::Object(fields.collect())
-        }
-        Value::Array(items) => {
-            items.iter().map(|item| without_blanks(item).unwrap_or(item.clone())).collect()
-        }
-        Value::Bool(_) | Value::Number(_) | Value::String(_) => value.clone(),
-    };
-    let is_blank =
-        kept.as_object().is_some_and(|fields| fields.is_empty()) || kept == Value::Array(Vec::new());
-    (!is_blank).then_some(kept)
 }

@@ -1,0 +1,42 @@
+//! `evenkeel rename`.
+
+use anyhow::Result;
+
+use super::changing::{Change, Changing};
+use super::sending;
+use crate::core::input::{Authorship, Rename};
+use crate::core::name::Name;
+
+/// Rename a service, or a pool with its groups, and keep all that was learned
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  evenkeel rename web shop/web --dry-run
+  evenkeel rename web shop/web
+
+Commands go out under the new name at once, so change the connector next. For a week, events that
+come under the old name count for the new one.")]
+pub(crate) struct Args {
+    /// The name that it has
+    from: Name,
+    /// A name that has no policy
+    to: Name,
+    #[command(flatten)]
+    changing: Changing,
+}
+
+pub(crate) fn run(Args { from, to, changing }: Args) -> Result<()> {
+    let Authorship { by, revision, reason, .. } = changing.authorship(None)?;
+    let rename = Rename { to: to.clone(), by, revision, reason, ..Rename::default() };
+    let event = sending::checked(&format!("rename.{from}"), serde_json::to_string(&rename)?)?;
+    changing.run(async |view| {
+        let mut change = Change { events: vec![event], verb: "Renamed", object: format!("{from} to {to}"), objection: None };
+        if let Some(view) = view {
+            if view.present_name(&from).await?.as_ref() == Some(&to) {
+                (change.events, change.verb) = (Vec::new(), "Already renamed");
+            } else {
+                view.must_have_own_name(&from).await?;
+            }
+        }
+        Ok(change)
+    })
+}
