@@ -94,9 +94,16 @@ pub(crate) fn run(Args { set, max_deletions, changing }: Args) -> Result<()> {
         let events = deletions.chain(applications).collect::<Result<_, _>>()?;
         let object = match pruned.len() {
             0 => changing::policies(written.len()),
-            deleted => format!("{} and {}", changing::policies(written.len()), counted(deleted as u64, "deletion")),
+            deleted => {
+                format!("{} and {}", changing::policies(written.len()), counted(deleted as u64, "deletion"))
+            }
         };
-        Ok(Change { events, verb: "Applied", object, objection: objection(kept.len(), pruned.len(), max_deletions) })
+        Ok(Change {
+            events,
+            verb: "Applied",
+            object,
+            objection: objection(kept.len(), pruned.len(), max_deletions),
+        })
     })
 }
 

@@ -66,7 +66,8 @@ impl Changing {
         let line = |flag: &str, text: Option<String>| {
             text.map(|text| text.parse()).transpose().map_err(|cause| BadInput(format!("{flag}: {cause}")))
         };
-        let (by, reason) = (line("--by", self.signature.by())?, line("--reason", self.signature.reason.clone())?);
+        let (by, reason) =
+            (line("--by", self.signature.by())?, line("--reason", self.signature.reason.clone())?);
         Ok(Authorship { by, revision: self.revision.clone(), owner, reason, ..Authorship::default() })
     }
 
@@ -86,7 +87,9 @@ impl Changing {
                     warn(format!("there is no preview: {error:#}"));
                     (None, plan(None).await?, Vec::new())
                 }
-                Err(error) => return Err(error.context("cannot preview the change (--yes applies it unseen)")),
+                Err(error) => {
+                    return Err(error.context("cannot preview the change (--yes applies it unseen)"));
+                }
             };
             // What is shown must not decide what is done, so a closed pipe is only reported at the end.
             let shown = if sending.json || effects.is_empty() { Ok(()) } else { show(&effects) };
@@ -102,7 +105,9 @@ impl Changing {
                     let done = if logged { change.verb } else { "Published" };
                     Ok(writeln!(anstream::stdout(), "{done} {}.", change.object)?)
                 }
-                false if self.dry_run => Ok(writeln!(anstream::stdout(), "Nothing was applied: this is a dry run.")?),
+                false if self.dry_run => {
+                    Ok(writeln!(anstream::stdout(), "Nothing was applied: this is a dry run.")?)
+                }
                 false => Ok(()),
             });
             match refusal {

@@ -27,7 +27,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { targets, owner, changing }: Args) -> Result<()> {
     let authorship = changing.authorship(owner)?;
-    let events: Vec<_> = targets.iter().unique().map(|name| changing::deleting(name, &authorship)).try_collect()?;
+    let events: Vec<_> =
+        targets.iter().unique().map(|name| changing::deleting(name, &authorship)).try_collect()?;
     changing.run(async |view| {
         if let Some(view) = view {
             for name in &targets {
@@ -37,6 +38,11 @@ pub(crate) fn run(Args { targets, owner, changing }: Args) -> Result<()> {
                 }
             }
         }
-        Ok(Change { verb: "Deleted", object: counted(events.len() as u64, "target"), events, objection: None })
+        Ok(Change {
+            verb: "Deleted",
+            object: counted(events.len() as u64, "target"),
+            events,
+            objection: None,
+        })
     })
 }

@@ -48,7 +48,8 @@ pub(crate) fn run(Args { set, database }: Args) -> Result<ExitCode> {
     let mut differences = Vec::new();
     for found in &written {
         let (target, new) = (found.policy.name().clone(), canonical(&found.policy));
-        let (old, owner) = present.remove(&target).map(|row| (row.policy, row.byline.owner)).unwrap_or_default();
+        let (old, owner) =
+            present.remove(&target).map(|row| (row.policy, row.byline.owner)).unwrap_or_default();
         let is_same = old.as_ref() == Some(&new);
         let mut fields = field_changes(old.as_ref().unwrap_or(&Value::Null), &new);
         if owner != set.owner && (set.owner.is_some() || !is_same) {

@@ -53,7 +53,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         () if args.versions => list(&found),
         () => {
             if found.is_empty() {
-                output::warn(args.owner.map_or("there is no policy".into(), |owner| format!("{owner} owns no policy")));
+                output::warn(
+                    args.owner.map_or("there is no policy".into(), |owner| format!("{owner} owns no policy")),
+                );
             }
             let documents: Vec<String> = found.iter().map(document).try_collect()?;
             Ok(write!(io::stdout(), "{}", documents.join("---\n"))?)
@@ -89,9 +91,11 @@ async fn find(args: &Args, view: &mut View) -> Result<Vec<Version>> {
 fn document(found: &Version) -> Result<String> {
     let version = found.version.map(|id| format!("version {id}"));
     let time = found.changed_at.map(|time| format!("changed {}", time.whole_seconds()));
-    let words = version.into_iter().chain(time).chain([found.byline.words()]).filter(|words| !words.is_empty());
+    let words =
+        version.into_iter().chain(time).chain([found.byline.words()]).filter(|words| !words.is_empty());
     // YAML 1.1 ends a comment at these too.
-    let comment = printable(words.format(", ")).replace(['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'], " ");
+    let comment = printable(words.format(", "))
+        .replace(['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'], " ");
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     let yaml = serde_saphyr::to_string_with_options(&found.policy, options)?;
     Ok(if comment.is_empty() { yaml } else { format!("# {comment}\n{yaml}") })
@@ -102,7 +106,8 @@ fn list(versions: &[Version]) -> Result<()> {
         return Ok(writeln!(io::stdout(), "It has never had a policy.")?);
     }
     let policies = versions.iter().map(|row| row.policy.as_ref().unwrap_or(&Value::Null));
-    let changes = [&Value::Null].into_iter().chain(policies).tuple_windows().map(|(old, new)| policy_change(old, new));
+    let changes =
+        [&Value::Null].into_iter().chain(policies).tuple_windows().map(|(old, new)| policy_change(old, new));
     let rows = versions.iter().zip(changes).map(|(row, change)| {
         let text = |text: &Option<Text>| cell(text.as_deref().unwrap_or("-"));
         let reason = row.byline.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -115,5 +120,9 @@ fn list(versions: &[Version]) -> Result<()> {
             cell(change + reason.as_str()),
         ]
     });
-    Ok(output::table(&mut anstream::stdout().lock(), &["ID", "TIME", "BY", "REVISION", "OWNER", "CHANGE"], rows)?)
+    Ok(output::table(
+        &mut anstream::stdout().lock(),
+        &["ID", "TIME", "BY", "REVISION", "OWNER", "CHANGE"],
+        rows,
+    )?)
 }

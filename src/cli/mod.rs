@@ -12,6 +12,8 @@ mod changing;
 mod check;
 #[cfg(feature = "server")]
 mod compact;
+#[cfg(feature = "server")]
+mod compare;
 mod completions;
 #[cfg(feature = "connectors")]
 mod connect;
@@ -119,6 +121,8 @@ enum Command {
     #[cfg(feature = "server")]
     Explain(explain::Args),
     #[cfg(feature = "server")]
+    Compare(compare::Args),
+    #[cfg(feature = "server")]
     Pause(overrides::Pause),
     #[cfg(feature = "server")]
     Resume(overrides::Resume),
@@ -203,6 +207,8 @@ pub fn main() -> ExitCode {
         Command::History(args) => history::run(args),
         #[cfg(feature = "server")]
         Command::Explain(args) => explain::run(args),
+        #[cfg(feature = "server")]
+        Command::Compare(args) => compare::run(args),
         #[cfg(feature = "server")]
         Command::Pause(args) => overrides::pause(args),
         #[cfg(feature = "server")]

@@ -29,7 +29,12 @@ pub(crate) fn run(Args { from, to, changing }: Args) -> Result<()> {
     let rename = Rename { to: to.clone(), by, revision, reason, ..Rename::default() };
     let event = sending::checked(&format!("rename.{from}"), serde_json::to_string(&rename)?)?;
     changing.run(async |view| {
-        let mut change = Change { events: vec![event], verb: "Renamed", object: format!("{from} to {to}"), objection: None };
+        let mut change = Change {
+            events: vec![event],
+            verb: "Renamed",
+            object: format!("{from} to {to}"),
+            objection: None,
+        };
         if let Some(view) = view {
             if view.present_name(&from).await?.as_ref() == Some(&to) {
                 (change.events, change.verb) = (Vec::new(), "Already renamed");

@@ -37,8 +37,10 @@ pub(crate) fn run(Args { target, to, owner, changing }: Args) -> Result<()> {
             None => previous(view, &target).await?,
         };
         let (version, policy) = (version.unwrap_or_default(), policy.unwrap_or_default());
-        authorship.reason = authorship.reason.take().or_else(|| format!("a rollback to version {version}").parse().ok());
-        let present = view.policies(std::slice::from_ref(&target), None).await?.pop().and_then(|row| row.policy);
+        authorship.reason =
+            authorship.reason.take().or_else(|| format!("a rollback to version {version}").parse().ok());
+        let present =
+            view.policies(std::slice::from_ref(&target), None).await?.pop().and_then(|row| row.policy);
         let words = policy_change(&present.unwrap_or_default(), &policy);
         Ok(Change {
             events: vec![changing::applying(&target, &policy, &authorship)?],

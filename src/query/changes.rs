@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decisions::WITHIN;
+use super::policies::canonical_as;
 use super::words::some_of;
 use super::{Byline, DecisionFilter, View, count};
 use crate::core::name::Name;
@@ -56,7 +57,26 @@ struct Logged<T> {
 impl<T> Logged<T> {
     fn row(&self, action: &'static str, explanation: String) -> ChangeRow {
         let (position, time, target) = (self.position, self.time, self.target.clone());
-        ChangeRow { position, time, target, action, from_count: None, to_count: None, explanation, byline: None }
+        ChangeRow {
+            position,
+            time,
+            target,
+            action,
+            from_count: None,
+            to_count: None,
+            explanation,
+            byline: None,
+        }
+    }
+}
+
+impl Logged<Value> {
+    /// Two files can write one policy differently, so their meanings are compared.
+    fn policy_change(&self) -> String {
+        match (canonical_as(&self.before, &self.target), canonical_as(&self.after, &self.target)) {
+            (Ok(before), Ok(after)) => policy_change(&before, &after),
+            _ => policy_change(&self.before, &self.after),
+        }
     }
 }
 
@@ -70,7 +90,9 @@ impl View {
             byline: Byline,
             renamed_to: Option<Name>,
         }
-        let newest = format!("{WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7)) ORDER BY position + 0 DESC LIMIT $6");
+        let newest = format!(
+            "{WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7)) ORDER BY position + 0 DESC LIMIT $6"
+        );
         // Just after a rename, the policy before is the last under the old name.
         let policies = format!(
             "SELECT position, time, target, author, revision, owner, reason, renamed_to, policy AS after,
@@ -86,19 +108,22 @@ impl View {
                      ) earlier ORDER BY position + 0 DESC LIMIT 1) AS before
              FROM (SELECT * FROM evenkeel.policy_changes WHERE {newest}) e"
         );
-        let policies = self.within(policies, filter).rows().await?.into_iter().map(|Signed { logged, byline, renamed_to }| {
-            let (action, what) = match renamed_to {
-                Some(name) => ("rename", format!("it was renamed to {name}")),
-                None => ("policy", policy_change(&logged.before, &logged.after)),
-            };
-            let words = [what, byline.words()].into_iter().filter(|words| !words.is_empty()).join("; ");
-            ChangeRow { byline: Some(byline), ..logged.row(action, words) }
-        });
+        let policies = self.within(policies, filter).rows().await?.into_iter().map(
+            |Signed { logged, byline, renamed_to }| {
+                let (action, what) = match renamed_to {
+                    Some(name) => ("rename", format!("it was renamed to {name}")),
+                    None => ("policy", logged.policy_change()),
+                };
+                let words = [what, byline.words()].into_iter().filter(|words| !words.is_empty()).join("; ");
+                ChangeRow { byline: Some(byline), ..logged.row(action, words) }
+            },
+        );
         let overrides = format!(
             "SELECT position, time, target, NULL AS before, data AS after FROM evenkeel.events WHERE kind = 'override' AND {newest}"
         );
         let overrides: Vec<Logged<Value>> = self.within(overrides, filter).rows().await?;
-        let overrides = overrides.iter().map(|logged| logged.row("override", order(&logged.after, &logged.target)));
+        let overrides =
+            overrides.iter().map(|logged| logged.row("override", order(&logged.after, &logged.target)));
         Ok(policies.chain(overrides).collect())
     }
 
@@ -165,7 +190,11 @@ pub(crate) struct FieldChange {
 pub(crate) fn field_changes(before: &Value, after: &Value) -> Vec<FieldChange> {
     let (old, new) = (fields(before), fields(after));
     let changed = new.keys().chain(old.keys()).unique().filter(|path| old.get(*path) != new.get(*path));
-    let change = |path: &String| FieldChange { field: path.clone(), from: old.get(path).cloned(), to: new.get(path).cloned() };
+    let change = |path: &String| FieldChange {
+        field: path.clone(),
+        from: old.get(path).cloned(),
+        to: new.get(path).cloned(),
+    };
     changed.map(change).collect()
 }
 
@@ -174,13 +203,16 @@ pub(crate) fn policy_change(before: &Value, after: &Value) -> String {
     if after.is_null() {
         return "the policy was removed".into();
     }
-    let show = |value: &Option<String>| value.as_ref().map_or("unset".into(), |value| cut(value, LONGEST_VALUE));
+    let show =
+        |value: &Option<String>| value.as_ref().map_or("unset".into(), |value| cut(value, LONGEST_VALUE));
     let changes = field_changes(before, after);
     if before.is_null() {
         let settings = changes.iter().map(|change| format!("{} {}", change.field, show(&change.to)));
         return format!("a policy was applied: {}", some_of(&settings.collect_vec(), NAMED));
     }
-    let changes = changes.iter().map(|change| format!("{} {} → {}", change.field, show(&change.from), show(&change.to)));
+    let changes = changes
+        .iter()
+        .map(|change| format!("{} {} → {}", change.field, show(&change.from), show(&change.to)));
     match changes.collect_vec() {
         changes if changes.is_empty() => "the policy was applied again, unchanged".into(),
         changes => format!("the policy was changed: {}", some_of(&changes, NAMED)),

@@ -77,14 +77,25 @@ impl View {
             for former in self.lineage(holder).await?.former {
                 let then = |name: &Name| renamed(name, holder, &former.name);
                 let through = Some(former.through.min(asked.through.unwrap_or(i64::MAX)));
-                let earlier = DecisionFilter { targets: filter.targets.iter().filter_map(then).collect(), through, ..asked.clone() };
-                history.merge(self.history_as_named(&earlier, above.iter().filter_map(then)).await?, asked.limit as usize);
+                let earlier = DecisionFilter {
+                    targets: filter.targets.iter().filter_map(then).collect(),
+                    through,
+                    ..asked.clone()
+                };
+                history.merge(
+                    self.history_as_named(&earlier, above.iter().filter_map(then)).await?,
+                    asked.limit as usize,
+                );
             }
         }
         Ok(history)
     }
 
-    async fn history_as_named(&mut self, asked: &DecisionFilter, above: impl Iterator<Item = Name>) -> Result<History> {
+    async fn history_as_named(
+        &mut self,
+        asked: &DecisionFilter,
+        above: impl Iterator<Item = Name>,
+    ) -> Result<History> {
         let limit = asked.limit as usize;
         let mut filter = DecisionFilter { limit: asked.limit + 1, ..asked.clone() };
         let decisions = self.decisions(&filter).await?;

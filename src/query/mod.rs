@@ -5,6 +5,7 @@ mod account;
 mod advice;
 mod briefs;
 mod changes;
+mod comparison;
 mod context;
 mod decisions;
 mod fold;
@@ -30,6 +31,7 @@ use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Transaction, Type};
 
 pub(crate) use self::account::{Account, Section, Topic};
 pub(crate) use self::changes::{ChangeRow, FieldChange, field_changes, policy_change};
+pub(crate) use self::comparison::{ComparedTarget, Comparison, Finding, compare};
 pub(crate) use self::context::Context;
 pub(crate) use self::decisions::{DecisionFilter, DecisionRow};
 pub(crate) use self::history::{History, HistoryRow};

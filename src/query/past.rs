@@ -56,7 +56,12 @@ pub(crate) async fn explain(
     Ok(explained)
 }
 
-async fn explain_as_named(store: &Store, view: &mut View, name: &Name, at: Option<Timestamp>) -> Result<Explained> {
+async fn explain_as_named(
+    store: &Store,
+    view: &mut View,
+    name: &Name,
+    at: Option<Timestamp>,
+) -> Result<Explained> {
     let time = at.unwrap_or(view.now);
     let mut filter = DecisionFilter {
         targets: vec![name.clone()],

@@ -9,6 +9,7 @@ use super::targets::texts;
 use super::{Unknown, View};
 use crate::core::name::{Name, Text};
 use crate::core::policy::Policy;
+use crate::core::problem::Problem;
 use crate::core::time::Timestamp;
 
 /// Who made a change, and from what.
@@ -25,7 +26,10 @@ impl Byline {
     /// "by ana, revision 4f2a, owner shop (launch)". Empty where nothing is known.
     pub(crate) fn words(&self) -> String {
         let labelled = [("by", &self.author), ("revision", &self.revision), ("owner", &self.owner)];
-        let known = labelled.iter().filter_map(|(label, text)| Some(format!("{label} {}", text.as_ref()?))).join(", ");
+        let known = labelled
+            .iter()
+            .filter_map(|(label, text)| Some(format!("{label} {}", text.as_ref()?)))
+            .join(", ");
         let reason = self.reason.as_ref().map(|reason| format!("({reason})"));
         [known].into_iter().filter(|known| !known.is_empty()).chain(reason).join(" ")
     }
@@ -48,12 +52,8 @@ pub(crate) struct Version {
 impl Version {
     /// Puts the policy in its [`canonical`] form, under the target's name.
     fn tidied(mut self, name: &Name) -> Result<Self> {
-        if let Some(mut policy) = self.policy.take() {
-            let name_field = if policy.get("groups").is_some() { "pool" } else { "service" };
-            policy[name_field] = json!(name);
-            let policy = Policy::from_value(&policy).with_context(|| format!("cannot read a policy of {name}"))?;
-            self.policy = Some(canonical(&policy));
-        }
+        let tidied = self.policy.as_ref().map(|policy| canonical_as(policy, name)).transpose();
+        self.policy = tidied.with_context(|| format!("cannot read a policy of {name}"))?;
         Ok(self)
     }
 }
@@ -65,6 +65,13 @@ pub(crate) fn canonical(policy: &Policy) -> Value {
     let candidates = [true, false].into_iter().map(|drops_empty| pruned(&whole, drops_empty));
     let mut faithful = candidates.filter(|short| Policy::from_value(short).as_ref() == Ok(policy));
     faithful.next().unwrap_or_else(|| whole.clone())
+}
+
+/// [`canonical`], for a published policy, which may leave its name to the subject or have an old one.
+pub(super) fn canonical_as(published: &Value, name: &Name) -> Result<Value, Problem> {
+    let mut fields = published.as_object().cloned().unwrap_or_default();
+    fields.insert(if fields.contains_key("groups") { "pool" } else { "service" }.into(), json!(name));
+    Policy::from_value(&Value::Object(fields)).map(|policy| canonical(&policy))
 }
 
 fn pruned(value: &Value, drops_empty: bool) -> Value {
@@ -89,16 +96,20 @@ impl View {
         let sql = "SELECT target, changed_at, author, revision, owner, policy FROM evenkeel.settings
                    WHERE cluster = $1 AND jsonb_typeof(policy) = 'object' AND (cardinality($2) = 0 OR target = ANY ($2))
                      AND ($3::text IS NULL OR owner = $3) ORDER BY target";
-        let rows: Vec<Version> = self.sql(sql).bind(texts(names)).bind(owner.map(Text::as_str)).rows().await?;
+        let rows: Vec<Version> =
+            self.sql(sql).bind(texts(names)).bind(owner.map(Text::as_str)).rows().await?;
         rows.into_iter().map(|row| (row.target.clone(), row)).map(|(name, row)| row.tidied(&name)).collect()
     }
 
     /// [`Self::policies`], for names that must each have one.
     pub(crate) async fn named_policies(&mut self, names: &[Name]) -> Result<Vec<Version>> {
         let found = self.policies(names, None).await?;
-        if let Some(name) = names.iter().find(|name| found.binary_search_by_key(name, |row| &row.target).is_err()) {
+        if let Some(name) =
+            names.iter().find(|name| found.binary_search_by_key(name, |row| &row.target).is_err())
+        {
             self.must_have_own_name(name).await?;
-            let cause = format!("{name} has no policy: `evenkeel get {name} --versions` lists any that it had");
+            let cause =
+                format!("{name} has no policy: `evenkeel get {name} --versions` lists any that it had");
             return Err(Unknown(cause).into());
         }
         Ok(found)
@@ -108,7 +119,9 @@ impl View {
     pub(crate) async fn must_have_own_name(&mut self, name: &Name) -> Result<()> {
         self.must_be_current(name).await?;
         match self.pool_of(name).await? {
-            Some(pool) => Err(Unknown(format!("{name} is a group of the pool {pool}, whose policy covers it")).into()),
+            Some(pool) => {
+                Err(Unknown(format!("{name} is a group of the pool {pool}, whose policy covers it")).into())
+            }
             None => Ok(()),
         }
     }
@@ -117,7 +130,8 @@ impl View {
     pub(crate) async fn versions(&mut self, name: &Name) -> Result<Vec<Version>> {
         let lineage = self.lineage(name).await?;
         let former = lineage.former.iter().map(|former| (&former.name, former.through));
-        let sql = "SELECT target, position AS version, time AS changed_at, author, revision, owner, reason, policy
+        let sql =
+            "SELECT target, position AS version, time AS changed_at, author, revision, owner, reason, policy
                    FROM evenkeel.policy_changes
                    WHERE cluster = $1 AND kind = 'policy' AND target = $2 AND position > $3 AND position <= $4
                    ORDER BY position + 0";
@@ -147,7 +161,9 @@ impl View {
         let names = self.with_other_names(std::slice::from_ref(name)).await?;
         let is_change = self.sql(is_change).bind(texts(&names)).bind(id).value::<bool>().await?.is_some();
         let found = self.versions(name).await?.into_iter().rfind(|row| row.version <= Some(id));
-        let missing = || Unknown(format!("{id} is not a version of {name}: `evenkeel get {name} --versions` lists them"));
+        let missing = || {
+            Unknown(format!("{id} is not a version of {name}: `evenkeel get {name} --versions` lists them"))
+        };
         Ok(found.filter(|row| is_change && row.policy.is_some()).ok_or_else(missing)?)
     }
 

@@ -82,7 +82,8 @@ pub(crate) async fn preview(store: &Store, view: &mut View, events: &[Accepted])
             .await?
             .engine;
 
-    let mut effects: Vec<Effect> = events.iter().flat_map(|event| as_they_stand(&engine, event, now)).collect();
+    let mut effects: Vec<Effect> =
+        events.iter().flat_map(|event| as_they_stand(&engine, event, now)).collect();
     let mut log = Vec::new();
     for event in events {
         let message = Message { received: now.max(engine.state().clock()), ..event.message.clone() };
@@ -92,7 +93,8 @@ pub(crate) async fn preview(store: &Store, view: &mut View, events: &[Accepted])
         }
     }
     for effect in &mut effects {
-        let Heading { from, to, why } = heading(&engine, effect.renamed_to.as_ref().unwrap_or(&effect.target), now);
+        let Heading { from, to, why } =
+            heading(&engine, effect.renamed_to.as_ref().unwrap_or(&effect.target), now);
         effect.is_drastic = from.zip(to).is_some_and(|(from, to)| is_far(from, to)) && to != effect.to;
         (effect.from, effect.to) = (from, to);
         if effect.why.is_empty() {
@@ -122,7 +124,9 @@ fn as_they_stand(engine: &Engine, event: &Accepted, now: Timestamp) -> Vec<Effec
         _ => (old.as_ref(), PolicyChange::Renamed),
     };
     let targets = match policy {
-        Some(Policy::Pool(pool)) => pool.groups.iter().map(|group| Name::of_group(name, &group.name)).collect(),
+        Some(Policy::Pool(pool)) => {
+            pool.groups.iter().map(|group| Name::of_group(name, &group.name)).collect()
+        }
         Some(Policy::Service(_)) | None => vec![name.clone()],
     };
     let acts_for = event.authorship.as_ref().and_then(|authorship| authorship.owner.as_ref());
@@ -132,7 +136,9 @@ fn as_they_stand(engine: &Engine, event: &Accepted, now: Timestamp) -> Vec<Effec
         let renamed_to = new_name(event).and_then(|to| renamed(&target, name, to));
         let why = match (&renamed_to, change, state.forwards.resolve(name, now)) {
             (Some(new), ..) => format!("it becomes {new}, and its commands go to command.{new}"),
-            (None, PolicyChange::Deleted, Some(new)) => format!("events under this name no longer count for {new}"),
+            (None, PolicyChange::Deleted, Some(new)) => {
+                format!("events under this name no longer count for {new}")
+            }
             (None, PolicyChange::Deleted, None) => deletion_words(state.targets.named(&target), now),
             (None, ..) => String::new(),
         };

@@ -61,7 +61,11 @@ impl View {
                 if rename.renamed_to == *then {
                     then = &rename.target;
                     let (through, until) = (rename.position, rename.received);
-                    former.extend(renamed(name, &holder, then).map(|name| FormerName { name, through, until }));
+                    former.extend(renamed(name, &holder, then).map(|name| FormerName {
+                        name,
+                        through,
+                        until,
+                    }));
                 }
             }
         }

@@ -46,6 +46,8 @@ pub(crate) struct Point {
     pub desired: Option<u32>,
     /// `None` where the platform reports no tasks.
     pub running: Option<u32>,
+    /// The count of the last shadow command, while it is still wanted.
+    pub shadow: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -175,10 +177,16 @@ impl Follower<'_> {
     /// Notes what the records so far have changed, and takes the readings that are due before `time`.
     fn catch_up(&mut self, engine: &Engine, time: Timestamp) {
         let (state, timeline) = (engine.state(), &mut self.timeline);
-        let (target, since) = (state.targets.named(self.lineage.name_at(state.clock())), state.clock().max(timeline.from));
+        let (target, since) =
+            (state.targets.named(self.lineage.name_at(state.clock())), state.clock().max(timeline.from));
         let (desired, running) = (target.and_then(Target::desired), target.and_then(running_tasks));
-        if timeline.counts.last().is_none_or(|last| (last.desired, last.running) != (desired, running)) {
-            timeline.counts.push(Point { time: since, desired, running });
+        let shadow = target.and_then(|target| target.scaling.shadowed());
+        if timeline
+            .counts
+            .last()
+            .is_none_or(|last| (last.desired, last.running, last.shadow) != (desired, running, shadow))
+        {
+            timeline.counts.push(Point { time: since, desired, running, shadow });
         }
 
         let order =

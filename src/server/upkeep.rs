@@ -20,6 +20,8 @@ const TEND_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_BETWEEN_DROPS: Duration = Duration::from_secs(3600);
 /// For whether compaction is due.
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(5);
+/// `compare` reads the log since the last time that its points were kept.
+const LONGEST_BETWEEN_POINTS: Duration = Duration::from_secs(60);
 /// With this many messages waiting, compaction is not brought forward.
 const LARGE_BACKLOG: i64 = 10_000;
 const CHECK_ROOM_EVERY: Duration = Duration::from_secs(1);
@@ -111,13 +113,14 @@ pub(crate) async fn keep_room(
     }
 }
 
-/// Packs the log and drops old samples, while this process is the writer. Both are long work for
-/// the processor, so it needs a thread.
+/// Packs the log, keeps the shadow counts and drops old samples, while this process is the writer.
+/// All are long work for the processor, so it needs a thread.
 pub(crate) async fn tend_log(server: Server) -> Infallible {
     let Options { keep_metrics, compact_every, log_budget, .. } = server.options;
     let budget = log_budget.map(|size| i64::try_from(size.as_u64()).unwrap_or(i64::MAX));
     let tenth = |span: Span, most| (Duration::from(span) / 10).clamp(TEND_EVERY, most);
     let (mut prepared_in, mut compact_at, mut drop_at) = (0, Instant::now(), Instant::now());
+    let mut points_at = Instant::now();
     loop {
         tokio::time::sleep(TEND_EVERY).await;
         if server.role() != Role::Deciding {
@@ -130,6 +133,13 @@ pub(crate) async fn tend_log(server: Server) -> Infallible {
                 Err(error) => tracing::warn!("cannot drop old samples: {error:#}"),
             }
             drop_at = Instant::now() + tenth(keep, LONGEST_BETWEEN_DROPS);
+        }
+        if points_at <= Instant::now() && server.vitals.figures.backlog.get() < LARGE_BACKLOG {
+            let kept = server.store.keep_shadow_points().await.map_err(plainly);
+            let kept = kept.inspect_err(|error| tracing::warn!("cannot keep the shadow counts: {error:#}"));
+            if !kept.unwrap_or(false) {
+                points_at = Instant::now() + tenth(compact_every, LONGEST_BETWEEN_POINTS);
+            }
         }
         let term = server.vitals.figures.terms.get();
         if compact_at <= Instant::now() || prepared_in != term {

@@ -185,6 +185,7 @@ impl Store {
             "DELETE FROM evenkeel.snapshots WHERE cluster = $1 AND position <> $2 AND NOT is_base",
         );
         clear.bind(cluster).bind(horizon).execute(&mut *transaction).await?;
+        self.forget_shadow_points(&mut transaction).await?;
         if let Some(new_base) = new_base {
             self.insert_snapshot(&mut transaction, horizon, &new_base).await?;
         }

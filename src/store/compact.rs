@@ -62,6 +62,7 @@ impl Store {
     pub async fn compact(&self) -> Result<Compacted> {
         self.fence_older_writers().await?;
         self.call("prepare_chunks").await?;
+        while self.keep_shadow_points().await? {}
         let bytes_before = self.log_bytes().await?;
         let events = self.pack(SAMPLES).await? + self.pack(RECORDS).await?;
         let (mut is_reclaimed, mut delays) = (self.reclaim(true).await?, RETRY.build());

@@ -16,6 +16,7 @@ pub mod projections;
 mod reader;
 mod redecide;
 mod rows;
+mod shadow;
 mod snapshots;
 mod stored_row;
 
@@ -34,6 +35,7 @@ pub use self::lease::{Checkpoint, Head, LEASE, Lease};
 pub use self::reader::{Reader, Selection};
 pub use self::redecide::{Difference, RULES, Redecider};
 pub use self::rows::{Entry, Position, Rows};
+pub(crate) use self::shadow::{BothCounts, Point};
 pub use self::snapshots::{LostSnapshot, Snapshot};
 use crate::BadInput;
 use crate::bus::Cluster;

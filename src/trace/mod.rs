@@ -45,7 +45,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "ORDER")]
     pub date_order: Option<DateOrder>,
     /// The zone of times that state none, such as Europe/Lisbon [default: UTC]
-    #[arg(long, value_name = "ZONE")]
+    #[arg(long, value_name = "ZONE", value_parser = crate::core::policy::time_zone)]
     pub timezone: Option<Tz>,
     /// The mark before a number's fraction
     #[arg(long, value_name = "MARK")]

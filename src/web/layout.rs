@@ -55,6 +55,7 @@ fn frame(title: &str, cluster: &str, content: &Markup) -> Markup {
             a.brand href="/" { "evenkeel" }
             span.faint { "cluster " (cluster) }
             a href="/" { "Targets" }
+            a href="/compare" { "Compare" }
             a href="/history" { "History" }
             a href="/rejections" { "Rejections" }
         }

@@ -118,7 +118,10 @@ fn of_targets(rows: &[TargetRow]) -> [(&'static str, &'static str, Series); 3] {
         for (state, count) in states.into_iter().filter(|(_, count)| row.known(*count).is_some()) {
             tasks.push((vec![target.clone(), ("state", state.into())], count.into()));
         }
-        held.extend(row.hold.map(|code| (vec![target, ("reason", code.to_string())], 1.0)));
+        // A person's order must not silence the alert for what it outranks.
+        let masked = row.masked.filter(|_| matches!(row.hold, Some(Code::Paused | Code::Override)));
+        let reasons = row.hold.into_iter().chain(masked);
+        held.extend(reasons.map(|code| (vec![target.clone(), ("reason", code.to_string())], 1.0)));
     }
     [
         ("target_desired", "The count that has been ordered", desired),

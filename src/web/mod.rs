@@ -1,6 +1,7 @@
 //! The dashboard and `/metrics`. It only reads, and needs nothing from the internet. Each page
 //! gathers its data through [`crate::query`], and shows it as HTML or, under `/api`, as JSON.
 
+mod compare;
 mod decision;
 mod guard;
 mod history;
@@ -71,6 +72,7 @@ pub(crate) fn router(server: &Server, options: Options) -> Router {
             .route(&format!("{prefix}/"), get(overview::page))
             .route(&format!("{prefix}/targets/{{*name}}"), get(target::page))
             .route(&format!("{prefix}/decisions/{{position}}"), get(decision::page))
+            .route(&format!("{prefix}/compare"), get(compare::page))
             .route(&format!("{prefix}/history"), get(history::page))
             .route(&format!("{prefix}/rejections"), get(rejections::page));
     }

@@ -77,9 +77,15 @@ pub(crate) fn counts(title: &str, timeline: &Timeline, marked: Option<&DecisionR
         };
         Mark::at(pin.time, tone, &pin.text).link(decision_address(pin.position)).legend(legend)
     });
-    let plot = frame(title, timeline)
+    let mut plot = frame(title, timeline)
         .line(Line::steps("running", Tone::Teal, running).filled())
-        .line(Line::steps("desired", Tone::Blue, desired))
+        .line(Line::steps("desired", Tone::Blue, desired));
+    if timeline.counts.iter().any(|point| point.shadow.is_some()) {
+        let shadow =
+            timeline.counts.iter().map(|point| (point.time, point.shadow.map_or(f64::NAN, f64::from)));
+        plot = plot.line(Line::steps("shadow", Tone::Purple, shadow).dashed());
+    }
+    let plot = plot
         .marks(joined(&timeline.cooldowns).iter().map(band(Tone::Grey, "cooldown")))
         .marks(timeline.overrides.iter().map(band(Tone::Purple, "override")))
         .marks(commands)

@@ -85,7 +85,19 @@ async fn gather(store: &Store, view: &mut View, target: Name, window: Window) ->
         version.map(|version| (version.policy, version.changed_at, version.byline)).unwrap_or_default();
     let renamed_to = view.present_name(&target).await?;
     let history = window.history(view, Some(&target)).await?;
-    Ok(TargetPage { target, window, explanation, timeline, pool, history, marked, policy, changed_at, byline, renamed_to })
+    Ok(TargetPage {
+        target,
+        window,
+        explanation,
+        timeline,
+        pool,
+        history,
+        marked,
+        policy,
+        changed_at,
+        byline,
+        renamed_to,
+    })
 }
 
 fn pool_report(explained: Option<&Explained>) -> Option<&PoolReport> {

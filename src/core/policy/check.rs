@@ -294,15 +294,21 @@ pub struct Schedule {
 }
 
 pub(super) fn timezone<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Tz>, D::Error> {
-    let Some(name) = Option::<String>::deserialize(from)? else { return Ok(None) };
-    Tz::from_str_insensitive(&name).map(Some).map_err(|_| {
+    Option::<String>::deserialize(from)?
+        .map(|name| time_zone(&name).map_err(serde::de::Error::custom))
+        .transpose()
+}
+
+/// Reads a zone's name in any case, or says which was likely meant.
+pub(crate) fn time_zone(name: &str) -> Result<Tz, String> {
+    Tz::from_str_insensitive(name).map_err(|_| {
         let zones = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
         let by_city =
-            zones().find(|zone| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(&name)));
-        let known = by_city.or_else(|| problem::closest(&name, zones()));
+            zones().find(|zone| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name)));
+        let known = by_city.or_else(|| problem::closest(name, zones()));
         let hint =
             known.map_or("use a name such as Europe/Lisbon".into(), |zone| format!("did you mean `{zone}`?"));
-        serde::de::Error::custom(format!("unknown time zone `{name}`: {hint}"))
+        format!("unknown time zone `{name}`: {hint}")
     })
 }
 

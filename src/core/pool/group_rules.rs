@@ -29,8 +29,18 @@ impl Case<'_> {
 
     /// The trouble that an order on the group hides.
     pub(crate) fn masked(&self, code: Code) -> Option<Code> {
-        (matches!(code, Code::Paused | Code::Override) && self.plan.lacks_inventory)
-            .then_some(Code::NoInventory)
+        if !matches!(code, Code::Paused | Code::Override) {
+            return None;
+        }
+        let scaling = &self.target.scaling;
+        match self.at_rest().code {
+            _ if scaling.platform.obstacle().is_some_and(|it| it.code == Code::Missing) => {
+                Some(Code::Missing)
+            }
+            trouble @ (Code::Disconnected | Code::Stalled | Code::Backoff) => Some(trouble),
+            _ if scaling.was_refused(self.gate.desired, self.wanted()) => Some(Code::Backoff),
+            _ => self.plan.lacks_inventory.then_some(Code::NoInventory),
+        }
     }
 
     pub(crate) fn follows_live_at(&self) -> Timestamp {

@@ -129,10 +129,14 @@ impl<'a> Assessment<'a> {
         self.gate.news(Wanted { count: self.wanted, blind }).filter(|_| self.count_is_known)
     }
 
-    /// The trouble that `code` outranks. A pause must not hide that a target is blind, or at its limit.
+    /// The trouble that `code` outranks. A pause must not hide that a target is failing, blind, or at its limit.
     pub(crate) fn masked(&self, code: Code) -> Option<Code> {
         match code {
             Code::NoData | Code::NoCount => None,
+            Code::Paused | Code::Override if let Some(trouble) = self.health.trouble() => Some(trouble),
+            Code::Paused if self.target.scaling.was_refused(self.gate.desired, self.wanted) => {
+                Some(Code::Backoff)
+            }
             _ if self.lacks_data => Some(Code::NoData),
             Code::Paused if self.asked > self.bounds.max => Some(Code::AtMax),
             _ => None,

@@ -178,6 +178,13 @@ impl ScalingState {
         self.backoff
     }
 
+    /// Whether the last command went the way from `desired` to `wanted`, and the platform refused it.
+    pub(crate) fn was_refused(&self, desired: u32, wanted: u32) -> bool {
+        let last =
+            self.sent.last().filter(|last| self.backoff.is_some() && last.status == CommandStatus::Failed);
+        last.is_some_and(|last| Some(last.direction) == Direction::between(desired, wanted))
+    }
+
     /// Those that have started and whose end is not yet logged.
     pub fn cooldowns(&self) -> &[Cooldown] {
         &self.cooldowns
