@@ -28,17 +28,23 @@ need_platforms() {
   need_sources
 }
 
-# What the sources of metrics are tested on: Valkey, librdkafka's mock cluster, moto for SQS,
+# What the sources of metrics and AWS are tested on: Valkey, librdkafka's mock cluster, moto,
 # OpenTelemetry's SDK and Celery.
 need_sources() {
   if [ ! -e "$tools/sources/complete" ]; then
     have micromamba || fail "install micromamba, which fetches Valkey and librdkafka from conda-forge"
     micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/sources" \
       --override-channels --channel conda-forge valkey-server=9.1.0 librdkafka=2.14.1 python=3.12 pip
-    "$tools/sources/bin/python" -m pip install --quiet --root-user-action ignore \
-      'moto[sqs,iam]==5.2.7' flask flask-cors 'celery[redis]' \
-      opentelemetry-sdk==1.46.2 opentelemetry-exporter-otlp-proto-http==1.46.2
     touch "$tools/sources/complete"
+  fi
+  local packages=(
+    'moto[sqs,iam,autoscaling,ec2]==5.2.7' flask flask-cors 'celery[redis]'
+    opentelemetry-sdk==1.46.2 opentelemetry-exporter-otlp-proto-http==1.46.2
+  )
+  # The marker holds the list, so that a changed one is installed.
+  if [ "$(cat "$tools/sources/complete")" != "${packages[*]}" ]; then
+    "$tools/sources/bin/python" -m pip install --quiet --root-user-action ignore "${packages[@]}"
+    echo "${packages[*]}" >"$tools/sources/complete"
   fi
   export EVENKEEL_SOURCES=$tools/sources
 }

@@ -12,6 +12,8 @@ mod histories;
 #[cfg(feature = "connectors")]
 mod import;
 #[cfg(feature = "connectors")]
+mod import_pools;
+#[cfg(feature = "connectors")]
 mod import_sources;
 mod isolation;
 mod late_events;

@@ -10,7 +10,7 @@ use crate::rigs::{answer, connect, order_down, path, until_counts, until_report,
 use crate::support::{Stack, until};
 
 /// Nomad's clients share the machine's cgroups.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+pub static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
 /// The node has room for six of its allocations.
 fn job(release: u32, canaries: u32) -> String {
