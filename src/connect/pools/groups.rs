@@ -271,6 +271,24 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn no_joined_machine_goes_unnamed_and_the_cloud_is_left_no_choice() {
+        let roles = ["", "+", "!", "-", "*"].into_iter().cartesian_product(["named", "kept", "unjoined"]);
+        for roles in std::iter::repeat_n(roles, 3).multi_cartesian_product() {
+            let machines = || "abc".chars().zip(&roles);
+            let ids =
+                |role| machines().filter(|(_, own)| own.1 == role).map(|(id, _)| id).collect::<String>();
+            let written = machines().map(|(id, (state, _))| format!("{id}{state}")).join(" ");
+            for to in 0..4 {
+                let Ok(gone) = deleted(4, to, &written, &ids("named"), &ids("kept")) else { continue };
+                let staying = machines().filter(|(id, (state, _))| *state != "-" && !gone.contains(*id));
+                assert!(!gone.contains(|id| ids("kept").contains(id)), "{roles:?} to {to}");
+                assert!(staying.clone().all(|(_, (_, role))| *role != "named"), "{roles:?} to {to}");
+                assert!(staying.count() <= to as usize, "{roles:?} to {to}");
+            }
+        }
+    }
+
+    #[test]
     fn a_named_machine_that_is_going_already_costs_its_replacement() {
         assert_eq!(deleted(2, 1, "a b-", "b", "a").unwrap(), "");
         assert_eq!(deleted(2, 1, "a b- c+", "b", "a").unwrap(), "c");
