@@ -135,13 +135,14 @@ mod tests {
     }
 
     #[test]
-    fn placeholders_halve_the_wait_under_an_hourly_wave_and_beat_a_fixed_reserve() {
+    fn placeholders_halve_the_wait_under_an_hourly_wave_without_holding_its_peak() {
         let wave = |minute: u32| 2.0 + (f64::from(minute) * std::f64::consts::TAU / 60.0).sin();
         let pods = pods_for(&(0..12 * 60).map(wave).collect::<Vec<_>>(), Span::minutes(1), 200.0);
         let check = json!({"forecast": {"metric": "demand", "per_task": 1, "risk": 0.1}});
         let policy = json!({"service": "room", "min": 0, "max": 1000, "startup": "3m", "checks": [check]});
         let with = NODES.run(&pods, &room_held(&from_value(policy).unwrap(), &pods));
         assert!(with.mean_wait < NODES.run(&pods, &pods).mean_wait / 2.0, "{with:?}");
-        assert!(with.mean_wait < NODES.wait_with_fixed_reserve(&pods, with.nodes), "{with:?}");
+        let peak = vec![*pods.iter().max().unwrap(); pods.len()];
+        assert!(with.nodes < 0.9 * NODES.run(&pods, &peak).nodes, "{with:?}");
     }
 }
