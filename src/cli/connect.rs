@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, OptionFuture};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::sources::Source;
@@ -20,6 +20,7 @@ use crate::connect::access::Access;
 use crate::connect::health::Health;
 use crate::connect::hook::{Exec, Hooks, Pattern, Webhook};
 use crate::connect::kubernetes::{self, Kubernetes};
+use crate::connect::lease::Lease;
 use crate::connect::link::Link;
 use crate::connect::nomad::{self, Nomad};
 use crate::connect::poll;
@@ -29,7 +30,7 @@ use crate::connect::settings::Settings;
 use crate::core::name::Name;
 use crate::core::time::Span;
 
-/// How long a stop waits for NATS to take the last answers.
+/// How long a stop waits for NATS to take the last answers, and for the lease to be released.
 const LAST_WORDS: Duration = Duration::from_secs(3);
 
 /// Tie a platform, a source of metrics or your own program to evenkeel, through NATS
@@ -54,6 +55,9 @@ pub(crate) struct Args {
     /// How often to report every count and inventory afresh
     #[arg(long, value_name = "DURATION", default_value = "10m", global = true)]
     resync: Span,
+    /// Work only while holding this Kubernetes Lease, so that other replicas can stand by
+    #[arg(long, value_name = "NAME", global = true)]
+    lease: Option<String>,
     #[command(flatten)]
     logging: Logging,
     #[command(flatten)]
@@ -256,6 +260,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             .await
             .and_then(|ready| Ok((ready, poll::period(args.resync)?)));
         let (ready, resync) = prepared.map_err(|error| BadInput(format!("{error:#}")))?;
+        let mut lease = OptionFuture::from(args.lease.map(Lease::new)).await.transpose()?;
         let (health, shutdown, mut link) = (Health::default(), shutdown_on_signal()?, None);
         health.awaits("NATS");
         if let Some(address) = args.http {
@@ -266,7 +271,14 @@ pub(crate) fn run(args: Args) -> Result<()> {
         }
         let work = async {
             let bus = reach(&args.nats, "NATS", &health).await?;
-            ready(link.insert(Link::new(bus, health.clone(), resync)).clone()).await
+            OptionFuture::from(lease.as_mut().map(|lease| lease.acquire(&health))).await;
+            let connector = ready(link.insert(Link::new(bus, health.clone(), resync)).clone());
+            tokio::select! {
+                // A process that was frozen must learn of its loss before it does anything else.
+                biased;
+                Some(loss) = OptionFuture::from(lease.as_mut().map(Lease::keep)) => Err(loss),
+                outcome = connector => outcome,
+            }
         };
         tokio::select! {
             outcome = work => outcome?,
@@ -275,6 +287,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
         if let Some(link) = link {
             // A command whose answer is lost is looked at again after the next start.
             let _ = tokio::time::timeout(LAST_WORDS, link.flush()).await;
+        }
+        if let Some(lease) = &mut lease {
+            // Otherwise it runs out.
+            let _ = tokio::time::timeout(LAST_WORDS, lease.release()).await;
         }
         Ok(())
     })

@@ -13,6 +13,7 @@ pub mod health;
 pub(crate) mod hook;
 pub mod http;
 pub mod kubernetes;
+pub(crate) mod lease;
 pub(crate) mod ledger;
 pub mod link;
 pub(crate) mod nomad;

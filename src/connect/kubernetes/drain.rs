@@ -158,7 +158,7 @@ impl Drains for Kubernetes {
     async fn check(&self, node: &Text, decided: Timestamp) -> Result<()> {
         // A drain that is resumed after a restart may have spent a budget itself.
         let mark = self.member(node).await?.mark;
-        let is_resumed = mark.is_some_and(|mark| mark.since < self.started);
+        let is_resumed = mark.is_some_and(|mark| Some(&mark.since) < self.started.get());
         for resident in self.residents(node).await?.iter().filter(|resident| resident.needs_eviction()) {
             let is_new = resident.placed.is_some_and(|placed| placed > decided);
             ensure!(!is_new, "{} was placed on it after the decision", resident.id);

@@ -25,7 +25,7 @@ mod watch;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -76,7 +76,8 @@ pub struct Kubernetes {
     pools: KeptPools,
     expendable_below: i32,
     every: Duration,
-    started: Timestamp,
+    /// When this process began to work, which for a standby is long after it started.
+    started: Arc<OnceLock<Timestamp>>,
     world: Arc<Mutex<World>>,
     managed: Arc<Managed>,
 }
@@ -142,7 +143,7 @@ impl Kubernetes {
             adopt: settings.annotated.then(|| adopter(kinds, settings.namespaces, metrics)),
             expendable_below: settings.expendable_below.unwrap_or(EXPENDABLE_BELOW),
             every: poll::period(settings.every.unwrap_or(USAGE_EVERY))?,
-            started: before.map_or_else(now, |before| before.started),
+            started: before.map(|before| before.started.clone()).unwrap_or_default(),
             world: before.map_or_else(|| Arc::new(Mutex::new(first())), |before| before.world.clone()),
             managed: before.map(|before| before.managed.clone()).unwrap_or_default(),
             pools,
@@ -150,6 +151,7 @@ impl Kubernetes {
     }
 
     pub(crate) async fn run(wanted: Arc<Live<Self>>, link: Link) {
+        wanted.get().started.get_or_init(now);
         let current = Live::new(wanted.get());
         let mut in_force = current.changes();
         let operate = async {
