@@ -10,7 +10,7 @@ use crate::core::constraints::Taint;
 use crate::core::input::{NodeEvent, NodeState};
 use crate::core::limits;
 use crate::core::name::{Labels, Text};
-use crate::core::time::Span;
+use crate::core::time::{Span, Timestamp};
 
 /// On a node that a connector cordoned: its [`Mark`](crate::connect::pools::Mark).
 pub(super) const CORDONED: &str = "evenkeel/cordoned";
@@ -59,6 +59,7 @@ pub(super) struct Node {
     /// It has our mark, but someone has uncordoned it.
     pub(super) has_stale_mark: bool,
     pub(super) is_ready: bool,
+    pub(super) created: Timestamp,
     event: NodeEvent,
 }
 
@@ -112,7 +113,15 @@ impl Node {
                 .or_else(|| is_cordoned_by_another.then(|| legal_text("someone else has cordoned it"))),
             mark,
         };
-        Self { labels, member, has_stale_mark: written.is_some() && !is_unschedulable, is_ready, event }
+        let created = metadata.creation_timestamp.as_ref().map_or(Timestamp::EPOCH, timestamp);
+        Self {
+            labels,
+            member,
+            has_stale_mark: written.is_some() && !is_unschedulable,
+            is_ready,
+            created,
+            event,
+        }
     }
 
     /// `is_read` says which labels a task's rules read, for a node that has too many.

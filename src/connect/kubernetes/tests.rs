@@ -307,3 +307,12 @@ fn a_users_deletion_cost_is_neither_replaced_nor_overtaken() {
     assert_eq!(steer([None, Some(100), Some(i32::MIN)]), ("a".into(), "c".into()));
     assert_eq!(steer([None, None, Some(-5)]), (String::new(), String::new()));
 }
+
+#[test]
+fn a_pod_is_not_stopped_for_landing_on_a_node_that_its_cloud_may_yet_list() {
+    let on_cloud = pools(json!({"all": {"cluster_api": {"cluster": "prod"}}}));
+    let mut world = World::new(Targets::new(BTreeMap::new(), None), Facts::default(), on_cloud.into());
+    add(&mut world, "Node", json!({"metadata": {"name": "new"}}));
+    assert_eq!(add(&mut world, "Pod", pod("Job", "crunch", None)), ["task.all:shop"]);
+    assert_eq!(add(&mut world, "Pod", pod("Job", "crunch", Some("new"))), ["inventory.all:shop"]);
+}

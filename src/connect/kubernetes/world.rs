@@ -169,6 +169,13 @@ impl World {
         if task.is_none() && is_live && node.is_some_and(|node| self.node(node).is_none()) {
             return Vec::new();
         }
+        // So may a cloud's list of machines. The inventory of a rebuild leaves the pod out, which is not final.
+        let is_leaving = task.is_none() && is_live && self.ledger.pool_of(&id.to_string()).is_some();
+        let node = node.and_then(|node| self.node(node));
+        if is_leaving && node.is_some_and(|node| self.pools.may_yet_list(now - node.created)) {
+            self.is_stale = true;
+            return Vec::new();
+        }
         self.ledger.set_tasks(&id.to_string(), Vec::from_iter(task), now)
     }
 

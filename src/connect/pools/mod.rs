@@ -34,6 +34,8 @@ use crate::core::record::Command;
 use crate::core::time::Span;
 
 const DRAIN_WITHIN: Span = Span::minutes(10);
+/// How long after its node registers a machine may be missing from its cloud's lists.
+const LISTED_WITHIN: Span = Span::minutes(15);
 const FIRST_LIST_WITHIN: Duration = Duration::from_secs(10);
 
 struct Pool {
@@ -133,6 +135,11 @@ impl Pools {
             |(name, pool): (&Name, &Pool)| Some((name.clone(), pool.cloud()?.group_of(&member.machine)?));
         let by_labels = |(name, pool): (&Name, &Pool)| Some((name.clone(), pool.group_by_labels(labels)?));
         self.0.iter().find_map(by_machine).or_else(|| self.0.iter().find_map(by_labels))
+    }
+
+    /// Whether a cloud may yet list the machine of a node of this age, which is in no pool now.
+    pub(crate) fn may_yet_list(&self, age: Span) -> bool {
+        self.0.values().filter_map(Pool::cloud).any(|cloud| age < LISTED_WITHIN || !cloud.is_ready())
     }
 
     /// The target of the group that a node is in.
