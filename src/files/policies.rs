@@ -39,6 +39,13 @@ pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<PolicyInFile>, BadFile> {
             {
                 Script(source).check().map_err(|cause| Problem::at("script", cause).under("evaluator"))?;
             }
+            if let Policy::Pool(pool) = &policy
+                && let Some(rule) = &pool.scale_in
+            {
+                Script(&rule.script)
+                    .check()
+                    .map_err(|cause| Problem::at("script", cause).under("scale_in"))?;
+            }
             if let Some(other) = files_by_name.insert(policy.name().clone(), file.clone()) {
                 return Err(Problem::new(format!("{} already has a policy in {other}", policy.name())));
             }

@@ -226,6 +226,8 @@ fn check_refuses_a_script_that_does_not_parse() {
     assert_eq!(run.code, 2);
     assert_has(&run.stderr, &["evaluator.script", "Syntax error", "line 2"]);
     assert_eq!(evenkeel(&["check", "-"], policy("pack(tasks)")).code, 0);
+    let policy = pool_policy(&json!({"pool": "p", "scale_in": {"script": "let = 3"}})).to_string();
+    assert_has(&evenkeel(&["check", "-"], policy).stderr, &["scale_in.script", "Syntax error"]);
 }
 
 #[test]
@@ -327,6 +329,64 @@ fn a_stale_plan_destroys_nothing() {
         cluster.end_plan(job.run());
         assert_eq!(cluster.commands("p/std"), [] as [&Command; 0], "{what}");
         assert_eq!(cluster.engine.take_due_plans().len(), 1, "{what}");
+        cluster.assert_export_reproduces();
+    }
+}
+
+#[test]
+fn a_stale_plan_evicts_no_task_whose_place_has_gone_although_demand_has_not_grown() {
+    fn run(cluster: &mut Cluster, name: &str, cpu: u32, node: Option<&str>, more: &Value) {
+        let state = if node.is_some() { "running" } else { "pending" };
+        let mut task =
+            json!({"task": name, "state": state, "pool": "p", "node": node, "resources": {"cpu": cpu}});
+        task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        cluster.publish("task.app", &task);
+    }
+    type Change = fn(&mut Cluster);
+    let changes: [(&str, Change, bool); 6] = [
+        ("nothing", |_| {}, true),
+        ("a task shrinks", |it| it.task("c", 100, Some("n2")), true),
+        ("the room is split", |it| it.task("c", 1000, Some("n1")), false),
+        ("a daemon takes the room", |it| run(it, "d", 1000, Some("n1"), &json!({"daemon": true})), false),
+        ("a rule keeps it off", |it| run(it, "a", 2000, Some("n1"), &json!({"spread": true})), false),
+        ("a task is refused", |it| run(it, "w", 1, None, &json!({"unschedulable": "no"})), false),
+    ];
+    for (what, change, stands) in changes {
+        let mut cluster = Cluster::with_planner(3);
+        for (task, cpu, node) in [("a", 2000, "n1"), ("b", 2900, "n2"), ("c", 1000, "n2")] {
+            run(&mut cluster, task, cpu, Some(node), &json!({}));
+        }
+        run(&mut cluster, "evicted", 1500, Some("n3"), &json!({"spread": true}));
+        cluster.plan();
+        cluster.now = at(300);
+        cluster.task("w", 1, None);
+        let job = cluster.start_plan();
+        change(&mut cluster);
+        cluster.end_plan(job.run());
+        assert_eq!(cluster.commands("p/std").len(), usize::from(stands), "{what}");
+        cluster.assert_export_reproduces();
+    }
+}
+
+#[test]
+fn a_stale_plan_starts_no_replacement() {
+    for is_protected in [false, true] {
+        let group =
+            |name, cpu, cost| json!({"name": name, "resources": {"cpu": cpu}, "cost": cost, "max": 9});
+        let groups = [group("std", 16_000, 8), group("small", 2000, 1)];
+        let policy = json!({"groups": groups, "scale_in": {"script": "nodes.map(|node| node.name)"}});
+        let mut cluster = Cluster::new(Engine::new(), &policy);
+        let node =
+            |is_protected| json!({"node": "n1", "group": "std", "state": "ready", "protected": is_protected});
+        cluster.publish("node.p", &node(false));
+        cluster.task("a", 1000, Some("n1"));
+        cluster.run_to(3599);
+        cluster.engine.mark(ClusterEvent::PlannerStarted {}, cluster.now, &mut cluster.log);
+        cluster.now = at(3600);
+        let job = cluster.start_plan();
+        cluster.publish("node.p", &node(is_protected));
+        cluster.end_plan(job.run());
+        assert_eq!(cluster.desired("p/small"), u32::from(!is_protected));
         cluster.assert_export_reproduces();
     }
 }

@@ -272,6 +272,10 @@ impl World {
         })
     }
 
+    fn bill(&self) -> u32 {
+        self.nodes.values().map(|node| self.groups[node.group].cost).sum()
+    }
+
     fn story(&self) -> String {
         let commands = self.commands.iter().map(|command| {
             format!("{} {} {}: {}", command.time, command.target, command.to, command.reason.text)
@@ -320,4 +324,23 @@ proptest! {
             prop_assert!(world.commands.iter().all(|command| command.time < quiet_from), "{}", world.story());
         }
     }
+}
+
+#[test]
+fn replacing_nodes_strands_no_task_lowers_the_bill_and_comes_to_rest() {
+    let replaced = std::cell::Cell::new(0);
+    proptest!(seeded(100), |(groups in groups(), apps in apps())| {
+        let mut world = World::new(groups, apps);
+        for phase in 0..2 {
+            world.scale(phase);
+            world.settle();
+        }
+        let (bill, waiting) = (world.bill(), world.waiting().len());
+        (0..12).for_each(|_| world.settle());
+        prop_assert!(world.bill() <= bill && world.waiting().len() <= waiting, "{}", world.story());
+        let quiet_from = at(world.now - 6 * SETTLE);
+        prop_assert!(world.commands.iter().all(|command| command.time < quiet_from), "{}", world.story());
+        replaced.set(replaced.get() + u32::from(world.bill() < bill));
+    });
+    assert!(replaced.get() > 0, "no case replaced a node");
 }

@@ -16,6 +16,8 @@ use crate::histories::at;
 const TICK: i64 = 20;
 const TROUBLE_ENDS: i64 = 2 * 3600;
 const END: i64 = 6 * 3600;
+const QUIET: i64 = 1800;
+const COSTS: [usize; 3] = [1, 1, 3];
 const GROUPS: [&str; 3] = ["spot-a", "spot-b", "regular"];
 const NODE_CPU: u32 = 4000;
 
@@ -71,6 +73,10 @@ impl Cloud {
     fn name(&mut self, prefix: &str) -> String {
         self.made += 1;
         format!("{prefix}-{}", self.made)
+    }
+
+    fn bill(&self) -> usize {
+        self.machines.values().map(|machine| COSTS[machine.group]).sum()
     }
 
     fn size(&self, group: usize) -> usize {
@@ -288,8 +294,8 @@ fn play(seed: u64) {
     println!("seed {seed}");
     let random = &mut StdRng::seed_from_u64(seed);
     let mut cloud = Cloud { quotas: [usize::MAX; 3], delivers: [true; 3], ..Cloud::default() };
-    let groups = GROUPS.map(|name| {
-        let cost = if name == "regular" { 3 } else { 1 };
+    let groups = [0, 1, 2].map(|group| {
+        let (name, cost) = (GROUPS[group], COSTS[group]);
         json!({"name": name, "resources": {"cpu": NODE_CPU}, "cost": cost, "max": 60, "startup": "3m"})
     });
     cloud.publish("policy.p", &json!({"groups": groups}));
@@ -297,8 +303,10 @@ fn play(seed: u64) {
     for group in GROUPS {
         cloud.publish(&format!("scaling.p/{group}"), &json!({"status": "observed", "count": 0}));
     }
-    let mut commands_when_mended = 0;
-    while cloud.now < END {
+    let (mut when_mended, mut last_command) = ((0, 0), 0);
+    while cloud.now < END.max(last_command + QUIET) {
+        assert!(cloud.now < 3 * END, "it has not settled");
+        let commands = cloud.commands;
         cloud.now += if cloud.now < TROUBLE_ENDS + 3600 { TICK } else { 3 * TICK };
         match cloud.now.cmp(&TROUBLE_ENDS) {
             std::cmp::Ordering::Less => cloud.misbehave(random),
@@ -306,16 +314,23 @@ fn play(seed: u64) {
             std::cmp::Ordering::Greater => {}
         }
         cloud.tick(random);
-        if cloud.now == END - 1800 {
-            commands_when_mended = cloud.commands;
+        if cloud.commands > commands {
+            last_command = cloud.now;
+        }
+        if cloud.now == END - QUIET {
+            when_mended = (cloud.commands, cloud.bill());
         }
     }
 
     assert!(cloud.failed_drains.values().all(|times| *times <= 5), "{:?}", cloud.failed_drains);
     assert!(cloud.tasks.values().all(|task| task.node.is_some()), "{:?}", cloud.tasks);
     assert!(cloud.machines.keys().all(|node| !cloud.tasks_on(node).is_empty()), "{:?}", cloud.machines);
-    assert_eq!(cloud.commands, commands_when_mended, "it has not settled");
-    let reason = cloud.engine.explain("p", at(END)).unwrap().reason;
+    // By then, only the return from regular nodes to spot may still be under way.
+    assert!(
+        cloud.commands == when_mended.0 || cloud.bill() < when_mended.1,
+        "its late commands saved nothing"
+    );
+    let reason = cloud.engine.explain("p", at(cloud.now)).unwrap().reason;
     assert_eq!(reason.code, Code::Steady, "{}", reason.text);
 }
 

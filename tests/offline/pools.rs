@@ -228,9 +228,70 @@ fn a_bad_script_falls_back_to_pack_and_its_cause_is_logged_once() {
 
 #[test]
 fn the_example_scripts_do_what_they_say() {
-    let run =
-        evenkeel(&["test", "examples/script-filter-and-merge.yaml", "examples/script-own-counts.yaml"], "");
-    assert_has(&run.stdout, &["2 passed, 0 failed"]);
+    let examples =
+        ["filter-and-merge", "own-counts", "scale-in"].map(|name| format!("examples/script-{name}.yaml"));
+    let run = evenkeel(&["test", &examples[0], &examples[1], &examples[2]], "");
+    assert_has(&run.stdout, &["3 passed, 0 failed"]);
+}
+
+#[test]
+fn a_scale_in_script_that_fails_keeps_every_node_and_says_why() {
+    let scripts = [
+        ("loop {}", "overran its budget of steps"),
+        ("#{}", "must return an array of node names"),
+        (r#"["n1", "n9"]"#, "named `n9`, which is not in `nodes`"),
+    ];
+    for (script, cause) in scripts {
+        let mut pool = Pool::new(&json!({"scale_in": {"script": script}, "down": {"debounce": "10s"}}), 2);
+        assert_eq!(pool.run_to(70), 2, "{script}");
+        assert_has(
+            &pool.engine.explain("p", at(70)).unwrap().reason.text,
+            &["scale_in keeps every node", cause],
+        );
+        assert!(pool.report().stays.iter().all(|stay| stay.stay == Stay::Vetoed));
+        let failures =
+            pool.decisions().filter(|decision| matches!(decision, Decision::EvaluatorFailed { .. }));
+        assert_eq!(failures.count(), 1, "{script}");
+    }
+}
+
+#[test]
+fn a_scale_in_script_cannot_free_a_node_that_must_stay_and_is_asked_again_as_nodes_age() {
+    let script = "nodes.filter(|node| node.age >= 3600).map(|node| node.name)";
+    let mut pool = Pool::new(&json!({"scale_in": {"script": script}}), 4);
+    (1..=2).for_each(|node| pool.task(node, 3000, Some(node)));
+    pool.publish("node.p", &json!({"node": "n3", "state": "ready", "protected": true}));
+    assert_eq!((pool.run_to(3899), pool.run_to(3900), pool.run_to(5000)), (4, 3, 2));
+    assert!(
+        pool.log
+            .iter()
+            .filter_map(Record::command)
+            .flat_map(|command| &command.remove)
+            .all(|node| node.as_str() != "n3")
+    );
+    assert_eq!(pool.log.iter().find_map(Record::command).unwrap().remove, ["n4".parse().unwrap()]);
+}
+
+#[test]
+fn only_a_group_that_will_remove_its_spare_nodes_says_that_they_are_going() {
+    for (mode, going) in [("active", vec!["n2".parse().unwrap()]), ("shadow", vec![]), ("up_only", vec![])] {
+        let mut pool = Pool::new(&json!({"mode": mode}), 2);
+        pool.task("a", 1000, Some(1));
+        pool.run_to(60);
+        assert_eq!(pool.engine.explain("p/std", at(60)).unwrap().inputs.pool.unwrap().going, going, "{mode}");
+    }
+}
+
+#[test]
+fn a_replacement_says_what_it_saves() {
+    let group = |name, cpu, cost| json!({"name": name, "resources": {"cpu": cpu}, "cost": cost, "max": 9, "startup": "3m"});
+    let mut pool = Pool::new(&json!({"groups": [group("std", 16_000, 8), group("small", 2000, 1)]}), 0);
+    pool.publish("node.p", &json!({"node": "n1", "group": "std", "state": "ready"}));
+    pool.task("a", 1000, Some(1));
+    pool.run_to(3660);
+    let saving = "replacing n1 with 1 node of small, which lowers the cost by 7";
+    assert_eq!(pool.log.iter().find_map(Record::command).unwrap().reason.text, saving);
+    assert_has(&pool.engine.explain("p", at(3660)).unwrap().reason.text, &[saving]);
 }
 
 #[test]

@@ -8,7 +8,6 @@ use super::Engine;
 use super::set_aside::attempt;
 use super::staleness::Staleness;
 use crate::core::name::Name;
-use crate::core::policy::EvaluatorChoice;
 use crate::core::record::{ClusterEvent, Decision, Record};
 use crate::core::state::pool::Pool;
 use crate::core::state::{State, TargetId};
@@ -69,9 +68,8 @@ impl PlanDraft {
 }
 
 fn is_small(pool: &Pool) -> bool {
-    let is_plain = pool.policy.as_ref().is_none_or(|policy| {
-        policy.groups.len() <= SMALL_GROUPS && !matches!(policy.evaluator, EvaluatorChoice::Script(_))
-    });
+    let is_plain =
+        pool.policy.as_ref().is_none_or(|policy| policy.groups.len() <= SMALL_GROUPS && !policy.has_script());
     is_plain
         && pool.nodes.len() <= SMALL_NODES
         && pool.live_tasks() <= SMALL_TASKS
@@ -195,7 +193,9 @@ impl Engine {
         now: Timestamp,
         log: &mut Vec<Record>,
     ) {
-        let Some(mut staleness) = Staleness::of(basis, &self.state, id) else { return self.request_plan(id) };
+        let Some(mut staleness) = Staleness::of(basis, &self.state, id, &decided.records) else {
+            return self.request_plan(id);
+        };
         let mut standing = Vec::new();
         for record in decided.records {
             if let Record::Decision { target, decision, .. } = record

@@ -40,7 +40,7 @@ pub(crate) fn is_per_node(key: &str) -> bool {
 }
 
 impl Host {
-    pub(super) fn label(&self, key: &str) -> Option<&Text> {
+    pub(crate) fn label(&self, key: &str) -> Option<&Text> {
         let stated = self.label_maps().find_map(|labels| labels.get(key));
         let is_name = || key == NODE_NAME || self.template_of.is_some() && is_per_node(key);
         stated.or_else(|| is_name().then_some(&self.name))

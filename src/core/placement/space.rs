@@ -122,6 +122,12 @@ pub(crate) fn copies(need: &[f64], room: &[f64]) -> u32 {
     each.fold(f64::INFINITY, f64::min) as u32
 }
 
+/// The same as a fraction, and zero for a `need` of nothing.
+pub(crate) fn held(need: &[f64], room: &[f64]) -> f64 {
+    let asked = need.iter().zip(room).filter(|(need, _)| **need > 0.0);
+    asked.map(|(need, room)| room / need).reduce(f64::min).unwrap_or(0.0)
+}
+
 /// Adds `times` times `amounts`, and stops at zero.
 pub(crate) fn add(total: &mut [f64], amounts: &[f64], times: f64) {
     total.iter_mut().zip(amounts).for_each(|(total, amount)| *total = (*total + amount * times).max(0.0));

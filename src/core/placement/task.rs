@@ -76,11 +76,14 @@ impl Shape {
         terms.chain(own.topology_spread.iter().map(|spread| &spread.topology_key))
     }
 
+    /// The labels whose values are the domains of its rules, such as zones. A node itself is none.
+    pub(crate) fn domain_keys(&self) -> impl Iterator<Item = &Text> {
+        self.topology_keys().filter(|key| !is_per_node(key))
+    }
+
     /// The node labels that tell one node from another for it, if both are empty.
     pub(crate) fn label_keys(&self) -> impl Iterator<Item = &Text> {
-        Filter::all_of(self)
-            .flat_map(Filter::keys)
-            .chain(self.topology_keys().filter(|key| !is_per_node(key)))
+        Filter::all_of(self).flat_map(Filter::keys).chain(self.domain_keys())
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Pace, PaceSettings, Pacing, or_default, validate_bounds, validate_name};
+use super::{Mode, Pace, PaceSettings, Pacing, Period, or_default, validate_bounds, validate_name};
 use crate::core::constraints::{Taint, within_limit};
 use crate::core::limits;
 use crate::core::name::{Labels, Name, Text};
@@ -35,10 +35,46 @@ pub struct PoolPolicy {
     /// Scaling in. Default: a debounce of 5m, a cooldown of 1m and a step of 20%.
     #[serde(default, deserialize_with = "or_default")]
     pub down: PaceSettings,
+    /// Replacing nodes with cheaper ones. Default: on, at any hour, for 10% of the nodes at a time.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Replace::is_default")]
+    pub replace: Replace,
+    /// A say in which nodes are removed. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale_in: Option<ScaleIn>,
     /// How long ordered nodes may take to join. Default: 10m.
     pub timeout: Option<Span>,
     #[serde(default)]
     pub mode: Mode,
+}
+
+/// When nodes are replaced with cheaper ones, which evicts their tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replace {
+    /// With `false`, no node is replaced.
+    pub enabled: Option<bool>,
+    /// The most nodes that are replaced at a time: `2`, or `10%` of the pool's and at least one. Default: 10%.
+    pub budget: Option<Amount>,
+    /// The hours in which nodes may be replaced. Default: all.
+    pub during: Option<Period>,
+}
+
+impl Replace {
+    pub(crate) fn budget(&self) -> Amount {
+        self.budget.unwrap_or(Amount::Percent(10.0))
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A user's own rule for scale-in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScaleIn {
+    /// A Rhai script that returns the names of the nodes that may go, first to go first.
+    pub script: String,
 }
 
 /// Nodes of one shape.
@@ -161,8 +197,21 @@ impl PoolPolicy {
     /// Whether its decisions depend on past demand, which is then logged.
     pub fn reads_history(&self) -> bool {
         self.anticipate != Anticipate::None
-            || matches!(self.evaluator, EvaluatorChoice::Script(_))
+            || self.has_script()
             || self.has_choice_of_size()
+            || self.replaces_nodes()
+    }
+
+    pub(crate) fn has_script(&self) -> bool {
+        matches!(self.evaluator, EvaluatorChoice::Script(_)) || self.scale_in.is_some()
+    }
+
+    /// Whether it may have cheaper nodes to turn to. A script that orders nodes has chosen its groups itself.
+    pub(crate) fn replaces_nodes(&self) -> bool {
+        let has_choice_of_cost = self.groups.windows(2).any(|pair| pair[0].cost() != pair[1].cost());
+        self.replace.enabled != Some(false)
+            && !matches!(self.evaluator, EvaluatorChoice::Script(_))
+            && (has_choice_of_cost || self.has_choice_of_size())
     }
 
     /// Whether its groups' nodes differ in their resources.
@@ -183,6 +232,9 @@ impl PoolPolicy {
         validate_name(&self.pool, "pool")?;
         self.up.validate("up")?;
         self.down.validate("down")?;
+        let allows_some = !self.replace.budget().is_negative() && !self.replace.budget().is_zero();
+        Problem::unless(allows_some, "budget", "must be above zero; `enabled: false` replaces no node")
+            .map_err(|problem| problem.under("replace"))?;
         let share = self.utilization.is_none_or(|share| share.0 > 0.0 && share.0 <= 1.0);
         Problem::unless(share, "utilization", "must be above 0 and at most 1, such as 0.8")?;
         let some = (1..=limits::LIST).contains(&self.groups.len());

@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
+use itertools::{Itertools, izip};
+use smallvec::smallvec;
+
 use super::clock::Clock;
 use super::pool_view::PoolView;
+use super::pricing;
 use crate::core::constraints::{Constraints, Toleration};
 use crate::core::number::tasks_for;
 use crate::core::placement::PendingTasks;
@@ -17,6 +21,8 @@ use crate::core::time::Span;
 const SPACING: Span = Span::seconds(5);
 /// A forecast moves only when it is fed, so demand that stands still is logged this often.
 const HEARTBEAT: Span = Span::minutes(5);
+/// Where work comes in bursts, a rise is a trend once it has lasted for this many start-up times.
+const TREND_SPANS: i64 = 3;
 
 impl History {
     /// Whether `present` is to be logged now.
@@ -37,6 +43,17 @@ impl History {
         let later = self.samples.partition_point(|(time, _)| *time + span <= clock.now).max(1);
         self.samples.get(later).into_iter().for_each(|(time, _)| clock.wake_at(*time + span));
         later - 1
+    }
+
+    /// For each resource, the least of its rises over the last few of `span`.
+    fn lasting_rise(&self, span: Span, space: &Space, clock: &Clock) -> Amounts {
+        let levels = (0..=TREND_SPANS).map(|spans| {
+            let sample = self.samples.get(self.place_before(Span::from_micros(span.micros() * spans), clock));
+            space.measure(sample.iter().flat_map(|(_, sample)| sample.resources.iter()))
+        });
+        levels.tuple_windows().fold(smallvec![f64::INFINITY; space.width()], |least: Amounts, (to, from)| {
+            izip!(least, to, from).map(|(least, to, from)| least.min(to - from).max(0.0)).collect()
+        })
     }
 
     /// The most of each resource that was demanded in the last `span`.
@@ -83,7 +100,15 @@ impl Anticipated {
                 // Bursts that come and go are no trend, so a rise counts only above the earlier peak.
                 let earlier = 0..history.place_before(view.longest_startup(), clock) + 1;
                 if let Some(peak) = history.peak(earlier, space) {
-                    space::add(&mut order, &rise(&peak, now.clone()), 1.0);
+                    let mut trend = rise(&peak, now.clone());
+                    if pricing::is_mostly_pinned(pool) || history.usual_rise(space, clock).is_some() {
+                        let lasting = history.lasting_rise(view.longest_startup(), space, clock);
+                        trend
+                            .iter_mut()
+                            .zip(lasting)
+                            .for_each(|(trend, lasting)| *trend = trend.min(lasting));
+                    }
+                    space::add(&mut order, &trend, 1.0);
                 }
             }
             Anticipate::Forecast => {
@@ -94,11 +119,6 @@ impl Anticipated {
                 space::raise(&mut order, &space.measure(expected));
                 keep = space.measure(outlooks().map(|(name, outlook)| (name, outlook.keep)));
             }
-        }
-        if let Some(peak) =
-            view.room_debounce().and_then(|debounce| history.peak_within(debounce, space, clock))
-        {
-            space::raise(&mut keep, &peak);
         }
         Self { keep: invent(rise(&order, keep)), order: invent(rise(&now, order)) }
     }

@@ -37,6 +37,14 @@ impl Clock {
         self.wake_at(last_tick(self.now) + TICK);
     }
 
+    /// The start of this minute, for an answer that is worked out again in the next.
+    pub(crate) fn whole_minute(&self) -> Timestamp {
+        const MINUTE: Span = Span::minutes(1);
+        let start = rounded_down(self.now, MINUTE);
+        self.wake_at(start + MINUTE);
+        start
+    }
+
     pub(crate) fn has_reached(&self, time: Timestamp) -> bool {
         self.wake_at(time);
         self.now >= time
@@ -54,5 +62,9 @@ impl Clock {
 }
 
 fn last_tick(now: Timestamp) -> Timestamp {
-    Timestamp::from_micros(now.micros() - now.micros() % TICK.micros())
+    rounded_down(now, TICK)
+}
+
+fn rounded_down(time: Timestamp, step: Span) -> Timestamp {
+    Timestamp::from_micros(time.micros() - time.micros() % step.micros())
 }

@@ -164,6 +164,10 @@ impl Purchase {
         }
     }
 
+    pub(crate) fn price(&self, view: &PoolView) -> f64 {
+        view.price(&self.nodes)
+    }
+
     /// `pack`: the nodes to add for `rest`, which found no room on `nodes`.
     ///
     /// The tasks that went to empty nodes are packed afresh with the rest. One by one they fit less

@@ -2,6 +2,7 @@
 
 use super::plan::Plan;
 use super::pool_view::GroupState;
+use super::report::PoolReport;
 use crate::core::pacing::{Gate, Hold, Move, Verdict};
 use crate::core::policy::Mode;
 use crate::core::record::{Code, Direction, Explanation, Inputs};
@@ -155,7 +156,7 @@ impl Case<'_> {
             min: self.group_state.bounds.min,
             max: self.group_state.bounds.max,
             masked: self.masked(verdict.code()),
-            pool: Some(self.plan.full_report(state).into()),
+            pool: Some(PoolReport { going: self.going(verdict), ..self.plan.full_report(state) }.into()),
             ..Inputs::default()
         };
         Explanation {

@@ -11,10 +11,10 @@ use itertools::Itertools;
 use super::evaluator::{self, Plugins, Purchase};
 use super::nodes::PoolNodes;
 use super::pool_view::PoolView;
-use crate::core::placement::Exclusions;
 use crate::core::placement::PendingTasks;
 use crate::core::placement::packing::{self, Effort, Kind, Score};
 use crate::core::placement::space::{self, Amounts};
+use crate::core::placement::{Exclusions, GroupSet};
 use crate::core::state::pool::{Durations, Pool};
 use crate::core::time::{Span, Timestamp};
 
@@ -213,19 +213,29 @@ fn ends_on(
     ends.collect()
 }
 
+/// The groups that can grow within the window.
+fn prompt_groups(view: &PoolView) -> GroupSet {
+    let window = view.start_within();
+    view.groups_where(|group_state| group_state.startup <= window && group_state.room > 0)
+}
+
+/// A group that is too slow for the window serves only the tasks that no prompt group can hold,
+/// unless its nodes are already on order.
+pub(super) fn in_time(needs: &[PendingTasks], view: &PoolView) -> Vec<PendingTasks> {
+    let (prompt, paid) =
+        (prompt_groups(view), view.groups_where(|group_state| group_state.unnamed_nodes() > 0));
+    let narrowed = needs.iter().map(|need| match need.feasible_groups & prompt {
+        0 => need.clone(),
+        _ => PendingTasks { feasible_groups: need.feasible_groups & (prompt | paid), ..need.clone() },
+    });
+    narrowed.collect()
+}
+
 /// The cheapest new nodes for `rest`, counting what they can finish once they are ready.
 fn buy(rest: &[PendingTasks], on_blank: &[PendingTasks], nodes: &PoolNodes, steps: u64) -> Purchase {
     let (view, window) = (&nodes.view, nodes.view.start_within());
-    let prompt = view.groups_where(|group_state| group_state.startup <= window && group_state.room > 0);
+    let (prompt, rest) = (prompt_groups(view), in_time(rest, view));
     let blanks = evaluator::blank_nodes(nodes);
-    let paid = view.groups_where(|group_state| group_state.unnamed_nodes() > 0);
-    // A group that is too slow for the window serves only the tasks that no prompt group can hold,
-    // unless its nodes are already on order.
-    let in_time = |need: &PendingTasks| match need.feasible_groups & prompt {
-        0 => need.clone(),
-        _ => PendingTasks { feasible_groups: need.feasible_groups & (prompt | paid), ..need.clone() },
-    };
-    let rest: Vec<PendingTasks> = rest.iter().map(in_time).collect();
     let mut best = Purchase::of(&rest, on_blank, nodes);
     if best.nodes.iter().all(|nodes| *nodes == 0) || !rest.iter().any(|need| is_short(need, window)) {
         return best;

@@ -11,8 +11,10 @@ use super::evaluator::{Plugins, Purchase};
 use super::load::Load;
 use super::nodes::PoolNodes;
 use super::pool_view::PoolView;
+use super::replacement::Replacer;
 use super::report::{LISTED, PoolReport, Stay};
-use super::scale_in::{Halt, RemovalCandidates, Surveyor};
+use super::reserve::Reserve;
+use super::scale_in::{Halt, Limits, RemovalCandidates, Surveyor};
 use super::scale_out::{self, Fitted};
 use super::summary::total;
 use super::waiting::Waiting;
@@ -72,6 +74,7 @@ struct Context<'a> {
     pool: &'a Arc<Pool>,
     plugins: &'a Plugins,
     clock: &'a Clock,
+    reserve: Option<&'a Reserve>,
 }
 
 /// A pool's demand, fitted into the nodes that it has or awaits.
@@ -120,22 +123,24 @@ impl Plan {
         depth: Depth,
     ) -> Option<Self> {
         let clock = Clock::new(pool, now);
-        let view = Arc::new(PoolView::of(state, pool, &clock)?);
-        let context = Context { state, pool, plugins, clock: &clock };
+        let mut view = PoolView::of(state, pool, &clock)?;
+        let (reserve, view) = (Reserve::of(pool, &mut view, &clock), Arc::new(view));
+        let context = Context { state, pool, plugins, clock: &clock, reserve: reserve.as_ref() };
         let mut plan = Self::blank(state, &view, now);
 
         let sizing = plan.fit_demand(context);
         plan.note_waiting(&sizing.fitted, context);
         let order = plan.order_nodes(&sizing, context);
-        let keep = plan.nodes_to_keep(&sizing, &order.purchase, depth, context);
+        let keep = plan.shrink(&sizing, &order, depth, context);
         plan.set_wanted(&order, &keep);
 
+        plan.note_failure(pool);
         plan.describe(&sizing.fitted, &order.purchase, &order.headroom);
         plan.deadline = clock.deadline();
         Some(plan)
     }
 
-    fn fit_demand(&mut self, Context { state, pool, plugins, clock }: Context<'_>) -> Sizing {
+    fn fit_demand(&mut self, Context { state, pool, plugins, clock, .. }: Context<'_>) -> Sizing {
         let view = &self.view;
         let demand = Demand::of(state, pool, view, clock);
         let mut load = Load::of(&demand, view);
@@ -175,10 +180,10 @@ impl Plan {
     fn order_nodes(
         &mut self,
         sizing: &Sizing,
-        Context { pool, plugins, clock, .. }: Context<'_>,
+        Context { state, pool, plugins, clock, .. }: Context<'_>,
     ) -> NodeOrder {
         let view = &self.view;
-        let (mut purchase, failure) = sizing.fitted.evaluate(pool, plugins, clock);
+        let (mut purchase, failure) = sizing.fitted.evaluate(state, pool, plugins, clock);
         let required = sizing.load.required_capacity(&sizing.settled, sizing.anticipated.order.iter(), view);
         let (mut headroom, is_short) =
             scale_out::add_headroom(&mut purchase, &required, &sizing.capacity, view);
@@ -189,11 +194,15 @@ impl Plan {
         let for_tasks = purchase.blocked.iter().fold(0, |set, need| set | need.feasible_groups);
         self.needed_groups = if is_short { GroupSet::MAX } else { for_tasks };
 
-        if let Some(cause) = failure.clone().filter(|cause| pool.evaluator_error.as_ref() != Some(cause)) {
-            self.news.push(Decision::EvaluatorFailed { cause });
-        }
         self.report.evaluator_error = failure;
         NodeOrder { purchase, headroom }
+    }
+
+    fn note_failure(&mut self, pool: &Pool) {
+        let failure = self.report.evaluator_error.as_ref().or(self.report.scale_in_error.as_ref());
+        if let Some(cause) = failure.filter(|cause| pool.evaluator_error.as_ref() != Some(cause)) {
+            self.news.push(Decision::EvaluatorFailed { cause: cause.clone() });
+        }
     }
 
     fn halt(&self) -> Option<Halt> {
@@ -205,13 +214,48 @@ impl Plan {
         Some(Halt { why, only_ready_in: refusal.is_none().then_some(*groups) })
     }
 
+    /// [`Self::nodes_to_keep`], with a replacement begun, followed or ended.
+    fn shrink(
+        &mut self,
+        sizing: &Sizing,
+        order: &NodeOrder,
+        depth: Depth,
+        context: Context<'_>,
+    ) -> BTreeMap<Name, u32> {
+        let (Context { state, pool, plugins, clock, .. }, view) = (context, self.view.clone());
+        let is_safe = !self.lacks_inventory
+            && self.halt().is_none()
+            && self.pause(state).is_none()
+            && plugins.evaluator.is_none();
+        let replacer = Replacer { state, pool, view: &view, clock, is_safe };
+        let mut replacing = replacer.current();
+        // A task that no group can hold now might, by its rules, order a node once others have moved.
+        let is_calm = sizing.fitted.rest.is_empty()
+            && sizing.fitted.unplaceable.iter().all(|need| !need.shape.has_task_rules())
+            && order.headroom.iter().all(|nodes| *nodes == 0);
+        let search = replacer.search(&replacing).filter(|_| is_calm);
+        self.report.replacement.clone_from(&replacing.swap);
+
+        let depth = if search.is_some() { Depth::FreshSurvey } else { depth };
+        let keep = self.nodes_to_keep(sizing, (&order.purchase, search.as_ref()), depth, context);
+        if search.is_some() {
+            let found = self.candidates.as_mut().and_then(|candidates| candidates.swap.take());
+            replacing = replacer.after_search(&replacing, found);
+            self.report.replacement.clone_from(&replacing.swap);
+        }
+        if replacing != pool.replacing {
+            self.news.push(Decision::Replacing(replacing.into()));
+        }
+        keep
+    }
+
     /// The nodes that would be left, for each group that has some to spare.
     fn nodes_to_keep(
         &mut self,
         sizing: &Sizing,
-        purchase: &Purchase,
+        (purchase, search): (&Purchase, Option<&Limits>),
         depth: Depth,
-        Context { state, pool, plugins, clock }: Context<'_>,
+        Context { state, pool, plugins, clock, reserve }: Context<'_>,
     ) -> BTreeMap<Name, u32> {
         let logged = pool.survey.as_ref().filter(|survey| {
             !clock.has_reached(if pool.changed_since_survey {
@@ -228,6 +272,13 @@ impl Plan {
             .groups
             .iter()
             .filter_map(|name| Some((name, &state.group(&self.report.pool, name)?.failures)));
+        let expected = anticipated.order.iter().chain(&anticipated.keep);
+        let mut required = load.required_capacity(settled, expected, &self.view);
+        // Demand that comes back would order its headroom again.
+        let utilization = self.view.policy.utilization();
+        if let Some(reserve) = reserve.filter(|_| utilization < 1.0) {
+            space::add(&mut required, &reserve.room, 1.0 / utilization);
+        }
         let surveyor = Surveyor {
             state,
             pool,
@@ -235,17 +286,18 @@ impl Plan {
             failures: groups.filter(|(_, failures)| failures.drains().next().is_some()).collect(),
             fitted,
             purchase,
-            reserve: &anticipated.keep,
-            required: load.required_capacity(
-                settled,
-                anticipated.order.iter().chain(&anticipated.keep),
-                &self.view,
-            ),
+            expected: &anticipated.keep,
+            reserve,
+            required,
             capacity: capacity.clone(),
             halt: self.halt(),
+            replaced: self.report.replacement.as_ref().map_or(&[][..], |swap| &swap.old[..]),
+            search,
             clock,
         };
-        self.take_candidates(surveyor.survey(), logged.is_some(), clock).keep
+        let mut candidates = surveyor.survey();
+        self.report.scale_in_error = candidates.script_error.take();
+        self.take_candidates(candidates, logged.is_some(), clock).keep
     }
 
     fn set_wanted(&mut self, order: &NodeOrder, keep: &BTreeMap<Name, u32>) {
@@ -255,10 +307,12 @@ impl Plan {
             let base = desired.max(group.bounds.min);
             let for_trial = trial.filter(|trial| trial.group == group.name).map_or(0, |trial| trial.count);
             let replacements = if group.dead > 0 { group.bounds.min + group.dead } else { 0 };
-            let besides = for_trial.max(replacements).saturating_sub(base).min(group.room);
+            let swap = self.report.replacement.as_ref().filter(|swap| swap.group == group.name);
+            let for_swap = swap.map_or(0, |swap| swap.count);
+            let besides = for_trial.max(replacements).max(for_swap).saturating_sub(base).min(group.room);
             let more = (order.purchase.nodes[at] + order.headroom[at]).max(besides);
             self.wanted[at] = Some(group.bounds.clamp(match keep.get(&group.name) {
-                Some(keep) if more == 0 => desired.min(*keep),
+                Some(keep) if more == 0 => desired.min(for_swap.max(*keep)),
                 _ => base + more,
             }));
         }

@@ -18,14 +18,12 @@ use crate::core::placement::{GroupSet, Shape, Templates};
 use crate::core::policy::{Group, Mode, Pacing, PoolPolicy};
 use crate::core::record::{Code, Direction};
 use crate::core::resources::Resources;
-use crate::core::state::pool::{Node, NodeGroup, Pool, RECENT, doubled};
+use crate::core::state::pool::{Node, NodeGroup, Pool, doubled};
 use crate::core::state::{Backoff, State, Target};
 use crate::core::time::{Span, Timestamp};
 
 /// After this, a failure to deliver is forgotten whatever the other groups do.
 const FAILURE_MEMORY: Span = Span::minutes(180);
-/// Where the debounce is on the pool's free room, a group waits for one in this many parts of it.
-const DEBOUNCE_PARTS: i64 = 5;
 
 /// A group, as something that nodes can be ordered from.
 #[derive(Clone, Debug)]
@@ -69,8 +67,8 @@ pub struct GroupState {
     /// What `cost` is multiplied by, for the nodes that it loses and for their size.
     pub(super) loss_factor: f64,
     pub(super) size_factor: f64,
-    /// The scale-in debounce is on the pool's free room, and not on its own count.
-    debounces_by_pool: bool,
+    /// Its scale-in debounce, where the policy's applies to the pool's free room instead.
+    pub(super) debounce: Option<Span>,
 }
 
 impl GroupState {
@@ -163,7 +161,7 @@ impl GroupState {
             is_frozen: desired.is_none() || is_paused,
             loss_factor: 1.0,
             size_factor: 1.0,
-            debounces_by_pool: false,
+            debounce: None,
         }
     }
 
@@ -278,29 +276,18 @@ impl PoolView {
         if is_batch {
             pricing::favor_small_nodes(&mut view.groups, &view.space);
         }
-        if view.room_debounce().is_some() {
-            // A node with a task that could be evicted waits for the whole debounce.
-            let with_movable = pool.nodes().filter(|node| node.tasks.len() > node.pinned as usize);
-            let with_movable: foldhash::HashSet<&Name> = with_movable.map(|node| &node.group).collect();
-            view.groups
-                .iter_mut()
-                .for_each(|group| group.debounces_by_pool = !with_movable.contains(&group.name));
-        }
         Some(view)
-    }
-
-    /// For how long the pool keeps room for its peak demand. A scheduler that spreads batch tasks leaves
-    /// no one node empty for long, however much room there is.
-    pub(super) fn room_debounce(&self) -> Option<Span> {
-        Some(self.policy.pacing().down.debounce).filter(|debounce| self.is_batch && *debounce <= RECENT)
     }
 
     pub(super) fn pacing(&self, group: usize) -> Pacing {
         let mut pacing = self.policy.pacing();
-        if self.groups[group].debounces_by_pool {
-            pacing.down.debounce = Span::from_micros(pacing.down.debounce.micros() / DEBOUNCE_PARTS);
-        }
+        pacing.down.debounce = self.groups[group].debounce.unwrap_or(pacing.down.debounce);
         pacing
+    }
+
+    /// What so many new nodes of each group count as costing.
+    pub(super) fn price(&self, nodes: &[u32]) -> f64 {
+        self.groups.iter().zip(nodes).map(|(group, nodes)| group.price() * f64::from(*nodes)).sum()
     }
 
     /// The part of `amounts` that is of resources which every group has.

@@ -15,6 +15,8 @@ const FEWEST_LOSSES: usize = 3;
 const FULL_LOSS_PREMIUM: f64 = 4.0;
 /// What is added to a price under batch work, for each step in the root of the node's size.
 const SIZE_PREMIUM: f64 = 0.1;
+/// The tasks that must have ended before a pool with a short history is known to run batch work.
+const FEWEST_ENDED: u64 = 20;
 /// So that size never outweighs a price that is half as high.
 const MOST_SIZE_PREMIUM: f64 = 1.0;
 
@@ -30,12 +32,18 @@ pub(super) fn loss_factor(facts: &NodeGroup, clock: &Clock) -> f64 {
     1.0 + FULL_LOSS_PREMIUM * lost as f64 / (lost as f64 + f64::from(facts.counts().running))
 }
 
-/// Whether the pool has a history, and most of the tasks on its nodes keep them until they end.
-pub(super) fn runs_batch_work(pool: &Pool, clock: &Clock) -> bool {
-    pool.history.is_full(clock) && {
-        let pinned: usize = pool.nodes().map(|node| node.pinned as usize).sum();
-        2 * pinned > pool.nodes().map(|node| node.tasks.len()).sum()
+/// Whether most of the tasks on the pool's nodes keep them until they end. With none there, the newest tells.
+pub(super) fn is_mostly_pinned(pool: &Pool) -> bool {
+    let pinned: usize = pool.nodes().map(|node| node.pinned as usize).sum();
+    match pool.nodes().map(|node| node.tasks.len()).sum::<usize>() {
+        0 => pool.newest_is_pinned,
+        tasks => 2 * pinned > tasks,
     }
+}
+
+/// Whether the pool has been seen to run batch work, for long enough or for enough tasks.
+pub(super) fn runs_batch_work(pool: &Pool, clock: &Clock) -> bool {
+    (pool.turnover.ended() >= FEWEST_ENDED || pool.history.is_full(clock)) && is_mostly_pinned(pool)
 }
 
 /// A node lives as long as its longest task, so a large one is paid for long after most have ended.

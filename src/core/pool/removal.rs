@@ -1,10 +1,11 @@
 //! The nodes that a group's command names, and those that it must not take.
 
 use super::group_rules::Case;
-use super::report::Stay;
+use super::report::{LISTED, Stay};
 use crate::core::input::NodeState;
 use crate::core::name::Text;
 use crate::core::pacing::Verdict;
+use crate::core::policy::Mode;
 use crate::core::record::{Code, Command};
 use crate::core::state::CommandStatus;
 use crate::core::state::pool::{FailedDrain, Node};
@@ -40,7 +41,9 @@ impl Case<'_> {
                             && !matches!(stay.stay, Stay::Protected { .. } | Stay::Cordoned)
                     })
                     .collect();
-                others.sort_by_key(|other| matches!(other.stay, Stay::Pinned { .. }));
+                others.sort_by_key(|other| {
+                    (matches!(other.stay, Stay::Pinned { .. }), other.stay == Stay::Vetoed)
+                });
                 let others = others.into_iter().filter(|_| code != Code::Spare).map(|stay| &stay.node);
                 let count = self.group_state.counted.saturating_sub(next.to).saturating_sub(nameless);
                 spare.named.iter().chain(others).take(count as usize).collect()
@@ -53,6 +56,15 @@ impl Case<'_> {
         let listed = Command::cap_remove(all.iter().copied());
         let unlisted = (all.len() - listed.len()) as u32;
         Some((listed, unlisted))
+    }
+
+    /// The nodes that will be named once a debounce or a cooldown has passed.
+    pub(crate) fn going(&self, verdict: Verdict) -> Vec<Text> {
+        let is_on_course = matches!(verdict.code(), Code::Debounce | Code::Cooldown | Code::Spare)
+            && self.gate.pacing.mode == Mode::Active
+            && self.wanted() < self.gate.desired;
+        let candidates = self.plan.candidates.iter().filter(|_| is_on_course);
+        candidates.flat_map(|candidates| &candidates.spare[self.group].named).take(LISTED).cloned().collect()
     }
 
     fn unanswered(&self) -> impl Iterator<Item = &Node> {

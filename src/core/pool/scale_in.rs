@@ -1,16 +1,21 @@
 //! The survey for scale-in: which nodes could go together, and why the others stay.
 
-use std::cmp::Reverse;
+mod cheaper;
+mod ranking;
+mod together;
+
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::balance;
+pub(super) use self::cheaper::Limits;
+use self::ranking::Ranking;
 use super::clock::Clock;
 use super::evaluator::{Plugins, Purchase};
 use super::nodes::{PoolNodes, Slot};
 use super::pool_view::{GroupState, PoolView};
-use super::report::{Stay, StayReport};
+use super::report::{Stay, StayReport, Swap};
+use super::reserve::Reserve;
 use super::scale_out::Fitted;
 use crate::core::input::NodeState;
 use crate::core::name::{Name, Text};
@@ -49,6 +54,10 @@ pub(super) struct RemovalCandidates {
     pub at_min: GroupSet,
     /// Nodes and tasks looked at.
     pub steps: usize,
+    /// The best replacement of nodes that are not spare, where one was searched for.
+    pub swap: Option<Swap>,
+    /// Why the `scale_in` script failed.
+    pub script_error: Option<String>,
 }
 
 /// A reason to keep nodes whatever room there is.
@@ -67,11 +76,16 @@ pub(super) struct Surveyor<'a> {
     pub fitted: &'a Fitted,
     pub purchase: &'a Purchase,
     /// Demand to keep room for, beside the rest.
-    pub reserve: &'a [PendingTasks],
+    pub expected: &'a [PendingTasks],
+    pub reserve: Option<&'a Reserve>,
     /// The capacity that `utilization` asks for, and the capacity that there is.
     pub required: Amounts,
     pub capacity: Amounts,
     pub halt: Option<Halt>,
+    /// Nodes that are being replaced, and so are tried first.
+    pub replaced: &'a [Text],
+    /// With these, it also searches for a replacement.
+    pub search: Option<&'a Limits>,
     pub clock: &'a Clock,
 }
 
@@ -85,6 +99,9 @@ struct Trial<'a> {
     /// Capacity beyond what `utilization` asks for, and room beyond what tasks take.
     surplus: Amounts,
     unused: Amounts,
+    reserve: Option<&'a Reserve>,
+    /// The part of `unused` that counts towards it.
+    in_reserve: Amounts,
     /// By group: how many more nodes may go.
     allowance: Vec<u32>,
     moves: usize,
@@ -104,10 +121,15 @@ impl Surveyor<'_> {
         self.take_draining(&mut trial, &mut findings);
 
         let (mut emptied, mut has_moved) = (Vec::new(), false);
-        for node in self.candidates() {
+        let Ranking { nodes, vetoed, failure } = self.ranking(&trial);
+        findings.script_error = failure;
+        for node in nodes {
             let slot = &slots[node];
             let moves_before = trial.moves;
             let outcome = self.may_go(&slot.node, slot.group).and_then(|group| {
+                if vetoed.contains(&node) {
+                    return Err(Stay::Vetoed);
+                }
                 if is_in(awaited, slot) {
                     return Err(Stay::Awaited);
                 }
@@ -134,6 +156,7 @@ impl Surveyor<'_> {
                 None => findings.stays.insert(0, report(&slot.node, Stay::Awaited)),
             }
         }
+        findings.swap = self.search.and_then(|limits| self.best_swap(&trial, &vetoed, limits));
         findings.steps = slots.len() + trial.moves;
         findings
     }
@@ -149,14 +172,17 @@ impl Surveyor<'_> {
             .iter()
             .for_each(|placed| moved_in[placed.node].push(fitted.needs[placed.need].times(placed.count)));
         let mut awaited = fitted.rest.iter().fold(0, |set, need| set | need.feasible_groups);
-        for reserve in self.reserve {
-            let fit = nodes.fit(std::slice::from_ref(reserve), &mut *self.plugins.new_order(view));
-            fit.placed.iter().for_each(|placed| moved_in[placed.node].push(reserve.times(placed.count)));
-            awaited |= if fit.left[0] > 0 { reserve.feasible_groups } else { 0 };
+        for need in self.expected {
+            let fit = nodes.fit(std::slice::from_ref(need), &mut *self.plugins.new_order(view));
+            fit.placed.iter().for_each(|placed| moved_in[placed.node].push(need.times(placed.count)));
+            awaited |= if fit.left[0] > 0 { need.feasible_groups } else { 0 };
         }
-        let mut unused = view.space.zero();
+        let (reserve, mut unused, mut in_reserve) = (self.reserve, view.space.zero(), view.space.zero());
         for (node, slot) in fitted.after.slots.iter().enumerate() {
             space::add(&mut unused, nodes.room(node), 1.0);
+            if reserve.is_some_and(|reserve| is_in(reserve.counted, slot)) && !slot.node.conditions.cordoned {
+                space::add(&mut in_reserve, nodes.room(node), 1.0);
+            }
             // A task is moved only to a node that is ready, and whose room nothing waits for.
             nodes.set_open(node, slot.ready_in.is_none() && !is_in(awaited, slot));
         }
@@ -177,7 +203,10 @@ impl Surveyor<'_> {
             allowance[group] = allowance[group].saturating_sub(1);
         });
         let order = self.plugins.new_order(view);
-        (Trial { view, nodes, order, moved_in, surplus, unused, allowance, moves: 0 }, awaited)
+        (
+            Trial { view, nodes, order, moved_in, surplus, unused, reserve, in_reserve, allowance, moves: 0 },
+            awaited,
+        )
     }
 
     fn cancel_orders(&self, trial: &mut Trial<'_>, awaited: GroupSet, findings: &mut RemovalCandidates) {
@@ -187,7 +216,7 @@ impl Surveyor<'_> {
         {
             let idle = match awaited >> group & 1 {
                 0 if self.purchase.tasks[group].is_empty() => group_state.unnamed_nodes(),
-                _ if is_met && self.reserve.is_empty() => self.purchase.idle[group],
+                _ if is_met && self.expected.is_empty() => self.purchase.idle[group],
                 _ => 0,
             };
             let idle = idle.min(space::copies(&group_state.capacity, &trial.surplus));
@@ -281,47 +310,6 @@ impl Surveyor<'_> {
             }
         }
     }
-
-    /// Those that disturb the least for what they cost come first; of equals, the dearest and newest.
-    fn candidates(&self) -> impl Iterator<Item = usize> {
-        let (before, after) = (&self.fitted.before, &self.fitted.after);
-        let ranks = after.slots.iter().enumerate().map(|(node, slot)| {
-            let cost = slot.group.map_or(0.0, |group| after.view.groups[group].cost).max(1e-9);
-            let load = |nodes: &PoolNodes| {
-                let used = space::size(&slot.capacity) - space::size(nodes.room(node));
-                ((used.max(0.0) / cost) as f32).to_bits()
-            };
-            let failures = self.failed_drain(&slot.node).map_or(0, |failed| failed.failures);
-            let tier = (slot.node.pinned > 0, failures, slot.ready_in.is_none(), !slot.node.tasks.is_empty());
-            let newest = Reverse((slot.node.since, slot.node.name.len(), node));
-            (tier, load(before), Reverse(cost.to_bits()), load(after), newest)
-        });
-        let ranked = ranks
-            .sorted_unstable()
-            .map(|(tier, .., Reverse((.., node)))| (tier, after.slots[node].group, node));
-        let mut ranked = ranked.collect_vec();
-        balance::largest_first(&mut ranked, &after.view);
-        ranked.into_iter().map(|(.., node)| node)
-    }
-
-    /// How many of `emptied` may go. The next plan will place all their tasks at once, and not node
-    /// by node. Were that to fail, it would order back the nodes that had just gone.
-    fn longest_safe_run(&self, emptied: &[usize]) -> usize {
-        let (before, view) = (&self.fitted.before, &self.fitted.before.view);
-        let left = |left: &[u32]| left.iter().copied().map(u64::from).sum::<u64>();
-        let is_safe = |count: usize| {
-            let (mut nodes, mut needs) = (before.clone(), self.fitted.needs.clone());
-            for node in &emptied[..count] {
-                nodes.set_open(*node, false);
-                nodes.set_drained(*node, &[], true);
-            }
-            needs.extend(tasks_of(emptied[..count].iter().map(|node| &*before.slots[*node].node), view));
-            left(&nodes.fit(&needs, &mut *self.plugins.new_order(view)).left) <= left(&self.fitted.fit.left)
-        };
-        // Try removing all of them, then all but 1, 4, 16…: usually only the last few are unsafe.
-        let mut counts = (0..).map(|doubling| emptied.len().saturating_sub((1 << (2 * doubling)) / 4));
-        counts.find(|count| *count == 0 || is_safe(*count)).unwrap_or(0)
-    }
 }
 
 impl Trial<'_> {
@@ -335,6 +323,13 @@ impl Trial<'_> {
         }
         if exceeds(&self.surplus) {
             return Err(Stay::Utilization);
+        }
+        if let Some(reserve) = self.reserve.filter(|reserve| is_in(reserve.brief, slot)) {
+            let mut beyond = self.in_reserve.clone();
+            space::add(&mut beyond, &reserve.room, -1.0);
+            if exceeds(&beyond) {
+                return Err(Stay::Reserve);
+            }
         }
         if self.moves > MOVES && first.is_some() {
             return Err(Stay::NotTried);
@@ -365,6 +360,9 @@ impl Trial<'_> {
             .for_each(|placed| self.moved_in[placed.node].push(needs[placed.need].times(placed.count)));
         space::add(&mut self.surplus, &slot.capacity, -1.0);
         space::add(&mut self.unused, &slot.capacity, -1.0);
+        if self.reserve.is_some_and(|reserve| is_in(reserve.counted, slot)) {
+            space::add(&mut self.in_reserve, &slot.capacity, -1.0);
+        }
         Ok(())
     }
 
@@ -379,7 +377,7 @@ fn is_in(groups: GroupSet, slot: &Slot) -> bool {
 }
 
 /// The nodes' tasks, like ones together.
-fn tasks_of<'a>(nodes: impl Iterator<Item = &'a Node>, view: &PoolView) -> Vec<PendingTasks> {
+pub(super) fn tasks_of<'a>(nodes: impl Iterator<Item = &'a Node>, view: &PoolView) -> Vec<PendingTasks> {
     let tasks = nodes.flat_map(|node| &node.tasks).sorted_by(|a, b| a.1.shape.cmp(&b.1.shape));
     let lots = tasks.dedup_by_with_count(|a, b| a.1.shape == b.1.shape);
     lots.map(|(count, (key, work))| PendingTasks::of(work.shape.clone(), count as u32, key.clone(), view))

@@ -9,12 +9,14 @@ use super::lifetime;
 use super::nodes::PoolNodes;
 use super::pool_view::{GroupState, PoolView};
 use super::script::Script;
+use super::turnover;
 use crate::core::number::{DUST, tasks_for};
 use crate::core::placement::Fit;
 use crate::core::placement::PendingTasks;
 use crate::core::placement::packing::{self, Effort, Kind};
 use crate::core::placement::space::{self, Amounts};
 use crate::core::policy::EvaluatorChoice;
+use crate::core::state::State;
 use crate::core::state::pool::Pool;
 
 const LONGEST_CAUSE: usize = 300;
@@ -46,6 +48,7 @@ impl Fitted {
     /// What to order, and why `pack` decided where the evaluator is another.
     pub(crate) fn evaluate(
         &self,
+        state: &State,
         pool: &Arc<Pool>,
         plugins: &Plugins,
         clock: &Clock,
@@ -78,16 +81,33 @@ impl Fitted {
                 if pool.knows_durations {
                     clock.wake_at_next_tick();
                 }
-                let idle = vec![0; view.groups.len()];
-                (
-                    timed.map_or_else(
-                        || ahead(self.pack()),
-                        |purchase| Purchase { idle, free: None, ..ahead(purchase) },
-                    ),
-                    None,
-                )
+                let purchase = match (timed, self.after_turnover(state, pool, clock)) {
+                    (None, None) => return (ahead(self.pack()), None),
+                    (Some(timed), Some(by_rate)) if by_rate.price(view) < timed.price(view) => by_rate,
+                    (Some(purchase), _) | (None, Some(purchase)) => purchase,
+                };
+                (Purchase { idle: vec![0; view.groups.len()], free: None, ..ahead(purchase) }, None)
             }
         }
+    }
+
+    /// The nodes for the batch tasks that those which end will not make room for. `None` where that is all.
+    fn after_turnover(&self, state: &State, pool: &Pool, clock: &Clock) -> Option<Purchase> {
+        let view = Some(&*self.after.view).filter(|view| view.is_batch)?;
+        let mut capacity = vec![view.space.zero(); view.groups.len()];
+        for (has, group) in capacity.iter_mut().zip(&view.groups) {
+            space::add(has, &group.capacity, group.unnamed_nodes().into());
+        }
+        for slot in self.after.slots.iter().filter(|slot| !slot.node.conditions.cordoned) {
+            slot.group.into_iter().for_each(|group| space::add(&mut capacity[group], &slot.capacity, 1.0));
+        }
+        clock.wake_at_next_tick();
+        let rest = turnover::still_waiting(&self.rest, &capacity, (state, pool), view, clock)?;
+        Some(Purchase::of(
+            &lifetime::in_time(&rest, view),
+            &self.after.on_blank_nodes(&self.fit, &self.needs),
+            &self.after,
+        ))
     }
 
     fn ask(
@@ -117,12 +137,14 @@ impl Fitted {
                 let tasks = vec![shortfall.on_order.left; nodes.len()];
                 (Purchase { nodes, tasks, blocked: packed.blocked, ..Purchase::nothing(view) }, None)
             }
-            Err(cause) => {
-                let printable = cause.chars().map(|c| if c.is_control() { ' ' } else { c });
-                (packed, Some(printable.take(LONGEST_CAUSE).collect()))
-            }
+            Err(cause) => (packed, Some(loggable(&cause))),
         }
     }
+}
+
+/// The words of a user's script or program, as one short line.
+pub(super) fn loggable(cause: &str) -> String {
+    cause.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_CAUSE).collect()
 }
 
 fn by_group(counts: &NodeCounts, view: &PoolView) -> Result<Vec<u32>, String> {

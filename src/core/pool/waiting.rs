@@ -7,6 +7,7 @@ use super::scale_out::Fitted;
 use crate::core::input::TaskState;
 use crate::core::name::{Name, Text};
 use crate::core::placement::{GroupSet, PendingTasks, space};
+use crate::core::policy::PoolPolicy;
 use crate::core::record::pool::{TrialOrder, Wait};
 use crate::core::state::pool::Pool;
 use crate::core::state::{State, Task};
@@ -35,9 +36,7 @@ pub(super) struct Waiting {
 impl Waiting {
     pub(crate) fn of(state: &State, pool: &Pool, fitted: &Fitted, clock: &Clock) -> Option<Self> {
         let policy = &fitted.after.view.policy;
-        // It must be noticed before a debounce can end.
-        let grace =
-            Span::from_micros(policy.pacing().down.debounce.micros() / 2).clamp(Span::seconds(1), BINDING);
+        let grace = binding_time(policy);
         let on_ready = fitted.fit.placed.iter().filter(|placed| fitted.after.is_ready(placed.node));
         let late =
             on_ready.filter(|placed| fitted.needs[placed.need].shape.is_pending).filter_map(|placed| {
@@ -72,6 +71,11 @@ impl Waiting {
         let trial = wait.trials.last().filter(|trial| !clock.has_reached(trial.until)).cloned();
         Some(Self { wait, groups, refusal, is_stalled, trial })
     }
+}
+
+/// How long a task may wait for room that is there. It must be noticed before a debounce can end.
+pub(crate) fn binding_time(policy: &PoolPolicy) -> Span {
+    Span::from_micros(policy.pacing().down.debounce.micros() / 2).clamp(Span::seconds(1), BINDING)
 }
 
 fn unplaced<'a>(state: &'a State, target: &Name, task: &str) -> Option<&'a Task> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::group_rules::Case;
 use super::plan::Plan;
-use super::report::{Stay, TaskReport};
+use super::report::{Stay, Swap, TaskReport};
 use super::waiting::Waiting;
 use crate::core::number::{Figure, counted};
 use crate::core::pacing::{self, Hold, Move, Verdict};
@@ -47,6 +47,18 @@ impl fmt::Display for TaskReport {
     }
 }
 
+impl fmt::Display for Swap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (old, nodes) = (self.old.iter().format(", "), counted(self.nodes.into(), "node"));
+        write!(
+            f,
+            "replacing {old} with {nodes} of {}, which lowers the cost by {}",
+            self.group,
+            Figure(self.saving)
+        )
+    }
+}
+
 fn cause(words: Option<&str>) -> String {
     words.map(|words| format!(" ({words})")).unwrap_or_default()
 }
@@ -78,6 +90,10 @@ impl fmt::Display for Stay {
             }
             Self::Awaited => f.write_str("demand that has no node yet needs its room"),
             Self::Utilization => f.write_str("the other nodes would be above the pool's utilization"),
+            Self::Reserve => {
+                f.write_str("the pool keeps its room for the recent peak and the usual rise of demand")
+            }
+            Self::Vetoed => f.write_str("the scale_in script does not let it go"),
             Self::AtMin => f.write_str("its group is at its minimum"),
             Self::Frozen => f.write_str("its group is paused, has no known count, or is not in the policy"),
             Self::NotTried => f.write_str("emptier nodes used up the survey's steps"),
@@ -165,18 +181,18 @@ impl Plan {
                 format!(", not counting {}", counted(draining, kind))
             }
         };
+        let swap = report.replacement.as_ref().map(|swap| format!("; {swap}")).unwrap_or_default();
         match shares.take(NAMED).join(", ") {
             shares if shares.is_empty() => format!("the pool has no nodes{draining}, and {tasks}"),
-            shares => format!("demand is {tasks}: {shares}{draining}"),
+            shares => format!("demand is {tasks}: {shares}{draining}{swap}"),
         }
     }
 
     fn fallback(&self) -> String {
-        self.report
-            .evaluator_error
-            .as_ref()
-            .map(|cause| format!("; pack decided, as {cause}"))
-            .unwrap_or_default()
+        let scale_out = self.report.evaluator_error.iter().map(|cause| format!("; pack decided, as {cause}"));
+        let scale_in =
+            self.report.scale_in_error.iter().map(|cause| format!("; scale_in keeps every node, as {cause}"));
+        scale_out.chain(scale_in).collect()
     }
 }
 
@@ -230,6 +246,11 @@ impl Case<'_> {
         });
         match self.gate.desired.saturating_sub(self.wanted()) {
             0 if trial.is_some() => plan.stall(),
+            0 if let Some(swap) =
+                report.replacement.as_ref().filter(|_| self.wanted() > self.gate.desired) =>
+            {
+                swap.to_string()
+            }
             0 if self.wanted() > self.gate.desired && self.group_state.dead > 0 => {
                 format!(
                     "its minimum is not met without {}",

@@ -121,6 +121,9 @@ pub enum Decision {
     /// A task of a pool waits although there is room for it, or none does any more.
     #[serde(rename = "pool.waiting")]
     Waiting { wait: Option<Box<pool::Wait>> },
+    /// A pool was searched for nodes that cheaper ones could replace, or a replacement has ended.
+    #[serde(rename = "pool.replacing")]
+    Replacing(Box<pool::Replacing>),
     /// Only in older logs. It changes nothing.
     #[serde(rename = "pool.resting")]
     Resting { until: Timestamp },
@@ -143,6 +146,7 @@ impl Decision {
             Self::Budget { .. } => "budget.set",
             Self::Demand(_) => "pool.demand",
             Self::Surveyed(_) => "pool.surveyed",
+            Self::Replacing(_) => "pool.replacing",
             Self::Waiting { .. } => "pool.waiting",
             Self::Resting { .. } => "pool.resting",
             Self::EvaluatorFailed { .. } => "evaluator.failed",

@@ -127,6 +127,10 @@ pub enum Stay {
     Awaited,
     /// The rest of the pool would be above `utilization`.
     Utilization,
+    /// The pool keeps that much free room for demand that has lately come and gone.
+    Reserve,
+    /// The `scale_in` script left it out, or failed.
+    Vetoed,
     /// Its group is at its minimum.
     AtMin,
     /// Its group is paused, has no known count, or is not in the policy.
@@ -178,6 +182,42 @@ pub struct TrialOrder {
     pub until: Timestamp,
 }
 
+/// Nodes that cheaper ones replace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Swap {
+    pub old: Vec<Text>,
+    /// The group of the new nodes, how many they are, and its count with them.
+    pub group: Name,
+    pub nodes: u32,
+    pub count: u32,
+    /// In the unit of the groups' `cost`.
+    pub saving: f64,
+}
+
+/// What a pool's nodes cost, and how many tasks it has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bill {
+    pub cost: f64,
+    pub tasks: u64,
+}
+
+/// Where a pool stands in replacing nodes with cheaper ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Replacing {
+    pub searched_at: Timestamp,
+    /// Since when every search has found a saving.
+    pub saving_since: Option<Timestamp>,
+    /// The replacement under way, and when it is given up.
+    pub swap: Option<Swap>,
+    pub until: Timestamp,
+    /// As it was before the last replacement, until the next search has judged that.
+    pub bill_before: Option<Bill>,
+    /// Replacements in a row that saved nothing, and until when that holds back the next search.
+    pub failures: u32,
+    pub rests_until: Timestamp,
+}
+
 /// All that a decision about a pool or one of its groups rested on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -197,8 +237,17 @@ pub struct PoolReport {
     pub blocked: Vec<TaskReport>,
     /// Nodes that could go together, first to go first.
     pub spare: Vec<Text>,
+    /// In a group's decision: its spare nodes that only wait for their turn. New tasks should avoid them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub going: Vec<Text>,
     /// Why the others stay, emptiest first. `Engine::explain` lists them all.
     pub stays: Vec<StayReport>,
     /// Why `pack` decided in place of the policy's evaluator.
     pub evaluator_error: Option<String>,
+    /// Why the `scale_in` script let no node go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale_in_error: Option<String>,
+    /// The replacement under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Swap>,
 }

@@ -241,6 +241,7 @@ impl ScalingState {
             | Decision::Idle { .. }
             | Decision::Demand(_)
             | Decision::Surveyed(_)
+            | Decision::Replacing(_)
             | Decision::Waiting { .. }
             | Decision::Resting { .. }
             | Decision::EvaluatorFailed { .. } => {}

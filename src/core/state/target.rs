@@ -240,6 +240,7 @@ impl Target {
             Decision::Budget { count } => self.service.budget = *count,
             Decision::Demand(_)
             | Decision::Surveyed(_)
+            | Decision::Replacing(_)
             | Decision::Waiting { .. }
             | Decision::EvaluatorFailed { .. } => {
                 self.pool.iter_mut().for_each(|pool| Arc::make_mut(pool).apply_decision(decision, time));

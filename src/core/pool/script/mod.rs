@@ -1,7 +1,8 @@
-//! An evaluator written in Rhai. It has no clock, files or network, and budgets of steps and work.
+//! An evaluator, or a rule for scale-in, written in Rhai. It has no clock, files or network, and budgets of steps and work.
 
 mod compile;
 mod meter;
+mod scale_in;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -19,8 +20,8 @@ use crate::core::name::{Labels, Name, Text};
 use crate::core::number::{Count, Measure};
 use crate::core::placement::PendingTasks;
 use crate::core::resources::Resources;
-use crate::core::state::pool::{Shape, TaskKey};
-use crate::core::time::Span;
+use crate::core::state::pool::{Pool, Shape, TaskKey};
+use crate::core::time::{Span, Timestamp};
 
 /// Calls within one another. A built-in function that calls a closure takes three levels.
 const CALL_LEVELS: usize = 48;
@@ -126,6 +127,14 @@ fn list<T: Serialize>(items: impl Iterator<Item = T>) -> Result<Array, Failure> 
     items.map(to_dynamic).collect()
 }
 
+fn past(pool: &Pool, now: Timestamp) -> Result<Array, Failure> {
+    list(pool.history.samples().map(|(time, sample)| Past {
+        ago: (now - *time).secs_f64().max(0.0),
+        tasks: sample.tasks,
+        resources: &sample.resources,
+    }))
+}
+
 fn variables(shortfall: &Shortfall) -> Result<Scope<'static>, Failure> {
     let (nodes, mut scope) = (shortfall.nodes(), Scope::new());
     let node = |at| Node {
@@ -143,19 +152,14 @@ fn variables(shortfall: &Shortfall) -> Result<Scope<'static>, Failure> {
         desired: group_state.desired.unwrap_or(0),
         room: group_state.room,
     });
-    let past = shortfall.recent_demand().map(|(time, sample)| Past {
-        ago: (shortfall.time() - *time).secs_f64(),
-        tasks: sample.tasks,
-        resources: &sample.resources,
-    });
     scope.push("tasks", list(shortfall.tasks().iter().enumerate().map(Task::of))?);
     scope.push("nodes", list((0..nodes.len()).map(node))?);
     scope.push("groups", list(groups)?);
-    scope.push("demand", list(past)?);
+    scope.push("demand", past(&shortfall.pool, shortfall.time())?);
     Ok(scope)
 }
 
-fn engine(shortfall: &Shortfall, meter: &Arc<Meter>) -> Engine {
+fn engine(meter: &Arc<Meter>) -> Engine {
     let mut engine = Engine::new_raw();
     engine.register_global_module(STANDARD.clone()).set_max_variables(1000).set_max_call_levels(CALL_LEVELS);
     meter.install(&mut engine);
@@ -163,7 +167,10 @@ fn engine(shortfall: &Shortfall, meter: &Arc<Meter>) -> Engine {
     engine
         .register_fn("sleep", move |_: rhai::INT| no_sleep())
         .register_fn("sleep", move |_: rhai::FLOAT| no_sleep());
+    engine
+}
 
+fn add_evaluators(engine: &mut Engine, shortfall: &Shortfall) {
     let (shortfall, calls) = (Arc::new(shortfall.clone()), Arc::new(AtomicU32::new(0)));
     type BuiltIn = fn(&Shortfall, &[PendingTasks]) -> NodeCounts;
     let built_ins: [(&str, BuiltIn); 2] = [("pack", Shortfall::pack), ("lifetime", Shortfall::lifetime)];
@@ -182,7 +189,6 @@ fn engine(shortfall: &Shortfall, meter: &Arc<Meter>) -> Engine {
             ))
         });
     }
-    engine
 }
 
 /// Rhai recurses, both to parse and to run, and the caller's stack may be small.
@@ -200,22 +206,27 @@ impl Script<'_> {
         on_large_stack(|| compile::compiled(self.0).map(drop))
     }
 
-    fn run(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
+    /// `entries` counts those of the lists in `variables`, and `read` makes sense of the result.
+    fn run<T>(
+        &self,
+        entries: usize,
+        variables: impl FnOnce() -> Result<Scope<'static>, Failure>,
+        add_functions: impl FnOnce(&mut Engine),
+        read: impl FnOnce(&Dynamic) -> Result<T, String>,
+    ) -> Result<T, String> {
         let failed = |error: &dyn std::fmt::Display| format!("the script failed: {error}");
         let script = compile::compiled(self.0).map_err(|error| failed(&error))?;
-        let entries = shortfall.tasks().len()
-            + shortfall.nodes().len()
-            + shortfall.groups().count()
-            + shortfall.recent_demand().count();
         let meter = Meter::new(script.clone(), entries);
-        let mut scope = variables(shortfall).map_err(|error| failed(&error))?;
-        let result = engine(shortfall, &meter).eval_ast_with_scope::<Dynamic>(&mut scope, &script.ast);
-        let counts = match meter.cause() {
+        let mut scope = variables().map_err(|error| failed(&error))?;
+        let mut engine = engine(&meter);
+        add_functions(&mut engine);
+        let result = engine.eval_ast_with_scope::<Dynamic>(&mut scope, &script.ast);
+        let answer = match meter.cause() {
             Some(cause) => Err(cause.to_owned()),
-            None => result.map_err(|error| failed(&error)).and_then(|result| node_counts(&result)),
+            None => result.map_err(|error| failed(&error)).and_then(|result| read(&result)),
         };
         meter.release();
-        counts
+        answer
     }
 }
 
@@ -231,6 +242,11 @@ fn node_counts(result: &Dynamic) -> Result<NodeCounts, String> {
 
 impl Evaluator for Script<'_> {
     fn evaluate(&self, shortfall: &Shortfall) -> Result<NodeCounts, String> {
-        on_large_stack(|| self.run(shortfall))
+        let entries = shortfall.tasks().len()
+            + shortfall.nodes().len()
+            + shortfall.groups().count()
+            + shortfall.recent_demand().count();
+        let add_functions = |engine: &mut Engine| add_evaluators(engine, shortfall);
+        on_large_stack(|| self.run(entries, || variables(shortfall), add_functions, node_counts))
     }
 }

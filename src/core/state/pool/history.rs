@@ -32,7 +32,7 @@ fn longest_stated_startup(policy: &PoolPolicy) -> Span {
 }
 
 impl History {
-    pub(crate) fn samples(&self) -> impl Iterator<Item = &(Timestamp, DemandSample)> {
+    pub(crate) fn samples(&self) -> impl DoubleEndedIterator<Item = &(Timestamp, DemandSample)> {
         self.samples.iter()
     }
 

@@ -10,6 +10,7 @@ mod likeness;
 mod member;
 mod node;
 mod tally;
+mod turnover;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,12 +29,13 @@ pub(crate) use self::likeness::{NEW, Zone};
 pub(crate) use self::member::{Member, Runs};
 pub use self::node::{Conditions, Node};
 pub(crate) use self::tally::Tally;
+use self::turnover::Turnover;
 pub use self::work::{Entry, Work};
 use crate::core::input::NodeState;
 use crate::core::name::{Labels, Name, Text};
 pub use crate::core::placement::{Shape, TaskKey};
 use crate::core::policy::PoolPolicy;
-use crate::core::record::pool::{Class, Wait};
+use crate::core::record::pool::{Class, Replacing, Wait};
 use crate::core::record::{Decision, Survey};
 use crate::core::time::{Span, Timestamp};
 
@@ -101,12 +103,18 @@ pub struct Pool {
     /// What the newest task requires, and how many live tasks require each set of labels.
     pub(crate) newest_requires: Option<Arc<Labels>>,
     pub(crate) requiring: BTreeMap<Arc<Labels>, u32>,
+    /// Whether the newest task keeps its node.
+    pub(crate) newest_is_pinned: bool,
+    /// By group: when a task that selects nodes by their labels last left one of its nodes.
+    pub(crate) chosen_at: BTreeMap<Name, Timestamp>,
+    pub(crate) turnover: Turnover,
     /// Live tasks with affinity, anti-affinity or topology spread. With none, a plan need not look for them.
     pub(crate) with_topology_rules: u32,
     pub(crate) daemons: Daemons,
     pub(crate) disruption_budgets: DisruptionBudgets,
     pub(crate) history: History,
     pub(crate) survey: Option<Survey>,
+    pub(crate) replacing: Replacing,
     pub(crate) changed_since_survey: bool,
     pub(crate) changed_at: Timestamp,
     pub(crate) evaluator_error: Option<String>,
@@ -173,6 +181,7 @@ impl Pool {
     pub(crate) fn set_policy(&mut self, policy: Option<Arc<PoolPolicy>>) {
         if self.policy != policy {
             (self.survey, self.evaluator_error) = (None, None);
+            (self.replacing.swap, self.replacing.saving_since) = (None, None);
             if !policy.as_ref().is_some_and(|policy| policy.reads_history()) {
                 self.forget_history();
             }
@@ -204,6 +213,7 @@ impl Pool {
         if now >= self.tidied_at + TIDY_EVERY {
             self.tidied_at = now;
             self.daemons.tidy(now);
+            self.chosen_at.retain(|_, at| now < *at + RECENT);
             self.members.retain(|_, member| {
                 if member.has_durations() {
                     Arc::make_mut(member).forget_before(now - DURATION_MEMORY);
@@ -228,6 +238,7 @@ impl Pool {
             Decision::Surveyed(survey) => {
                 (self.survey, self.changed_since_survey) = (Some(Survey::clone(survey)), false);
             }
+            Decision::Replacing(replacing) => self.replacing = Replacing::clone(replacing),
             Decision::Waiting { wait } => self.wait.clone_from(wait),
             Decision::EvaluatorFailed { cause } => self.evaluator_error = Some(cause.clone()),
             Decision::Commanded(_)
@@ -314,6 +325,14 @@ impl Pool {
         if sign > 0 {
             self.knows_durations |= shape.duration.is_some();
             self.newest_requires.clone_from(&shape.requires);
+            self.newest_is_pinned = work.is_pinned;
+        } else if shape.label_keys().next().is_some()
+            && let Some(node) = entry.node.as_ref().and_then(|name| self.nodes.get(name))
+        {
+            self.chosen_at.insert(node.group.clone(), self.changed_at);
+        }
+        if work.started.is_some() && shape.class != Class::Declared {
+            self.turnover.count(sign, self.changed_at);
         }
         match &entry.node {
             Some(name) => {
@@ -355,6 +374,7 @@ impl Pool {
         if let Some(member) = self.members.get_mut(target) {
             Arc::make_mut(member).learn(owner, span, now);
             self.knows_durations = true;
+            self.turnover.note_end();
         }
     }
 }
