@@ -6,7 +6,7 @@ use super::runtime::block_on;
 use super::simulate::Study;
 use crate::bus;
 use crate::core::policy::Policy;
-use crate::core::record::Record;
+use crate::query::View;
 use crate::simulate::{Progress, pool, service};
 use crate::store::{self, Selection};
 
@@ -44,14 +44,18 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let report = match policy {
         Policy::Service(policy) => {
             let mut history = service::History::new(policy, settings, since, until);
-            let (targets, samples_since) = (vec![policy.service.clone()], Some(history.samples_since()));
-            args.scan(&Selection { targets, samples_since, ..selection }, |record| history.hear(record))?;
+            let lineage =
+                block_on(async { View::of(&args.connect().await?).await?.lineage(&policy.service).await })?;
+            let (targets, samples_since) = (lineage.names(), Some(history.samples_since()));
+            args.scan(&Selection { targets, samples_since, ..selection }, |entry| {
+                lineage.as_present(entry).iter().for_each(|record| history.hear(record));
+            })?;
             service::backtest(policy, history, settings, &Progress::on_stderr())
         }
         Policy::Pool(policy) => {
             let mut history = pool::History::new(policy, since, until);
-            args.scan(&Selection { kinds: pool::History::KINDS.into(), ..selection }, |record| {
-                history.hear(record)
+            args.scan(&Selection { kinds: pool::History::KINDS.into(), ..selection }, |entry| {
+                history.hear(&entry.record)
             })?;
             pool::backtest(policy, history, settings, &Progress::on_stderr())
         }
@@ -60,11 +64,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Args {
-    fn scan(&self, selection: &Selection, mut hear: impl FnMut(&Record)) -> anyhow::Result<()> {
+    async fn connect(&self) -> anyhow::Result<store::Store> {
+        self.postgres.connect(&self.cluster.name).await
+    }
+
+    fn scan(&self, selection: &Selection, mut hear: impl FnMut(store::Entry)) -> anyhow::Result<()> {
         block_on(async {
-            let mut reader = self.postgres.connect(&self.cluster.name).await?.reader().await?;
+            let mut reader = self.connect().await?.reader().await?;
             let each = |entry: store::Entry| {
-                hear(&entry.record);
+                hear(entry);
                 Ok(())
             };
             reader.scan(selection, each).await?;

@@ -1,5 +1,7 @@
 //! The policies in force and their earlier versions, in a form that `apply` takes back.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 use super::targets::texts;
 use super::{Unknown, View};
 use crate::core::name::{Name, Text};
-use crate::core::policy::Policy;
+use crate::core::policy::{Policy, ServicePolicy};
 use crate::core::problem::Problem;
 use crate::core::time::Timestamp;
 
@@ -99,6 +101,12 @@ impl View {
         let rows: Vec<Version> =
             self.sql(sql).bind(texts(names)).bind(owner.map(Text::as_str)).rows().await?;
         rows.into_iter().map(|row| (row.target.clone(), row)).map(|(name, row)| row.tidied(&name)).collect()
+    }
+
+    pub(crate) async fn service_policies(&mut self, names: &[Name]) -> Result<HashMap<Name, ServicePolicy>> {
+        let sql = "SELECT policy FROM evenkeel.settings WHERE cluster = $1 AND target = ANY ($2) AND policy ? 'service'";
+        let policies: Vec<ServicePolicy> = self.sql(sql).bind(texts(names)).values().await?;
+        Ok(policies.into_iter().map(|policy| (policy.service.clone(), policy)).collect())
     }
 
     /// [`Self::policies`], for names that must each have one.

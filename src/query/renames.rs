@@ -1,11 +1,18 @@
 //! The names that a target has had. Its past is logged under the name that it had then.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Unknown, View};
+use crate::core::input::{Accepted, Input};
 use crate::core::name::Name;
+use crate::core::policy::Policy;
+use crate::core::record::Record;
 use crate::core::time::Timestamp;
+use crate::store::Entry;
 
 #[derive(Clone, Debug, Deserialize)]
 struct RenameRow {
@@ -13,6 +20,12 @@ struct RenameRow {
     received: Timestamp,
     target: Name,
     renamed_to: Name,
+}
+
+impl RenameRow {
+    fn applied_to(&self, name: &Name) -> Option<Name> {
+        renamed(name, &self.target, &self.renamed_to)
+    }
 }
 
 /// A name that a target had up to a rename.
@@ -32,6 +45,33 @@ pub(crate) struct Lineage {
 }
 
 impl Lineage {
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.former.iter().map(|former| &former.name).chain([&self.present]).cloned().collect()
+    }
+
+    /// A service's record as if it had always had its present name. `None` for a rename, and for
+    /// what belongs to another target that has had one of its names.
+    pub(crate) fn as_present(&self, Entry { position, mut record }: Entry) -> Option<Record> {
+        let then = self.former.iter().find(|former| position <= former.through);
+        let target = match &mut record {
+            Record::Input(Accepted { input: Input::Rename(_), .. }) => return None,
+            Record::Input(Accepted { target, input, .. }) => {
+                if let Input::Policy(Some(Policy::Service(policy))) = input {
+                    Arc::make_mut(policy).service = self.present.clone();
+                }
+                target
+            }
+            Record::Decision { target, .. } => target,
+            Record::Cluster { .. } | Record::Rejected(_) => return Some(record),
+        };
+        if target == then.map_or(&self.present, |former| &former.name) {
+            *target = self.present.clone();
+        } else if target.as_str() != Name::ALL {
+            return None;
+        }
+        Some(record)
+    }
+
     pub(crate) fn name_at(&self, time: Timestamp) -> &Name {
         self.former.iter().find(|former| time < former.until).map_or(&self.present, |former| &former.name)
     }
@@ -88,17 +128,28 @@ impl View {
 
     /// What a name that is no longer in use was renamed to.
     pub(crate) async fn present_name(&mut self, name: &Name) -> Result<Option<Name>> {
-        let mut present = name.clone();
-        for rename in self.renames().await?.iter().rev() {
-            present = renamed(&present, &rename.target, &rename.renamed_to).unwrap_or(present);
-        }
-        let is_renamed = present != *name && !self.is_listed(name).await? && self.is_listed(&present).await?;
-        Ok(is_renamed.then_some(present))
+        Ok(self.present_names(std::slice::from_ref(name)).await?.remove(name))
     }
 
-    async fn is_listed(&mut self, name: &Name) -> Result<bool> {
-        let sql = "SELECT true FROM evenkeel.allocations WHERE cluster = $1 AND target = $2";
-        Ok(self.sql(sql).bind(name.as_str()).value::<bool>().await?.is_some())
+    /// The same for many, by old name.
+    pub(crate) async fn present_names(&mut self, names: &[Name]) -> Result<HashMap<Name, Name>> {
+        let renames = self.renames().await?;
+        let follow = |name: &Name| {
+            let last = renames.iter().position(|rename| rename.applied_to(name).is_some())?;
+            let since = renames[..=last].iter().rev();
+            Some((
+                name.clone(),
+                since.fold(name.clone(), |then, rename| rename.applied_to(&then).unwrap_or(then)),
+            ))
+        };
+        let mut found: HashMap<Name, Name> = names.iter().filter_map(follow).collect();
+        if !found.is_empty() {
+            let both: Vec<&str> = found.keys().chain(found.values()).map(Name::as_str).collect();
+            let sql = "SELECT target FROM evenkeel.allocations WHERE cluster = $1 AND target = ANY ($2)";
+            let listed: Vec<Name> = self.sql(sql).bind(both).values().await?;
+            found.retain(|old, present| !listed.contains(old) && listed.contains(present));
+        }
+        Ok(found)
     }
 
     /// [`Self::must_know`], for a question about the present, which an old name cannot answer.

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::{Server, from_postgres};
 use crate::bus::{Answer, METRICS_READ, MetricsRead, Question, STATUS};
 use crate::core::name::Name;
-use crate::core::policy::ServicePolicy;
 use crate::query::View;
 use crate::store::Store;
 
@@ -68,17 +67,17 @@ async fn status(server: &Server, request: &[u8]) -> anyhow::Result<Answer> {
 }
 
 async fn metrics_read(store: &Store, targets: &[Name]) -> anyhow::Result<BTreeMap<Name, BTreeSet<Name>>> {
-    let mut transaction = store.begin_read().await?;
-    let policies = "SELECT policy FROM evenkeel.settings WHERE cluster = $1 AND target = ANY ($2) AND policy ? 'service'";
-    let names: Vec<&str> = targets.iter().map(Name::as_str).collect();
-    let policies = sqlx::query_scalar(policies).bind(store.cluster.as_str()).bind(names);
-    let policies: Vec<sqlx::types::Json<ServicePolicy>> = policies.fetch_all(&mut *transaction).await?;
-    let read_by = |policy: &ServicePolicy| {
+    let mut view = View::of(store).await?;
+    // A producer that still uses an old name must go on sending what the renamed target reads.
+    let renamed = view.present_names(targets).await?;
+    let present: Vec<Name> = targets.iter().map(|name| renamed.get(name).unwrap_or(name).clone()).collect();
+    let policies = view.service_policies(&present).await?;
+    let read_by = |(asked, present): (&Name, &Name)| {
         let mut metrics = BTreeSet::new();
-        for check in &policy.checks {
+        for check in &policies.get(present)?.checks {
             check.each_signal(|metric, _| _ = metrics.insert(metric.clone()));
         }
-        (policy.service.clone(), metrics)
+        Some((asked.clone(), metrics))
     };
-    Ok(policies.iter().map(|policy| read_by(policy)).collect())
+    Ok(targets.iter().zip(&present).filter_map(read_by).collect())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parameters::BadParameter;
 use super::{Page, Request, parts};
-use crate::core::time::{Span, Timestamp};
+use crate::core::time::Span;
 use crate::query::{self, ComparedTarget, Comparison, Health, Past};
 
 const TARGETS_A_PAGE: u32 = 100;
@@ -90,7 +90,7 @@ impl Page for ComparePage {
                         @for column in ComparedTarget::COLUMNS { th.number { (column) } }
                         th { "Why" }
                     } }
-                    tbody { @for row in rows { (line(row, comparison.until)) } }
+                    tbody { @for row in rows { (line(row)) } }
                 }
                 (parts::pager(page, TARGETS_A_PAGE, total, |page| Asked { page: Some(page), ..asked.clone() }.address()))
                 p.faint { "A pair is evenkeel / the platform. Above and below give the share of time and the largest gap." }
@@ -104,7 +104,7 @@ impl Page for ComparePage {
     }
 }
 
-fn line(row: &ComparedTarget, now: Timestamp) -> Markup {
+fn line(row: &ComparedTarget) -> Markup {
     let address = parts::target_address(&row.target);
     html! {
         tr data-key=(row.target) {
@@ -116,7 +116,7 @@ fn line(row: &ComparedTarget, now: Timestamp) -> Markup {
             td.words {
                 (row.why)
                 @if let Some(time) = row.look_at {
-                    ". " a.moment href={ (address) "?until=" (time) } { "See it " (query::when(time, now)) }
+                    ". " a.moment href={ (address) "?until=" (time) } { "Show that moment" }
                 }
             }
         }

@@ -30,6 +30,14 @@ async fn shows_a_changed_policy_beside_what_happened_and_changes_nothing() {
     assert!(ours["shortfall"].as_f64().unwrap() < recorded["shortfall"].as_f64().unwrap() / 10.0);
     assert!(report["tuning"].as_array().unwrap().len() > 1);
 
+    stack.publish("policy.web", json!({"max": 50, "mode": "shadow"})).await;
+    stack.until_sql("SELECT policy IS NOT NULL FROM evenkeel.targets").await;
+    stack.run(&["rename", "web", "front"]).ok();
+    let renamed =
+        json!({"service": "front", "max": 50, "checks": [{"average": {"metric": "load", "target": 4}}]});
+    std::fs::write(&path, renamed.to_string()).unwrap();
+    assert_eq!(stack.run(&["backtest", path.to_str().unwrap(), "--json"]).json()["runs"][1]["peak"], 15);
+
     assert!(backtest("lode", &[]).fails(2).contains("the target has samples of load (40)"));
     assert!(backtest("load", &["--since", "5m"]).fails(2).contains("0 samples of load"));
     assert_eq!(stack.scalar::<i64>("SELECT count(*) FROM evenkeel.commands").await, 0);

@@ -6,7 +6,6 @@ use crate::browser::Browser;
 use crate::support::{Stack, get, until};
 
 async fn shadow(stack: &Stack, name: &str, count: u32, load: Option<u32>) {
-    stack.publish(&format!("scaling.{name}"), json!({"status": "observed", "count": count})).await;
     if let Some(load) = load {
         stack.publish(&format!("metric.{name}.load"), load).await;
     }
@@ -14,6 +13,7 @@ async fn shadow(stack: &Stack, name: &str, count: u32, load: Option<u32>) {
     let pace = json!({"debounce": "0s", "cooldown": "0s"});
     let policy = json!({"max": 99, "mode": "shadow", "checks": [check], "up": pace, "down": pace});
     stack.publish(&format!("policy.{name}"), policy).await;
+    stack.publish(&format!("scaling.{name}"), json!({"status": "observed", "count": count})).await;
 }
 
 /// All of a report that the passing of time does not change.
@@ -38,7 +38,11 @@ async fn the_report_puts_the_worst_first_and_is_the_same_however_the_log_is_kept
         shadow(&stack, name, count, load).await;
     }
     stack.publish("policy.active", json!({"max": 9})).await;
-    stack.until_sql("SELECT count(*) = 8 FROM evenkeel.allocations WHERE hold IS NOT NULL").await;
+    stack
+        .until_sql(
+            "SELECT count(*) = 8 FROM evenkeel.allocations WHERE hold <> 'no_count' OR target = 'active'",
+        )
+        .await;
     stack.run(&["compact"]).ok();
 
     // evenkeel moves first, and the platform follows, all within the tolerance.
@@ -62,6 +66,7 @@ async fn the_report_puts_the_worst_first_and_is_the_same_however_the_log_is_kept
         [18, 4, 1]
     );
     assert_eq!(rows[5]["changes"], json!({"evenkeel": 1, "platform": 1}));
+    assert_eq!(rows[3]["agreement"], Value::Null);
     for row in &rows[..4] {
         let words: Vec<&str> = row["command"].as_str().unwrap().split(' ').skip(1).collect();
         let why = if row["finding"] == "no_data" { "no_data" } else { "shadow" };

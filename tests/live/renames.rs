@@ -44,6 +44,8 @@ async fn a_renamed_service_and_pool_go_on_as_they_were_and_the_log_agrees() {
     assert!(stack.run(&["pause", "web"]).fails(2).contains("web has been renamed to shop/web"));
 
     // The producers have not heard of it yet.
+    let read = stack.bus().await.metrics_read(&["web".parse().unwrap()]).await.unwrap();
+    assert_eq!(json!(read), json!({"web": ["load"]}));
     stack.publish("inventory.batch", &inventory).await;
     stack.publish("scaling.web", json!({"status": "applied", "command": command})).await;
     stack.publish("metric.web.load", 120).await;

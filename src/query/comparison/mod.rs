@@ -5,7 +5,7 @@ mod score;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::score::{Each, Score, Side, TOLERANCE};
+use self::score::{Each, FAR_BELOW, Score, Side, TOLERANCE, middle};
 use super::{Level, rough};
 use crate::core::name::Name;
 use crate::core::number::counted;
@@ -15,6 +15,9 @@ use crate::store::{BothCounts, Point, Store};
 
 /// A target agrees if its counts do, and could be compared, for this share of the time.
 const MOST_OF_THE_TIME: f64 = 0.9;
+
+/// A week's agreement can hide a missed peak. This outlasts the usual autoscalers' waits to scale in.
+const LONG_SHORTFALL: Span = Span::minutes(30);
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -128,9 +131,9 @@ impl Comparison {
             String::new()
         };
         format!(
-            "In the last {}, evenkeel would have run {} replica-hours where the platform ran {}{change}. \
+            "Since {}, evenkeel would have run {} replica-hours where the platform ran {}{change}. \
              A target agrees if its counts were within {} for {} of the time.",
-            rough(self.until - self.since),
+            self.since.whole_seconds(),
             hours(evenkeel),
             hours(platform),
             percent(TOLERANCE),
@@ -161,6 +164,14 @@ impl ComparedTarget {
                     true => differs(Finding::Below, &score.below, "fewer"),
                     false => differs(Finding::Above, &score.above, "more"),
                 }
+            }
+            _ if let Some((from, until)) = score.longest_far_below
+                && until - from >= LONG_SHORTFALL =>
+            {
+                let (share, lasted) = (percent(FAR_BELOW), rough(until - from));
+                let why =
+                    format!("it mostly agrees, but would have run over {share} fewer for {lasted} on end");
+                (Finding::Below, why, Some(middle(from, until - from)))
             }
             (_, Some((code, lasted)), _) => {
                 (Finding::NoData, format!("{} ({code}, for {})", cause(code), rough(lasted)), None)
@@ -223,5 +234,33 @@ fn cause(code: Code) -> &'static str {
         Code::Disconnected => "the platform has stopped reporting",
         Code::Paused | Code::Override => "a person has overruled its policy",
         _ => "nothing could be decided",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Over a week at 20 replicas, with evenkeel's count changing at these minutes.
+    fn finding(changes: &[(i64, u32)]) -> Finding {
+        let point = |&(minute, evenkeel): &(i64, u32)| Point {
+            time: Timestamp::EPOCH + Span::minutes(minute),
+            counts: Some(BothCounts { platform: 20, evenkeel }),
+            obstacle: None,
+        };
+        let points: Vec<Point> = changes.iter().map(point).collect();
+        ComparedTarget::of(
+            Name::default(),
+            &points,
+            Timestamp::EPOCH,
+            Timestamp::EPOCH + Comparison::USUAL_PERIOD,
+        )
+        .finding
+    }
+
+    #[test]
+    fn one_missed_peak_is_found_in_a_week_that_agrees() {
+        assert_eq!(finding(&[(0, 20), (100, 10), (120, 12), (140, 20)]), Finding::Below);
+        assert_eq!(finding(&[(0, 20), (100, 10), (120, 20), (125, 10), (145, 20)]), Finding::Agrees);
     }
 }

@@ -11,6 +11,8 @@ use crate::store::{BothCounts, Point};
 
 /// Counts within this share of the platform's agree. It is the HPA's default tolerance.
 pub(super) const TOLERANCE: f64 = 0.1;
+/// The share by which evenkeel's count is far below the platform's.
+pub(super) const FAR_BELOW: f64 = 0.25;
 /// Two moves the same way within this time answer the same change in load. It is twice the HPA's
 /// default window for scale-in.
 const SAME_MOVE: Span = Span::minutes(10);
@@ -40,6 +42,10 @@ pub(crate) struct Side {
     worst_replica_seconds: f64,
 }
 
+pub(super) fn middle(from: Timestamp, length: Span) -> Timestamp {
+    from + Span::from_micros(length.micros() / 2)
+}
+
 impl Side {
     fn add(&mut self, gap: u32, from: Timestamp, length: Span) {
         let replica_seconds = f64::from(gap) * length.secs_f64();
@@ -48,7 +54,7 @@ impl Side {
         self.most = self.most.max(gap);
         if replica_seconds > self.worst_replica_seconds {
             self.worst_replica_seconds = replica_seconds;
-            self.worst_at = Some(from + Span::from_micros(length.micros() / 2));
+            self.worst_at = Some(middle(from, length));
         }
     }
 
@@ -66,6 +72,10 @@ pub(crate) struct Score {
     pub agreement: Option<f64>,
     pub above: Side,
     pub below: Side,
+    /// The start and the end of the longest time for which evenkeel's count stayed [`FAR_BELOW`].
+    pub longest_far_below: Option<(Timestamp, Timestamp)>,
+    #[serde(skip)]
+    last_far_below: Option<(Timestamp, Timestamp)>,
     pub changes: Each<u32>,
     /// Of the moves that both made.
     pub moved_first: Each<u32>,
@@ -112,6 +122,12 @@ impl Score {
         if f64::from(gap) > TOLERANCE * f64::from(platform) {
             let side = if evenkeel > platform { &mut self.above } else { &mut self.below };
             side.add(gap, from, length);
+        }
+        if f64::from(evenkeel) < (1.0 - FAR_BELOW) * f64::from(platform) {
+            let start = self.last_far_below.filter(|(_, end)| *end == from).map_or(from, |(start, _)| start);
+            self.last_far_below = Some((start, from + length));
+            let both = self.longest_far_below.into_iter().chain(self.last_far_below);
+            self.longest_far_below = both.max_by_key(|(start, end)| *end - *start);
         }
     }
 

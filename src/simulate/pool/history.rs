@@ -46,7 +46,8 @@ pub struct History {
 }
 
 impl History {
-    pub const KINDS: [&str; 6] = ["task", "node", "inventory", "scaling", "policy", "scaling.commanded"];
+    pub const KINDS: [&str; 7] =
+        ["task", "node", "inventory", "scaling", "policy", "rename", "scaling.commanded"];
 
     pub fn new(policy: &PoolPolicy, since: Timestamp, until: Timestamp) -> Self {
         let (engine, live, ended, groups, counts, changes, policy_in_force, edits, failures) =

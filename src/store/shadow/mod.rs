@@ -2,6 +2,8 @@
 //! report on weeks reads only the log's last minute. What is kept is a cache: without it, the same
 //! answer takes longer.
 
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::collections::HashSet;

@@ -249,6 +249,8 @@ impl Trackers {
             self.ended.extend(tracker.series);
             *tracker = Tracker { policy_time: tracker.policy_time, ..Tracker::default() };
         } else if mode != tracker.mode {
+            // A new target has no count of evenkeel's until its first decision.
+            tracker.obstacle = tracker.obstacle.or(tracker.mode.is_none().then_some(Code::NoCount));
             (tracker.mode, tracker.own, tracker.followed) = (mode, None, None);
             tracker.series = tracker.series.or(tracker.is_compared().then_some(new_series));
         }
