@@ -207,7 +207,7 @@ impl Connector {
                 })
             }
             Self::Source(source) => sources::prepare(source, all, file)?,
-            Self::Cloud(connector) => connector.prepare(all).await?,
+            Self::Cloud(connector) => connector.prepare(all, file).await?,
             Self::Exec { target, observe, timeout, command } => {
                 let observe = observe.map(|program| vec![program]);
                 let own = Exec { targets: target, command, observe, timeout, ..Default::default() };

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Ready, named, ready};
 use crate::connect::clouds::auto_scaling;
 use crate::connect::clouds::placeholders::Placeholders;
+use crate::connect::reload::{Live, SettingsFile};
 use crate::connect::settings::Settings;
 use crate::core::name::Name;
 
@@ -24,28 +25,45 @@ pub(super) enum Connector {
 }
 
 impl Connector {
-    pub(super) async fn prepare(self, mut all: Settings) -> Result<Ready> {
+    pub(super) async fn prepare(self, all: Settings, file: SettingsFile) -> Result<Ready> {
         match self {
-            Self::Aws { target, region } => {
-                all.aws.targets.extend(target);
-                all.aws.region = region.map(Into::into).or(all.aws.region);
-                fleets(all.aws)
-            }
+            Self::Aws { target, region } => fleets(all, file, move |Settings { mut aws, .. }| {
+                aws.targets.extend(target.iter().cloned());
+                aws.region = region.clone().map(Into::into).or(aws.region);
+                aws
+            }),
             Self::Placeholders => {
-                let placeholders = Placeholders::new(all.placeholders).await?;
-                Ok(ready(async |link| placeholders.run(link).await))
+                let live = Live::new(Placeholders::new(all.placeholders).await?);
+                Ok(ready(async move |link| {
+                    let take =
+                        async |all: Settings| live.get().with(all.placeholders).map(|next| live.set(next));
+                    file.follow(&link.health, Placeholders::run(live.clone(), link.clone()), take).await;
+                }))
             }
         }
     }
 }
 
 #[cfg(feature = "aws")]
-fn fleets(settings: auto_scaling::TargetSettings) -> Result<Ready> {
-    let fleets = auto_scaling::targets::Fleets::new(settings)?;
-    Ok(ready(async |link| fleets.run(link).await))
+fn fleets(
+    all: Settings,
+    file: SettingsFile,
+    with_flags: impl Fn(Settings) -> auto_scaling::TargetSettings + 'static,
+) -> Result<Ready> {
+    use auto_scaling::targets::Fleets;
+
+    let live = Live::new(Fleets::new(with_flags(all))?);
+    Ok(ready(async move |link| {
+        let take = async |all| Fleets::new(with_flags(all)).map(|next| live.set(next));
+        file.follow(&link.health, Fleets::run(live.clone(), link.clone()), take).await;
+    }))
 }
 
 #[cfg(not(feature = "aws"))]
-fn fleets(_: auto_scaling::TargetSettings) -> Result<Ready> {
+fn fleets(
+    _: Settings,
+    _: SettingsFile,
+    _: impl Fn(Settings) -> auto_scaling::TargetSettings,
+) -> Result<Ready> {
     anyhow::bail!(auto_scaling::UNBUILT)
 }

@@ -106,9 +106,10 @@ async fn a_plain_target_follows_its_policy_within_the_groups_bounds() {
     let pools = json!({"kubernetes": {"pools": {"all": {"aws": {"groups": names}}}}});
     assert_eq!(discover(&stack, pools, &moto.variables)[0]["groups"][0]["name"], "workers");
 
-    let settings = json!({"targets": {"jobs": "workers", "typo": "wrokers"}, "every": "500ms"});
-    let _connector = connect(&stack, "aws", settings, &moto.variables).await;
+    let settings = |group: &str| json!({"targets": {"jobs": group}, "every": "500ms"});
+    let _connector = connect(&stack, "aws", settings("wrokers"), &moto.variables).await;
     until_report(&stack, json!({"status": "missing", "workload": "Auto Scaling group wrokers"})).await;
+    write(stack.folder(), "aws.yaml", json!({"aws": settings("workers")}));
     until_counts(&stack, "jobs", "desired = 1 AND running = 1").await;
     let set_min =
         async |min: u32| stack.publish("policy.jobs", json!({"min": min, "max": 9, "mode": "up_only"})).await;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{add_node, items, scale_web, until_placed};
 use crate::rigs::kubernetes::{Api, DEPLOYMENTS, Kubernetes, workload};
-use crate::rigs::{connect, until_counts, until_report};
+use crate::rigs::{connect, until_counts, until_report, write};
 use crate::support::{Stack, until};
 
 const PLACEHOLDERS: &str = "/api/v1/namespaces/evenkeel/pods";
@@ -82,12 +82,15 @@ async fn placeholders_bring_nodes_early_give_way_to_pods_and_are_cleaned_up() {
 
     stack.publish("policy.room", "null").await;
     until_placeholders(api, 0, 0).await;
-    connector.kill().unwrap();
-    let mut connector = connect(&stack, "placeholders", json!({"other": set}), &account).await;
+    write(stack.folder(), "placeholders.yaml", json!({"placeholders": {"other": set}}));
+    until_counts(&stack, "other", "desired = 0").await;
     stack.publish("policy.other", json!({"min": 4, "max": 4})).await;
     until_counts(&stack, "other", "desired = 4").await;
     until_placeholders(api, 1, 0).await;
-    assert_eq!(items(api.get(SETS).await).iter().map(super::name).collect::<Vec<_>>(), ["placeholder-other"]);
+    until("the earlier set to go", async || {
+        items(api.get(SETS).await).iter().map(super::name).eq(["placeholder-other"])
+    })
+    .await;
     connector.kill().unwrap();
     api.delete(&format!("{CLASSES}/evenkeel-placeholder")).await;
     until_placeholders(api, 0, 0).await;

@@ -15,6 +15,7 @@ use crate::connect::commands::{Commands, Missing, Order, Platform, Setting, Writ
 use crate::connect::ledger::{Ledger, SentInventories};
 use crate::connect::link::{Link, Resync};
 use crate::connect::pools::groups::{Group, Machine, MachineState};
+use crate::connect::reload::Live;
 use crate::connect::{legal_text, now, poll};
 use crate::core::input::{TaskEvent, TaskState};
 use crate::core::name::Name;
@@ -60,16 +61,22 @@ impl Fleets {
         Ok(Self { client, targets, every, groups: Mutex::default() })
     }
 
-    pub(crate) async fn run(self, link: Link) {
+    pub(crate) async fn run(live: Arc<Live<Self>>, link: Link) {
         link.health.awaits("AWS");
-        let fleets = Arc::new(self);
-        let commands = Commands::start(link.clone(), fleets.clone());
+        let (mut fleets, mut changes) = (live.get(), live.changes());
+        let commands = Commands::start(link.clone(), live.clone());
         let (mut ticks, mut resync) = (poll::ticks(Duration::ZERO, fleets.every), link.resync.clone());
         let (mut ledger, mut sent, mut due) =
             (Ledger::default(), SentInventories::default(), Some(Resync::AfterLoss));
         loop {
             tokio::select! {
                 _ = ticks.tick() => {}
+                _ = changes.changed() => {
+                    fleets = live.get();
+                    ticks = poll::ticks(fleets.every, fleets.every);
+                    ledger.forget(|target| !fleets.owns(target));
+                    commands.settings_changed();
+                }
                 _ = resync.changed() => due = due.filter(|why| *why == Resync::AfterLoss).or(Some(*resync.borrow())),
             }
             let started = now();

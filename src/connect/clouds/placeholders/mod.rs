@@ -6,32 +6,29 @@
 
 mod demand;
 mod manifest;
+mod watch;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::StreamExt;
-use itertools::Itertools;
+use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
-use kube::runtime::watcher;
-use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::sync::Notify;
 
-use self::demand::{Cluster, Pod};
 use self::manifest::{CLUSTER, Class, ROOM};
+use self::watch::Watch;
 use crate::connect::commands::{Commands, Missing, Order, Platform, Setting, Written};
 use crate::connect::event::Event;
 use crate::connect::kubernetes::api::{Api, Kind, NOT_FOUND, is_status};
 use crate::connect::kubernetes::pod::PLACEHOLDER;
 use crate::connect::link::Link;
-use crate::connect::retry::Backoff;
-use crate::connect::{legal_text, now, poll};
+use crate::connect::reload::Live;
+use crate::connect::{now, poll};
 use crate::core::constraints::Toleration;
 use crate::core::name::{Labels, Name};
 use crate::core::resources::Resources;
@@ -42,6 +39,8 @@ const CLASS: &str = "evenkeel-placeholder";
 const DEMAND: &str = "demand";
 /// Counting looks at every pod, so changes are taken together.
 const BETWEEN_COUNTS: Duration = Duration::from_millis(500);
+/// A write that was under way can bring back a set that has just been deleted.
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// The longest value of a label, less room for `placeholder-`.
 const NAME_CHARS: usize = 50;
 
@@ -68,24 +67,22 @@ struct Set {
     every: Duration,
     /// It is locked throughout a write, so that an older size cannot overtake a newer.
     held: tokio::sync::Mutex<Held>,
-    /// Pods or nodes have changed.
-    wake: Notify,
 }
 
 #[derive(Default)]
 struct Held {
-    room: u32,
+    /// `None` until it has been read from the Deployment.
+    room: Option<u32>,
     /// As last written.
     replicas: Option<u32>,
     class: Option<Class>,
 }
 
 pub(crate) struct Placeholders {
-    api: Api,
-    /// evenkeel's name for the cluster.
-    name: String,
+    watch: Arc<Watch>,
+    /// evenkeel's name for the cluster, once NATS has been reached.
+    cluster: Arc<OnceLock<String>>,
     sets: BTreeMap<Name, Set>,
-    cluster: Mutex<Cluster>,
 }
 
 impl Set {
@@ -102,144 +99,113 @@ impl Set {
             !settings.resources.is_empty() && settings.resources.iter().all(|(_, amount)| amount > 0.0);
         ensure!(is_sized, "`resources` must be above zero, such as {{cpu: 1000, memory: 2Gi}}");
         let every = poll::period(settings.every.unwrap_or(EVERY))?;
-        Ok(Self { settings, every, held: tokio::sync::Mutex::default(), wake: Notify::new() })
+        Ok(Self { settings, every, held: tokio::sync::Mutex::default() })
     }
+}
+
+fn sets(settings: Settings) -> Result<BTreeMap<Name, Set>> {
+    let sets = settings.into_iter().map(|(target, settings)| {
+        let set = Set::new(&target, settings).with_context(|| format!("placeholders {target}"))?;
+        Ok((target, set))
+    });
+    sets.collect()
 }
 
 impl Placeholders {
     /// With no set, it only deletes the placeholders that earlier settings left.
     pub(crate) async fn new(settings: Settings) -> Result<Self> {
-        let sets = settings.into_iter().map(|(target, settings)| {
-            let set = Set::new(&target, settings).with_context(|| format!("placeholders {target}"))?;
-            Ok((target, set))
-        });
-        let sets = sets.collect::<Result<_>>()?;
-        Ok(Self { api: Api::infer().await?, name: String::new(), sets, cluster: Mutex::default() })
+        Ok(Self { sets: sets(settings)?, watch: Watch::new().await?.into(), cluster: Arc::default() })
     }
 
-    pub(crate) async fn run(self, link: Link) {
-        ["pods", "nodes"].into_iter().for_each(|plural| link.health.awaits(&format!("watching {plural}")));
-        let own = Arc::new(Self { name: link.bus.cluster.as_str().into(), ..self });
-        link.health.insist("looking up earlier placeholders", || own.take_over()).await;
-        let commands = Commands::start(link.clone(), own.clone());
-        let read_pod = |object: DynamicObject| Pod::new(&object.try_parse().ok()?);
-        let read_node = |object: DynamicObject| {
-            let labels = object.metadata.labels.into_iter().flatten();
-            Some(labels.map(|(key, value)| (legal_text(&key), legal_text(&value))).collect())
+    /// The same under new settings.
+    pub(crate) fn with(&self, settings: Settings) -> Result<Self> {
+        Ok(Self { sets: sets(settings)?, watch: self.watch.clone(), cluster: self.cluster.clone() })
+    }
+
+    pub(crate) async fn run(live: Arc<Live<Self>>, link: Link) {
+        let (first, mut changes) = (live.get(), live.changes());
+        first.cluster.get_or_init(|| link.bus.cluster.as_str().into());
+        let commands = Commands::start(link.clone(), live.clone());
+        let keep_all = async {
+            loop {
+                let own = live.get();
+                let kept =
+                    join_all(own.sets.iter().map(|(target, set)| own.keep(target, set, &link, &commands)));
+                tokio::select! {
+                    _ = async { tokio::join!(kept, own.sweep(&link)) } => {}
+                    _ = changes.changed() => commands.settings_changed(),
+                }
+            }
         };
-        tokio::join!(
-            own.follow(&link, Kind::of::<core::Pod>(), read_pod, |cluster| &mut cluster.pods),
-            own.follow(&link, Kind::of::<core::Node>(), read_node, |cluster| &mut cluster.nodes),
-            futures::future::join_all(
-                own.sets.iter().map(|(target, set)| own.keep(target, set, &link, &commands))
-            ),
-        );
+        tokio::join!(first.watch.run(&link), keep_all);
+    }
+
+    fn api(&self) -> &Api {
+        &self.watch.api
+    }
+
+    fn cluster(&self) -> &str {
+        self.cluster.get().map_or("", String::as_str)
     }
 
     fn deployments(&self) -> kube::Api<DynamicObject> {
-        self.api.objects(&Kind::of::<Deployment>(), Some(self.api.namespace()))
+        self.api().objects(&Kind::of::<Deployment>(), Some(self.api().namespace()))
     }
 
-    /// Reads the counts that an earlier run left, and deletes the sets that are no longer in the settings.
-    async fn take_over(&self) -> Result<()> {
-        let own = ListParams::default().labels(&format!("{PLACEHOLDER},{CLUSTER}={}", self.name));
-        for DynamicObject { metadata, .. } in self.api.call(self.deployments().list(&own)).await? {
-            let name = metadata.name.unwrap_or_default();
-            if let Some((_, set)) = self.sets.iter().find(|(target, _)| manifest::name(target) == name) {
-                let room = metadata.annotations.and_then(|annotations| annotations.get(ROOM)?.parse().ok());
-                set.held.lock().await.room = room.unwrap_or(0);
-            } else {
-                self.api.call(self.deployments().delete(&name, &DeleteParams::background())).await?;
-                tracing::info!("the Deployment {name} is deleted, as the settings no longer have it");
-            }
-        }
-        Ok(())
+    /// The Deployments of this cluster's placeholders, by name.
+    async fn existing(&self) -> Result<BTreeMap<String, ObjectMeta>> {
+        let own = ListParams::default().labels(&format!("{PLACEHOLDER},{CLUSTER}={}", self.cluster()));
+        let found = self.api().call(self.deployments().list(&own)).await?.into_iter();
+        Ok(found.filter_map(|found| Some((found.metadata.name.clone()?, found.metadata))).collect())
     }
 
-    /// Keeps one part of [`Cluster`] as the API server has it.
-    async fn follow<T>(
-        &self,
-        link: &Link,
-        kind: Kind,
-        read: fn(DynamicObject) -> Option<T>,
-        part: fn(&mut Cluster) -> &mut Option<HashMap<String, T>>,
-    ) {
-        let key = |DynamicObject { metadata, .. }: &DynamicObject| {
-            metadata.namespace.iter().chain(&metadata.name).join("/")
-        };
-        let (topic, mut backoff) = (format!("watching {}", kind.plural), Backoff::new());
-        loop {
-            let (mut events, mut listed) = (self.api.watch(&kind, None), HashMap::new());
-            while let Some(event) = events.next().await {
-                let (key, found) = match event {
-                    Ok(watcher::Event::Init) => {
-                        listed.clear();
-                        continue;
-                    }
-                    Ok(watcher::Event::InitApply(object)) => {
-                        listed.extend(Some(key(&object)).zip(read(object)));
-                        continue;
-                    }
-                    Ok(watcher::Event::InitDone) => {
-                        *part(&mut self.cluster.lock()) = Some(std::mem::take(&mut listed));
-                        link.health.vital(&topic, Ok(()));
-                        backoff.reset();
-                        (String::new(), None)
-                    }
-                    Ok(watcher::Event::Apply(object)) => (key(&object), read(object)),
-                    Ok(watcher::Event::Delete(object)) => (key(&object), None),
-                    Err(error) => {
-                        link.health.vital::<()>(&topic, Err(error));
-                        break;
-                    }
-                };
-                if let Some(known) = part(&mut self.cluster.lock()) {
-                    known.remove(&key);
-                    known.extend(found.map(|found| (key, found)));
+    /// Keeps deleting the sets that are no longer in the settings.
+    async fn sweep(&self, link: &Link) {
+        let (mut ticks, delete) = (poll::ticks(Duration::ZERO, SWEEP_EVERY), DeleteParams::background());
+        let sweep_once = async || {
+            for name in self.existing().await?.into_keys() {
+                if self.sets.keys().all(|target| manifest::name(target) != name) {
+                    self.api().call(self.deployments().delete(&name, &delete)).await?;
+                    tracing::info!("the Deployment {name} is deleted, as the settings no longer have it");
                 }
-                self.sets.values().for_each(|set| set.wake.notify_one());
             }
-            *part(&mut self.cluster.lock()) = None;
-            backoff.wait().await;
+            Ok(())
+        };
+        loop {
+            ticks.tick().await;
+            link.health.note("deleting earlier placeholders", sweep_once().await);
         }
     }
 
     /// Resizes a set as pods come and go, and publishes its demand at a steady pace.
-    async fn keep(&self, target: &Name, set: &Set, link: &Link, commands: &Arc<Commands<Self>>) {
-        let (mut ticks, topic) =
-            (poll::ticks(Duration::ZERO, set.every), format!("the placeholders {target}"));
+    async fn keep(&self, target: &Name, set: &Set, link: &Link, commands: &Arc<Commands<Live<Self>>>) {
+        let (mut ticks, mut changes) =
+            (poll::ticks(Duration::ZERO, set.every), self.watch.changed.subscribe());
+        let topic = format!("the placeholders {target}");
         loop {
-            let is_tick = tokio::select! { _ = ticks.tick() => true, () = set.wake.notified() => false };
-            // While evenkeel is away, its last count stands.
-            let policies =
-                if is_tick { link.bus.metrics_read(std::slice::from_ref(target)).await.ok() } else { None };
-            let mut held = set.held.lock().await;
-            let room = if policies.is_some_and(|policies| policies.is_empty()) { 0 } else { held.room };
+            let is_tick = tokio::select! { _ = ticks.tick() => true, _ = changes.changed() => false };
+            let mut room = None;
             if is_tick {
-                // All is read and written afresh, in case someone has changed the class or the Deployment.
-                held.replicas = None;
-                held.class = link.health.note(&format!("the class of {target}"), self.class(set).await);
-                commands.look_at(target);
+                // While evenkeel is away, its last count stands.
+                let policies = link.bus.metrics_read(std::slice::from_ref(target)).await;
+                room = policies.is_ok_and(|policies| policies.is_empty()).then_some(0);
+                // The class is read and the Deployment written afresh, in case someone has changed either.
+                let mut held = set.held.lock().await;
+                (held.class, held.replicas) = (None, None);
             }
-            if let Some(demand) = self.demand(set, &held) {
-                link.health.note(&topic, self.hold(target, set, &mut held, room).await);
-                drop(held);
-                link.publish(is_tick.then(|| Event::sample(target, DEMAND, None, demand.into(), now())))
+            let demand = link.health.note(&topic, self.hold(target, set, room).await).flatten();
+            if is_tick {
+                commands.look_at(target);
+                link.publish(demand.map(|demand| Event::sample(target, DEMAND, None, demand.into(), now())))
                     .await;
-            } else {
-                drop(held);
             }
             tokio::time::sleep(BETWEEN_COUNTS).await;
         }
     }
 
-    fn demand(&self, set: &Set, held: &Held) -> Option<u32> {
-        self.cluster.lock().demand(&set.settings, held.class.as_ref()?.priority)
-    }
-
     async fn class(&self, set: &Set) -> Result<Class> {
         let name = set.settings.priority_class.as_deref().unwrap_or(CLASS);
-        let found: PriorityClass = match self.api.get(&Kind::of::<PriorityClass>(), None, name).await {
+        let found: PriorityClass = match self.api().get(&Kind::of::<PriorityClass>(), None, name).await {
             Err(error) if is_status(&error, NOT_FOUND) => {
                 Err(Missing(format!("the PriorityClass {name} does not exist")))?
             }
@@ -256,18 +222,37 @@ impl Placeholders {
         Ok(Class { name: name.into(), uid, priority })
     }
 
-    /// Makes the placeholders fill what the pods leave of `room`.
-    async fn hold(&self, target: &Name, set: &Set, held: &mut Held, room: u32) -> Result<()> {
-        let known = held.class.as_ref().zip(self.demand(set, held));
-        let (class, demand) = known.context("the pods, the nodes and the PriorityClass are not all known")?;
-        let replicas = room.saturating_sub(demand);
-        if (held.room, held.replicas) != (room, Some(replicas)) {
-            let manifest = manifest::deployment(&self.name, target, &set.settings, class, room, replicas);
-            let (name, how) = (manifest::name(target), PatchParams::apply("evenkeel").force());
-            self.api.call(self.deployments().patch(&name, &how, &Patch::Apply(manifest))).await?;
-            (held.room, held.replicas) = (room, Some(replicas));
+    /// The room and the class, each read if it is not known.
+    async fn recall(&self, target: &Name, set: &Set, held: &mut Held) -> Result<(u32, Class)> {
+        let class = match held.class.clone() {
+            Some(known) => known,
+            None => held.class.insert(self.class(set).await?).clone(),
+        };
+        if held.room.is_none() {
+            let found = self.existing().await?.remove(&manifest::name(target));
+            held.room = found.and_then(|found| found.annotations?.get(ROOM)?.parse().ok());
         }
-        Ok(())
+        Ok((*held.room.get_or_insert(0), class))
+    }
+
+    /// Makes the placeholders fill what the pods leave of the room, which `new_room` replaces. Gives the
+    /// demand, or `None` with nothing done while the pods and nodes are not all known.
+    async fn hold(&self, target: &Name, set: &Set, new_room: Option<u32>) -> Result<Option<u32>> {
+        let mut held = set.held.lock().await;
+        let (room, class) = self.recall(target, set, &mut held).await?;
+        let Some(demand) = self.watch.cluster.lock().demand(&set.settings, class.priority) else {
+            return Ok(None);
+        };
+        let room = new_room.unwrap_or(room);
+        let replicas = room.saturating_sub(demand);
+        if (held.room, held.replicas) != (Some(room), Some(replicas)) {
+            let manifest =
+                manifest::deployment(self.cluster(), target, &set.settings, &class, room, replicas);
+            let (name, how) = (manifest::name(target), PatchParams::apply("evenkeel").force());
+            self.api().call(self.deployments().patch(&name, &how, &Patch::Apply(manifest))).await?;
+            (held.room, held.replicas) = (Some(room), Some(replicas));
+        }
+        Ok(Some(demand))
     }
 
     fn set(&self, target: &Name) -> Result<&Set> {
@@ -281,20 +266,17 @@ impl Platform for Placeholders {
     }
 
     fn workload(&self, target: &Name) -> Option<String> {
-        Some(format!("Deployment {}/{}", self.api.namespace(), manifest::name(target)))
+        Some(format!("Deployment {}/{}", self.api().namespace(), manifest::name(target)))
     }
 
     async fn read(&self, target: &Name) -> Result<Option<Setting>> {
         let set = self.set(target)?;
-        let mut held = set.held.lock().await;
-        if held.class.is_none() {
-            held.class = Some(self.class(set).await?);
-        }
-        Ok(Some(Setting { count: held.room, version: None }))
+        let (count, _) = self.recall(target, set, &mut *set.held.lock().await).await?;
+        Ok(Some(Setting { count, version: None }))
     }
 
     async fn write(&self, Order { command, .. }: Order<'_>) -> Result<Written> {
-        let set = self.set(&command.target)?;
-        self.hold(&command.target, set, &mut *set.held.lock().await, command.to).await.map(|()| Written::Done)
+        let demand = self.hold(&command.target, self.set(&command.target)?, Some(command.to)).await?;
+        demand.map(|_| Written::Done).context("the pods and nodes are not all known yet")
     }
 }
