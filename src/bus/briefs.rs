@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Bus, QUEUE_TIMEOUT, TARGETS_A_REQUEST};
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
 use crate::core::record::Code;
 
 pub(crate) const STATUS: &str = "status";
@@ -51,6 +51,8 @@ pub(crate) struct Brief {
     /// As `evenkeel status` shows them.
     pub state: String,
     pub why: String,
+    /// Of a group: the nodes that it is waiting to remove.
+    pub going: Vec<Text>,
 }
 
 impl Bus {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::targets::texts;
 use super::{TargetFilter, TargetRow, View};
 use crate::bus::Brief;
-use crate::core::name::Name;
+use crate::core::name::{Name, Text};
 
 /// Names in one answer. At their longest they fill 100 kB.
 const NAMES_A_PAGE: i64 = 500;
@@ -45,6 +45,8 @@ impl View {
         let rows: BTreeMap<_, _> = rows.iter().map(|row| (&row.target, row)).collect();
         let policies: BTreeMap<_, _> = policies.iter().map(|owned| (&owned.target, owned)).collect();
 
+        let going = self.going(names).await?;
+
         let brief = |name: &Name| {
             let (row, owned) = (rows.get(name), policies.get(name));
             let groups = owned.into_iter().flat_map(|owned| owned.groups());
@@ -64,9 +66,25 @@ impl View {
                 masked: row.and_then(|row| row.masked),
                 state: row.map(|row| row.state().into()).unwrap_or_default(),
                 why: row.map(|row| row.why(self.now)).unwrap_or_default(),
+                going: going.get(name).cloned().unwrap_or_default(),
             }
         };
         Ok(names.iter().map(brief).collect())
+    }
+
+    /// By group: the nodes that its last decision says will go next.
+    async fn going(&mut self, names: &[Name]) -> Result<BTreeMap<Name, Vec<Text>>> {
+        #[derive(Deserialize)]
+        struct Group {
+            target: Name,
+            going: Vec<Text>,
+        }
+        let sql = "SELECT name AS target, going FROM unnest($2::text[]) name,
+                   LATERAL (SELECT inputs #> '{pool,going}' AS going FROM evenkeel.recent_decisions
+                            WHERE cluster = $1 AND target = name ORDER BY position DESC LIMIT 1) last
+                   WHERE going IS NOT NULL AND strpos(name, '/') > 0";
+        let groups: Vec<Group> = self.sql(sql).bind(texts(names)).rows().await?;
+        Ok(groups.into_iter().map(|group| (group.target, group.going)).collect())
     }
 
     pub(crate) async fn owned_after(&mut self, owner: &str, after: Option<&Name>) -> Result<Vec<Name>> {

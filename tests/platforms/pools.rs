@@ -1,5 +1,5 @@
-//! What the Kubernetes connector refuses, whatever a command says. The test sends the commands, and
-//! stands in for the cloud and for the scheduler.
+//! What the Kubernetes connector refuses, whatever a command says, and how it keeps pods off the nodes
+//! that go next. The tests stand in for the cloud.
 
 use serde_json::{Value, json};
 
@@ -8,6 +8,7 @@ use crate::rigs::{answer, connect, order_down};
 use crate::support::{Stack, eventually, until};
 
 const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+const GOING: &str = "evenkeel/going";
 const GROUP: &str = "all/small";
 
 pub async fn add_node(api: &Api, name: &str) {
@@ -115,4 +116,70 @@ async fn no_machine_goes_unless_it_is_named_drained_and_free_to_go() {
         json!([2, ["cloud://n3"], 0])
     );
     assert!(is_cordoned("n3").await);
+}
+
+async fn taints(api: &Api, node: &str) -> Vec<Value> {
+    let node = api.get(&format!("/api/v1/nodes/{node}")).await;
+    node["spec"]["taints"].as_array().into_iter().flatten().map(|taint| taint["key"].clone()).collect()
+}
+
+/// Starts a pod, and gives the node that the scheduler chose.
+async fn place(api: &Api, name: &str, cpu: &str) -> String {
+    let mut deployment = workload(name, 1);
+    deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!(cpu);
+    api.post(DEPLOYMENTS, deployment).await;
+    eventually("a node for the pod", async || {
+        let pod = api.pods().await.into_iter().find(|pod| pod["metadata"]["labels"]["app"] == name)?;
+        pod["spec"]["nodeName"].as_str().map(String::from)
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn new_pods_avoid_the_node_that_goes_next_and_its_taint_is_always_cleared() {
+    let stack = Stack::start().await;
+    let (mut serve, cluster) = (stack.serve(&[]).await, Kubernetes::start(&stack).await);
+    let (api, _scheduler, _kubelet) =
+        (&cluster.api, cluster.scheduler(json!({})), cluster.api.kubelet(usize::MAX));
+    let add = async |node: &str, taints: Value| {
+        add_node(api, node).await;
+        let status = json!({"status": {"allocatable": {"pods": "110"}}});
+        api.patch(&format!("/api/v1/nodes/{node}/status"), status).await;
+        api.patch(&format!("/api/v1/nodes/{node}"), json!({"spec": {"taints": taints}})).await;
+    };
+    let theirs = json!({"key": "theirs", "effect": "PreferNoSchedule"});
+    // As if an earlier connector had been killed.
+    add("used", json!([theirs, {"key": GOING, "value": "1", "effect": "PreferNoSchedule"}])).await;
+    assert_eq!(place(api, "first", "1").await, "used");
+    add("empty", json!([theirs])).await;
+
+    let pool = json!({"nodes": {}, "group_label": "size", "exec": {"command": ["true"]}});
+    let account = cluster.admit_connector(&["watch", "pools"]).await;
+    let _connector = connect(&stack, "kubernetes", json!({"pools": {"all": pool}}), &account).await;
+    let policy = json!({"groups": [{"name": "small", "max": 2}], "down": {"debounce": "1h"}});
+    let until_tainted = async |expected: [bool; 2]| {
+        let is_tainted = async |node| taints(api, node).await.contains(&json!(GOING));
+        until("the taints", async || [is_tainted("used").await, is_tainted("empty").await] == expected).await;
+    };
+    stack.publish("policy.all", policy).await;
+    until_tainted([false, true]).await;
+    assert_eq!(place(api, "steered", "500m").await, "used", "the scheduler's own choice is the emptiest");
+
+    stack.publish("override.all", json!({"pause": true})).await;
+    until_tainted([false, false]).await;
+    stack.publish("override.all", "null").await;
+    until_tainted([false, true]).await;
+
+    // The taint keeps no pod from a node that it needs, and the node is then no longer spare.
+    assert_eq!(place(api, "large", "1500m").await, "empty");
+    until_tainted([false, false]).await;
+    api.patch(&format!("{DEPLOYMENTS}/large"), json!({"spec": {"replicas": 0}})).await;
+    until_tainted([false, true]).await;
+
+    serve.kill().unwrap();
+    until_tainted([false, false]).await;
+    assert_eq!(
+        [taints(api, "used").await, taints(api, "empty").await],
+        [[json!("theirs")], [json!("theirs")]]
+    );
 }

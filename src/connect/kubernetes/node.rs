@@ -14,6 +14,8 @@ use crate::core::time::{Span, Timestamp};
 
 /// On a node that a connector cordoned: its [`Mark`](crate::connect::pools::Mark).
 pub(super) const CORDONED: &str = "evenkeel/cordoned";
+/// The soft taint on a node that will go next. Its value is when it was set, in Unix seconds.
+pub(super) const GOING: &str = "evenkeel/going";
 /// Annotations that keep a node when they are `true`.
 const PROTECTIONS: [&str; 4] = [
     "evenkeel/protected",
@@ -60,6 +62,8 @@ pub(super) struct Node {
     pub(super) has_stale_mark: bool,
     pub(super) is_ready: bool,
     pub(super) created: Timestamp,
+    /// Since when it has had the taint [`GOING`].
+    pub(super) going_since: Option<Timestamp>,
     event: NodeEvent,
 }
 
@@ -90,7 +94,7 @@ impl Node {
         };
         // Tasks may wait for a new node whatever keeps them off it until it is set up.
         let lasting = taints.iter().filter(|taint| {
-            taint.key != CORDON_TAINT
+            ![CORDON_TAINT, GOING].contains(&taint.key.as_str())
                 && (is_unready || !is_startup(taint) && !READINESS_TAINTS.contains(&taint.key.as_str()))
         });
         let allocatable = amounts(node.status.as_ref().and_then(|status| status.allocatable.as_ref()));
@@ -114,12 +118,17 @@ impl Node {
             mark,
         };
         let created = metadata.creation_timestamp.as_ref().map_or(Timestamp::EPOCH, timestamp);
+        let going_since = taints.iter().find(|taint| taint.key == GOING).map(|taint| {
+            let seconds = taint.value.as_deref().and_then(|value| value.parse::<u32>().ok());
+            Timestamp::from_secs_f64(seconds.unwrap_or(0).into())
+        });
         Self {
             labels,
             member,
             has_stale_mark: written.is_some() && !is_unschedulable,
             is_ready,
             created,
+            going_since,
             event,
         }
     }

@@ -1,6 +1,8 @@
 //! Asking a ReplicaSet to remove the pods that a command names, through their deletion cost.
 //! It is only a hint, so a failure does not stop the command.
 
+pub(super) mod soft_taint;
+
 use std::collections::BTreeSet;
 
 use futures::future::join_all;

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Kubernetes;
 use super::feeds::{Change, Feeds};
+use super::steering::soft_taint;
 use super::usage::Usage;
 use crate::connect::commands::Commands;
 use crate::connect::ledger::SentInventories;
@@ -103,7 +104,10 @@ pub(super) async fn run(wanted: &Live<Kubernetes>, current: Arc<Live<Kubernetes>
         if let Some(commands) = commands.as_ref().filter(|_| is_reconfigured) {
             commands.settings_changed();
         }
-        let commands = commands.get_or_insert_with(|| Commands::start(link.clone(), current.clone()));
+        let commands = commands.get_or_insert_with(|| {
+            tokio::spawn(soft_taint::run(current.clone(), link.clone()));
+            Commands::start(link.clone(), current.clone())
+        });
         targets.iter().for_each(|target| commands.look_at(target));
         link.health.vital("Kubernetes", Ok(()));
         next_rebuild = Instant::now() + BETWEEN_REBUILDS;

@@ -91,10 +91,12 @@ impl World {
         own.map(|(id, pod)| (id.name.as_str(), &**pod)).collect()
     }
 
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values().map(|node| &**node)
+    }
+
     pub(super) fn nodes_of<'a>(&'a self, group: &'a Name) -> impl Iterator<Item = &'a Node> {
-        self.nodes
-            .values()
-            .map(|node| &**node)
+        self.nodes()
             .filter(move |node| self.pools.group_of(&node.labels, &node.member).as_ref() == Some(group))
     }
 
