@@ -233,6 +233,16 @@ fn demand_sections(report: &PoolReport) -> Vec<(Topic, &'static str, Vec<String>
             Vec::from_iter(report.evaluator_error.clone()),
         ),
         (Topic::Shortfall, "Nodes to add, and for what", report.causes.iter().map(cause).collect()),
+        (
+            Topic::ScaleIn,
+            "The scale_in script failed, so every node stays",
+            Vec::from_iter(report.scale_in_error.clone()),
+        ),
+        (
+            Topic::Standing,
+            "Replacement under way",
+            report.replacement.iter().map(ToString::to_string).collect(),
+        ),
         (Topic::Standing, "Demand", demand.chain(anticipated).chain([capacity]).collect()),
         (Topic::Standing, "Groups", groups.collect()),
     ]
