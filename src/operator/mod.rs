@@ -10,9 +10,11 @@ mod entry;
 mod events;
 mod handover;
 mod objects;
+mod parking;
 mod policies;
 mod reconcile;
 mod resource;
+mod settings;
 mod status;
 mod structural;
 mod takeover;
@@ -34,16 +36,18 @@ pub(crate) use self::addresses::AllowedAddress;
 pub(crate) use self::autoscaler::{PARKED, PARKED_BY};
 use self::entry::Entry;
 use self::handover::{Obstacle, Reason};
-use self::objects::{Family, Feed, Key, Object, Objects};
+use self::objects::{Family, Key, Object, Objects};
+pub(crate) use self::parking::hand_back;
 use self::reconcile::Round;
 pub(crate) use self::resource::{API_VERSION, NODE_POOL_POLICY, SCALING_POLICY, definitions};
+pub(crate) use self::settings::Settings;
 use crate::connect::kubernetes::{Kubernetes, WorkloadId};
 use crate::connect::link::Link;
 use crate::connect::reload::Live;
 use crate::connect::sources::{Plan, Planner, Running};
-use crate::connect::{poll, settings};
+use crate::connect::{self, poll};
 use crate::core::name::Name;
-use crate::core::time::{Span, Timestamp};
+use crate::core::time::Timestamp;
 
 const ROUND_EVERY: Duration = Duration::from_millis(500);
 /// How often policies whose objects have gone are looked for, beside when one is seen to go.
@@ -51,43 +55,6 @@ const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const RETRY_EVERY: Duration = Duration::from_secs(3);
 /// Objects that are worked on at once, which leaves most of the API's turns to commands.
 const AT_ONCE: usize = 8;
-
-/// Its part of the `kubernetes` section.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Settings {
-    pub shadow_autoscalers: bool,
-    pub resources: bool,
-    /// Empty for all.
-    pub namespaces: Vec<String>,
-    pub allowed_addresses: Vec<AllowedAddress>,
-    pub scrape_pods: bool,
-    pub hand_back_after: Span,
-}
-
-impl Settings {
-    pub(crate) fn is_on(&self) -> bool {
-        self.shadow_autoscalers || self.resources
-    }
-
-    fn covers(&self, namespace: Option<&str>) -> bool {
-        self.namespaces.is_empty()
-            || namespace.is_none_or(|own| self.namespaces.iter().any(|listed| listed == own))
-    }
-
-    /// Whether an object of this family and namespace gives a policy.
-    fn takes(&self, family: Family, namespace: Option<&str>) -> bool {
-        (if family.is_resource() { self.resources } else { self.shadow_autoscalers })
-            && self.covers(namespace)
-    }
-
-    fn feeds(&self) -> BTreeSet<Feed> {
-        let scopes = self.namespaces.iter().cloned().map(Some).pad_using(1, |_| None);
-        let namespaced =
-            [Family::Hpa, Family::ScaledObject, Family::ScalingPolicy].into_iter().cartesian_product(scopes);
-        let all = namespaced.chain([(Family::NodePoolPolicy, None)]);
-        all.filter(|(family, _)| if family.is_resource() { self.resources } else { self.is_on() }).collect()
-    }
-}
 
 /// A time as Kubernetes writes it.
 fn api_time(time: Timestamp) -> String {
@@ -174,6 +141,7 @@ impl Operator {
     fn assign(&mut self, all: &[Arc<Object>], cluster: &Kubernetes) {
         let is_candidate = |object: &&Arc<Object>| {
             self.settings.takes(object.key.family, object.key.namespace.as_deref())
+                && object.subject.iter().all(|(name, _)| self.settings.has_name(name))
                 && !autoscaler::is_kedas_own(object)
         };
         let rank = |object: &&Arc<Object>| {
@@ -267,7 +235,7 @@ impl Operator {
                 .entry(name.clone())
                 .or_insert_with(|| (Value::Null, Running::new(self.link.clone())));
             if in_force != sources {
-                let plan = settings::Settings::from_value(sources)
+                let plan = connect::settings::Settings::from_value(sources)
                     .map_err(Into::into)
                     .and_then(|all| self.planner.plan(&all));
                 running
@@ -318,11 +286,7 @@ impl Operator {
         for (owner, families) in policies::OWNERS {
             for name in self.link.bus.owned_by(owner).await?.iter().filter(|name| !claimed.contains(name)) {
                 let namespace = name.split_once('/').map(|(namespace, _)| namespace);
-                if !self
-                    .scopes
-                    .iter()
-                    .any(|scope| scope.covers(namespace) && (namespace.is_some() || scope.resources))
-                {
+                if !self.scopes.iter().any(|scope| scope.has_name(name)) {
                     continue;
                 }
                 let is_known = |family: &Family| {

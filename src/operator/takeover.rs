@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::autoscaler::{self, Stance};
 use super::entry::Entry;
 use super::handover::{self, Obstacle, Reason, Situation, Step};
 use super::objects::{Family, Object};
+use super::parking;
 use super::policies::{self, mode_of};
 use super::reconcile::{Outcome, Round};
 use super::status::{EVENKEEL, NOBODY};
@@ -139,10 +138,8 @@ impl Round<'_> {
             is_done &= self.publish(entry, brief, mode, None).await?;
         }
         for other in self.parkable(autoscalers).filter(|_| step == Step::Park) {
-            self.change(other, autoscaler::park(other, self.own_cluster()))
-                .await
-                .with_context(|| format!("cannot park the {}", other.key.short()))?;
-            tracing::info!("{} is parked", other.key);
+            let parked = parking::park(&self.cluster.api, other, self.own_cluster()).await?;
+            self.objects.written(other.key.family, parked);
             is_done = false;
         }
         Ok(is_done)
@@ -217,51 +214,22 @@ impl Round<'_> {
         entry.trial.as_ref()?.0.clone()
     }
 
-    /// It fails if the autoscaler has changed since it was seen.
-    async fn change(&self, other: &Object, mut patch: Value) -> Result<()> {
-        patch["metadata"]["resourceVersion"] = other.value["metadata"]["resourceVersion"].clone();
-        let family = other.key.family;
-        let changed =
-            self.cluster.api.patched(&family.kind(), Some(other.namespace()), &other.key.name, patch).await?;
-        self.objects.written(family, changed);
-        Ok(())
-    }
-
-    /// Restores those of one workload's autoscalers that are parked. One that was deleted stays so.
+    /// Restores those of one workload's autoscalers that are parked.
     pub(super) async fn restore(&self, autoscalers: &[Arc<Object>]) -> Result<()> {
         for other in autoscalers.iter().filter(|other| autoscaler::needs_restoring(other, self.own_cluster()))
         {
             let Ok((_, Some(target))) = &other.subject else { continue };
+            // No command may go through from the moment that it is at work again.
             self.cluster.add_rival(target.workload.clone(), other.key.to_string());
-            if other.key.family == Family::Hpa
-                && let Err(error) = self.wake(target, other).await
-            {
-                tracing::warn!("{} may be left at zero: {}", target.workload, one_line(&error));
+            if let Some(restored) = parking::restore(&self.cluster.api, other).await? {
+                self.objects.written(other.key.family, restored);
+                self.cluster.notify(
+                    target,
+                    "Restored",
+                    format!("the {} is restored", other.key.short()),
+                    false,
+                );
             }
-            match self.change(other, autoscaler::restore(other)).await {
-                Err(error) if is_status(&error, NOT_FOUND) => {}
-                outcome => outcome.with_context(|| format!("cannot restore the {}", other.key))?,
-            }
-            tracing::info!("{} is restored", other.key);
-            self.cluster.notify(target, "Restored", format!("the {} is restored", other.key.short()), false);
-        }
-        Ok(())
-    }
-
-    /// An HPA leaves a workload at zero for ever, so one that evenkeel put to sleep gets the HPA's minimum.
-    async fn wake(&self, Target { workload, kind, .. }: &Target, hpa: &Object) -> Result<()> {
-        let (api, least) =
-            (&self.cluster.api, u32::deserialize(&hpa.value["spec"]["minReplicas"]).unwrap_or(1));
-        let scale = api.scale(kind, &workload.namespace, &workload.name).await?;
-        if least > 0 && scale.spec.and_then(|spec| spec.replicas).unwrap_or(0) == 0 {
-            api.set_scale(
-                kind,
-                &workload.namespace,
-                &workload.name,
-                least,
-                scale.metadata.resource_version.as_deref(),
-            )
-            .await?;
         }
         Ok(())
     }

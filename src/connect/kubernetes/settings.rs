@@ -51,6 +51,7 @@ impl Settings {
             shadow_autoscalers: self.shadow_autoscalers,
             resources: self.resources,
             namespaces: self.namespaces.clone(),
+            pools: self.pools.keys().cloned().collect(),
             allowed_addresses: self.allowed_addresses.clone(),
             scrape_pods: self.scrape_pods,
             hand_back_after: self.hand_back_after.unwrap_or(HAND_BACK_AFTER),

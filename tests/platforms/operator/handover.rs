@@ -96,8 +96,8 @@ pub async fn an_hpa_is_parked_and_restored(rig: &Rig) {
     scene.create("scalingpolicies", policy).await;
     scene.until_reason("web", "Scaling").await;
     scene.delete(HPA).await;
-    scene.cpu.lock().insert("web".into(), 2250);
-    scene.until_replicas("web", 9).await;
+    scene.patch(POLICY, json!({"spec": {"min": 7}})).await;
+    scene.until_replicas("web", 7).await;
     assert_eq!(set(json!({"mode": "shadow"}), "Shadow").await["status"]["scaledBy"], "nobody");
     assert!(scene.get(HPA).await.is_null());
 

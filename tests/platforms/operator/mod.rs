@@ -56,6 +56,10 @@ fn rules(role: &str) -> Value {
             rule("keda.sh", &["scaledobjects"], &["patch"]),
         ]),
         "secrets" => json!([rule("", &["secrets", "configmaps"], &["get"])]),
+        "pools" => {
+            let file = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/kubernetes/rbac-pools.yaml");
+            Documents::read(file.as_ref()).unwrap().values[0]["rules"].take()
+        }
         other => panic!("there is no role {other}"),
     }
 }
@@ -147,7 +151,8 @@ impl<'a> Scene<'a> {
 
     /// Replaces the connector's settings as the kubelet does a ConfigMap: by way of a link.
     fn configure(&self, mut settings: Value) -> String {
-        (settings["namespaces"], settings["every"]) = (json!([self.name]), json!("1s"));
+        settings.as_object_mut().unwrap().entry("namespaces").or_insert(json!([self.name]));
+        settings["every"] = json!("1s");
         let folder = self.rig.stack.folder();
         let file = write(folder, &uuid::Uuid::new_v4().to_string(), json!({"kubernetes": settings}));
         let [new, link] = ["new", "yaml"].map(|ending| folder.join(format!("{}.{ending}", self.name)));
@@ -302,7 +307,7 @@ async fn autoscalers_are_shadowed_and_resources_take_over_from_them() {
         )
         .await;
     }
-    for role in ["shadow", "resources", "active", "secrets"] {
+    for role in ["shadow", "resources", "active", "secrets", "pools"] {
         api.post(&format!("{RBAC}/clusterroles"), json!({"metadata": {"name": role}, "rules": rules(role)}))
             .await;
     }
@@ -312,4 +317,5 @@ async fn autoscalers_are_shadowed_and_resources_take_over_from_them() {
         Box::pin(handover::an_hpa_is_parked_and_restored(&rig)),
         Box::pin(handover::a_scaled_object_is_paused_while_evenkeel_can_scale(&rig)),
     );
+    policies::a_pool_has_its_policy_in_a_resource_and_its_nodes_in_the_settings(&rig).await;
 }

@@ -126,17 +126,37 @@ pub async fn a_new_service_needs_only_its_resource(rig: &Rig) {
     scene.until_policy("web", "policy IS NULL").await;
     scene.until_policy("theirs", "policy -> 'max' = '77'").await;
     assert_eq!(scene.get("deployments/web").await["spec"]["replicas"], 6);
+}
 
+/// Its connector has every namespace, so it runs after the other stories.
+pub async fn a_pool_has_its_policy_in_a_resource_and_its_nodes_in_the_settings(rig: &Rig) {
+    let (scene, stack) = (Scene::new(rig, "pools").await, &rig.stack);
+    let _connector =
+        scene.connect(&["shadow", "resources", "pools"], json!({"resources": true, "namespaces": []})).await;
     let groups = json!([{"name": "small", "resources": {"cpu": 4000}, "max": 5}]);
     scene
         .api
         .post(POOLS, resource("NodePoolPolicy", "batch", json!({"mode": "shadow", "groups": groups})))
         .await;
-    let stored = "SELECT count(*) = 1 FROM evenkeel.settings WHERE cluster = 'policies' AND target = 'batch' AND policy ? 'groups'";
+    let stored = "SELECT count(*) = 1 FROM evenkeel.settings WHERE cluster = 'pools' AND target = 'batch' AND policy ? 'groups'";
     stack.until_sql(stored).await;
     let pool = format!("{POOLS}/batch");
     until("the pool's status", async || {
         condition(&scene.api.get(&pool).await, "Ready")["reason"] == "NoNodes"
+    })
+    .await;
+    let status = json!({"allocatable": {"cpu": "4"}, "conditions": [{"type": "Ready", "status": "True"}]});
+    scene
+        .api
+        .post(
+            "/api/v1/nodes",
+            json!({"metadata": {"name": "one", "labels": {"size": "small"}}, "status": status}),
+        )
+        .await;
+    scene.configure(json!({"resources": true, "pools": {"batch": {"nodes": {}, "group_label": "size"}}}));
+    until("the pool's node", async || {
+        let pool = scene.api.get(&pool).await;
+        condition(&pool, "Ready")["reason"] == "Shadow" && pool["status"]["running"] == 1
     })
     .await;
     scene.api.delete(&pool).await;
