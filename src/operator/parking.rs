@@ -6,11 +6,11 @@ use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::autoscaler;
 use super::objects::{Family, Object};
+use super::{Settings, autoscaler};
 use crate::bus::Cluster;
+use crate::connect::kubernetes::Target;
 use crate::connect::kubernetes::api::{Api, NOT_FOUND, is_status};
-use crate::connect::kubernetes::{Kubernetes, Target};
 use crate::connect::one_line;
 use crate::connect::retry::a_few_times;
 
@@ -56,15 +56,15 @@ async fn wake(api: &Api, Target { workload, kind, .. }: &Target, hpa: &Object) -
 }
 
 /// Restores every autoscaler that this cluster has parked, with no need of NATS. A connector that is running yields.
-pub(crate) async fn hand_back(connector: &Kubernetes, cluster: &Cluster) -> Result<()> {
-    (|| restore_all(connector, cluster)).retry(a_few_times()).await
+pub(crate) async fn hand_back(namespaces: Vec<String>, cluster: &Cluster) -> Result<()> {
+    let (api, scopes) = (Api::infer().await?, Settings { namespaces, ..Settings::default() }.scopes());
+    // A controller may write to an autoscaler between its read and its restoring.
+    (|| restore_all(&api, &scopes, cluster)).retry(a_few_times()).await
 }
 
-async fn restore_all(connector: &Kubernetes, cluster: &Cluster) -> Result<()> {
-    let (api, mut failures) = (&connector.api, Vec::new());
-    for (family, scope) in
-        itertools::iproduct!([Family::Hpa, Family::ScaledObject], connector.operator.scopes())
-    {
+async fn restore_all(api: &Api, scopes: &[Option<String>], cluster: &Cluster) -> Result<()> {
+    let mut failures = Vec::new();
+    for (family, scope) in itertools::iproduct!([Family::Hpa, Family::ScaledObject], scopes) {
         let listed = match api.list(&family.kind(), scope.as_deref(), &ListParams::default()).await {
             // KEDA is not installed.
             Err(error) if is_status(&error, NOT_FOUND) => continue,

@@ -177,6 +177,10 @@ impl Tenant<'_> {
                     .iter()
                     .any(|allowed| allowed.allows(self.namespace, &address));
                 ensure!(is_allowed, "{shown} is not among the connector's `allowed_addresses`");
+                // SQS may have no `url`. It must not become the connector's own server, whose outage is vital.
+                if entry["url"].is_null() {
+                    entry["url"] = json!(format!("https://{address}"));
+                }
             }
         }
         entry["target"] = json!(target);

@@ -1,9 +1,11 @@
 //! What the operator may ask of the connector: targets that no setting lists, and Events.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
+use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Kubernetes;
@@ -16,6 +18,9 @@ use crate::core::name::Name;
 
 /// Events that may wait to be recorded. Beyond this the oldest are lost.
 const NOTICES: usize = 1024;
+/// A few of the operator's rounds.
+const HANDOVER_WITHIN: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// The name of a workload's target. It depends on nothing else in the cluster.
 pub(crate) fn target_name(namespace: &str, workload: &str) -> Name {
@@ -90,6 +95,21 @@ impl Kubernetes {
     /// Commands for these workloads are refused, each for the autoscaler that is named.
     pub(crate) fn set_rivals(&self, rivals: BTreeMap<Id, String>) {
         *self.managed.rivals.lock() = rivals;
+    }
+
+    /// The autoscaler that keeps a command from a workload. One of the operator's targets may be in the
+    /// middle of a handover, so that gets a moment to end before the command fails and backs off.
+    pub(super) async fn rival_of(&self, name: &Name, workload: &Id) -> Option<String> {
+        let is_managed = self.world.lock().targets.managed.contains_key(name);
+        let deadline = Instant::now() + if is_managed { HANDOVER_WITHIN } else { Duration::ZERO };
+        loop {
+            let watched = self.world.lock().autoscaler_of(workload).map(ToString::to_string);
+            let rival = watched.or_else(|| self.managed.rivals.lock().get(workload).cloned());
+            if rival.is_none() || Instant::now() >= deadline {
+                return rival;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
     }
 
     pub(crate) fn add_rival(&self, workload: Id, autoscaler: String) {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
 use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use super::Kubernetes;
 use super::api::Kind;
@@ -16,10 +17,9 @@ use super::objects::Id;
 use super::settings::{Adapter, AdapterApi, Target};
 use super::world::World;
 use crate::connect::event::Event;
-use crate::connect::health::Topic;
 use crate::connect::link::Link;
 use crate::connect::now;
-use crate::connect::poll::Source;
+use crate::connect::poll::{self, Source};
 use crate::connect::quantity::quantity;
 use crate::connect::reload::Live;
 use crate::core::name::Name;
@@ -27,6 +27,9 @@ use crate::core::time::Timestamp;
 
 /// For a target that lists none, until a policy says which it reads.
 const USUAL_METRICS: [&str; 2] = ["cpu", "memory"];
+
+/// Half of the API's turns, so that adapters which hang leave room for commands.
+const ADAPTERS_AT_ONCE: usize = 16;
 
 type MetricsByTarget = BTreeMap<Name, Vec<Metric>>;
 
@@ -95,22 +98,46 @@ fn adapter_samples(
     Ok(samples)
 }
 
-fn topic_of(target: &Name, adapter: &Adapter) -> String {
-    format!("the adapter's metric for {target}.{}", adapter.metric)
+/// One metric of an adapter's. It is read by itself, so that a slow adapter delays no pod's sample.
+struct AdapterReader {
+    live: Arc<Live<Kubernetes>>,
+    target: Name,
+    adapter: Adapter,
+    url: String,
+    turns: Arc<Semaphore>,
+}
+
+impl Source for AdapterReader {
+    fn topic(&self) -> String {
+        format!("the adapter's metric for {}.{}", self.target, self.adapter.metric)
+    }
+
+    fn every(&self) -> Duration {
+        self.live.get().every
+    }
+
+    async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
+        let (_turn, cluster) = (self.turns.acquire().await?, self.live.get());
+        let list = cluster.api.get_url(&self.url).await?;
+        samples.extend(adapter_samples(&cluster.world.lock(), &self.target, &self.adapter, list)?);
+        Ok(())
+    }
 }
 
 pub(super) struct Usage {
     live: Arc<Live<Kubernetes>>,
     link: Link,
-    /// So that the trouble of an adapter ends when it is no longer read.
-    topics: BTreeMap<String, Topic>,
+    /// By target, metric and URL.
+    adapters: BTreeMap<(Name, Name, String), JoinSet<()>>,
+    adapter_turns: Arc<Semaphore>,
     /// The metrics that each target's policy reads, as evenkeel last said.
     read_by_policies: BTreeMap<Name, BTreeSet<Name>>,
 }
 
 impl Usage {
     pub(super) fn new(live: Arc<Live<Kubernetes>>, link: Link) -> Self {
-        Self { live, link, topics: BTreeMap::new(), read_by_policies: BTreeMap::new() }
+        let adapter_turns = Arc::new(Semaphore::new(ADAPTERS_AT_ONCE));
+        Self { live, link, adapters: BTreeMap::new(), adapter_turns, read_by_policies: BTreeMap::new() }
     }
 
     async fn wanted_metrics(&mut self, targets: &BTreeMap<Name, Arc<Target>>) -> MetricsByTarget {
@@ -133,17 +160,28 @@ impl Usage {
         targets.iter().map(|(name, target)| (name.clone(), wanted(name, target))).collect()
     }
 
-    async fn read_adapter(&self, name: &Name, target: &Target, adapter: &Adapter) -> Result<Vec<Event>> {
-        let Kubernetes { api, world, .. } = &*self.live.get();
-        let group = match adapter.api {
-            AdapterApi::Custom => "custom",
-            AdapterApi::External => "external",
-        };
-        // The settings hold the end of the URL, with its query, so no call of kube's fits.
-        let (namespace, path) = (&target.workload.namespace, &adapter.path);
-        let url = format!("/apis/{group}.metrics.k8s.io/v1beta1/namespaces/{namespace}/{path}");
-        let list = api.get_url(&url).await?;
-        adapter_samples(&world.lock(), name, adapter, list)
+    /// Starts a reader for each adapter's metric that has none, and stops those that are no longer wanted.
+    fn follow_adapters(&mut self, targets: &BTreeMap<Name, Arc<Target>>) {
+        let mut earlier = std::mem::take(&mut self.adapters);
+        for (name, target) in targets {
+            for adapter in &target.adapters {
+                let group = match adapter.api {
+                    AdapterApi::Custom => "custom",
+                    AdapterApi::External => "external",
+                };
+                // The settings hold the end of the URL, with its query, so no call of kube's fits.
+                let (namespace, path) = (&target.workload.namespace, &adapter.path);
+                let url = format!("/apis/{group}.metrics.k8s.io/v1beta1/namespaces/{namespace}/{path}");
+                let key = (name.clone(), adapter.metric.clone(), url.clone());
+                let task = earlier.remove(&key).unwrap_or_else(|| {
+                    let (live, turns) = (self.live.clone(), self.adapter_turns.clone());
+                    let reader =
+                        AdapterReader { live, target: name.clone(), adapter: adapter.clone(), url, turns };
+                    JoinSet::from_iter([poll::run(self.link.clone(), vec![reader])])
+                });
+                self.adapters.insert(key, task);
+            }
+        }
     }
 }
 
@@ -159,29 +197,8 @@ impl Source for Usage {
     async fn read(&mut self, samples: &mut Vec<Event>) -> Result<()> {
         let cluster = self.live.get();
         let targets = cluster.world.lock().targets.by_name.clone();
-        let mut earlier = std::mem::take(&mut self.topics);
-        for topic in targets
-            .iter()
-            .flat_map(|(name, target)| target.adapters.iter().map(|adapter| topic_of(name, adapter)))
-        {
-            self.topics.entry(topic).or_insert_with_key(|topic| {
-                earlier.remove(topic).unwrap_or_else(|| self.link.health.topic(topic.clone()))
-            });
-        }
-        drop(earlier);
-        let wanted = self.wanted_metrics(&targets).await;
-        let (usage, Kubernetes { api, world, .. }) = (&*self, &*cluster);
-        let mut reads = Vec::new();
-        for (name, target) in &targets {
-            for adapter in &target.adapters {
-                reads.push(async move {
-                    let outcome = usage.read_adapter(name, target, adapter).await;
-                    usage.link.health.note(&topic_of(name, adapter), outcome)
-                });
-            }
-        }
-        samples.extend(join_all(reads).await.into_iter().flatten().flatten());
-
+        self.follow_adapters(&targets);
+        let (wanted, Kubernetes { api, world, .. }) = (self.wanted_metrics(&targets).await, &*cluster);
         let measured = targets.iter().filter(|(name, _)| !wanted[*name].is_empty());
         let kind = Kind::new("metrics.k8s.io/v1beta1", "PodMetrics", Some("pods".into()));
         let mut outcome = Ok(());

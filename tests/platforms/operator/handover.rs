@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Rig, Scene};
 use crate::rigs::kubernetes::{condition, workload};
-use crate::support::until;
+use crate::support::{evenkeel, run, until};
 
 const HPA: &str = "horizontalpodautoscalers/web";
 const POLICY: &str = "scalingpolicies/web";
@@ -91,10 +91,21 @@ pub async fn an_hpa_is_parked_and_restored(rig: &Rig) {
     scene.until_policy("web", "owner = 'kubernetes/shadow' AND policy ->> 'mode' = 'shadow'").await;
     scene.until_replicas("web", 2).await;
 
-    // An HPA that is deleted for good is not brought back.
+    // What an uninstall runs, beside the connector and with no NATS.
     policy["spec"]["mode"] = json!("active");
     scene.create("scalingpolicies", policy).await;
     scene.until_reason("web", "Scaling").await;
+    let settings = rig.stack.folder().join("hpa.yaml").display().to_string();
+    for cluster in ["another", "hpa"] {
+        assert_ne!(as_written(&scene.get(HPA).await), as_written(&hpa));
+        let args = ["connect", "kubernetes", "--cluster", cluster, "--settings", &settings, "--hand-back"];
+        run(evenkeel().args(args).envs(rig.cluster.account("hpa", "connector").await)).ok();
+    }
+    assert_eq!(as_written(&scene.get(HPA).await), as_written(&hpa));
+    scene.until_reason("web", "Yielded").await;
+
+    // An HPA that is deleted for good is not brought back.
+    set(json!({"max": 10}), "Scaling").await;
     scene.delete(HPA).await;
     scene.patch(POLICY, json!({"spec": {"min": 7}})).await;
     scene.until_replicas("web", 7).await;

@@ -46,6 +46,11 @@ pub async fn every_autoscaler_is_followed(rig: &Rig) {
         .await;
     scene.create("horizontalpodautoscalers", json!({"metadata": {"name": "odd"}, "spec": {"scaleTargetRef": odd, "maxReplicas": 3, "metrics": gpu}})).await;
     until_trouble(&connector, "watching rollouts in shadows: 403").await;
+    let orders =
+        json!({"metric": {"name": "orders"}, "target": {"type": "AverageValue", "averageValue": "5"}});
+    let metrics = json!({"spec": {"metrics": [{"type": "External", "external": orders}]}});
+    scene.patch("horizontalpodautoscalers/gone", metrics).await;
+    until_trouble(&connector, "the adapter's metric for shadows/gone.orders: 403").await;
     until_trouble(&connector, "`gpu` is not a resource that pods report").await;
 
     // KEDA comes later. Its trigger is read only once the role and the settings allow it.
