@@ -90,6 +90,9 @@ enum Connector {
         /// The namespace of --target, and the only one where annotations count
         #[arg(long, short)]
         namespace: Option<String>,
+        /// Restore every HPA and ScaledObject that this cluster has parked, and exit. It needs no NATS
+        #[arg(long)]
+        hand_back: bool,
     },
     #[command(flatten)]
     Source(Source),
@@ -177,7 +180,7 @@ impl Connector {
                     file.follow(&link.health, Nomad::run(live.clone(), link.clone()), take).await;
                 })
             }
-            Self::Kubernetes { target, annotated, namespace } => {
+            Self::Kubernetes { target, annotated, namespace, .. } => {
                 let with_flags = move |mut own: kubernetes::Settings| {
                     for (name, path) in &target {
                         let (kind, workload) = path
@@ -254,6 +257,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
     block_on(async {
+        if let Connector::Kubernetes { hand_back: true, namespace, .. } = &args.connector {
+            let namespaces = settings.kubernetes.namespaces.iter().chain(namespace).cloned().collect();
+            return crate::operator::hand_back(namespaces, &args.nats.cluster.name).await;
+        }
         let prepared = args
             .connector
             .prepare(settings, file)

@@ -163,10 +163,7 @@ impl Kubernetes {
     }
 
     async fn scale(&self, target: &Target, order: Order<'_>) -> Result<Written> {
-        let watched = self.world.lock().autoscaler_of(&target.workload).map(ToString::to_string);
-        if let Some(autoscaler) =
-            watched.or_else(|| self.managed.rivals.lock().get(&target.workload).cloned())
-        {
+        if let Some(autoscaler) = self.rival_of(&order.command.target, &target.workload).await {
             bail!(
                 "{autoscaler} also scales {}: delete it, or keep the policy in shadow mode",
                 target.workload

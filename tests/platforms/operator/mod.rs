@@ -287,7 +287,8 @@ async fn run_pods(api: Api, namespace: &str, cpu: Arc<Mutex<HashMap<String, u32>
                 pods.iter().filter(|other| other["metadata"]["labels"]["app"] == *app).count() as u32;
             let total = cpu.lock().get(app.as_str().unwrap()).copied();
             if let Some(total) = total {
-                api.measure(pod, total / sharing).await;
+                // Never as if one pod were alone, which would make an HPA scale out in passing.
+                api.measure(pod, total / sharing.max(2)).await;
             }
         }
         tokio::time::sleep(Duration::from_millis(700)).await;
