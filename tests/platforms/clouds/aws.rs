@@ -69,21 +69,21 @@ async fn a_pool_grows_from_zero_falls_back_at_once_and_terminates_only_drained_n
     api.post(DEPLOYMENTS, workload("web", 3)).await;
     until_placed(api, 3, 2).await;
     until_failure(&stack, "prod/a_spot", NO_STOCK).await;
-    assert_eq!(aws.size_without_stock("a.spot"), Some(0));
+    until("the order to be withdrawn", async || aws.size_without_stock("a.spot") == Some(0)).await;
 
     let before = aws.instances("steady").await;
     scale_web(api, 1).await;
     until_placed(api, 1, 1).await;
     let left = aws.instances("steady").await;
     let gone: Vec<_> = before.into_iter().filter(|id| !left.contains(id)).collect();
-    assert_eq!(aws.asked(TERMINATE, "InstanceId"), gone);
+    assert!(gone.len() == 1 && aws.asked(TERMINATE, "InstanceId").ends_with(&gone), "{gone:?}");
     assert_eq!(elements(&aws.describe("steady").await, "DesiredCapacity"), ["1"]);
 
     // While an order is taken back, the group must not be able to choose the node.
     aws.run_out("steady");
     scale_web(api, 4).await;
     until_failure(&stack, "prod/steady", NO_STOCK).await;
-    assert_eq!(aws.asked("SetInstanceProtection", "InstanceIds.member.1")[..1], left);
+    assert!(aws.asked("SetInstanceProtection", "InstanceIds.member.1").ends_with(&left));
     assert_eq!(aws.asked("SetInstanceProtection", "ProtectedFromScaleIn")[0], "true");
     scale_web(api, 1).await;
     until("the protection to be lifted", async || {

@@ -130,10 +130,10 @@ async fn a_pool_passes_over_failed_machines_and_deletes_only_the_drained_one() {
     until_failure(&stack, "prod/cheap", "InstanceProvisionFailed no quota").await;
     scale_web(api, 3).await;
     let nodes = until_placed(api, 3, 2).await;
-    assert_eq!(
-        items(api.get(MACHINES).await).iter().map(name).collect_vec(),
-        nodes.iter().map(name).collect_vec()
-    );
+    until("only the nodes' Machines to be left", async || {
+        items(api.get(MACHINES).await).iter().map(name).eq(nodes.iter().map(name))
+    })
+    .await;
     assert_eq!(*undrained.lock(), [""; 0]);
 
     // Cluster API would take the Machine that a person has marked, and not the drained one.

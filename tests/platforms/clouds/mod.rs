@@ -82,6 +82,6 @@ fn discover(stack: &Stack, settings: Value, variables: &[(&str, String)]) -> Vec
 /// Applies an imported pool, with its first group the cheapest and a quick scale-in.
 async fn activate(stack: &Stack, mut policy: Value) {
     (policy["mode"], policy["groups"][0]["cost"]) = (json!("active"), json!(0.5));
-    policy["down"] = json!({"debounce": "2s", "cooldown": "1s", "step": "100%"});
+    policy["down"] = json!({"debounce": "4s", "cooldown": "1s", "step": "100%"});
     stack.publish(&format!("policy.{}", policy["pool"].as_str().unwrap()), policy).await;
 }

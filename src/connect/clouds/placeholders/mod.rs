@@ -211,8 +211,7 @@ impl Placeholders {
             }
             other => other?.try_parse()?,
         };
-        let (uid, priority) =
-            (found.metadata.uid.unwrap_or_default(), Option::from(found.value).unwrap_or(0));
+        let (uid, priority) = (found.metadata.uid.unwrap_or_default(), found.value.unwrap_or(0));
         ensure!(
             priority < 0,
             Missing(format!(
