@@ -130,3 +130,12 @@ steps:
   - {at: 1s, publish: rename.work, data: {to: batch}}
   - {at: 2s, publish: policy.web, data: {max: 9, pool: work, resources: {cpu: 500}}}
   - {at: 2s, expect: {batch/std: {desired: 2, running: 2}, rejected: 1}}
+---
+name: a group's old name still leads to it after a while outside its pool's policy
+policies: [{pool: work, groups: [{name: a, resources: {cpu: 1}, max: 9}, {name: b, resources: {cpu: 1}, max: 9}]}]
+steps:
+  - {at: 1s, publish: rename.work, data: {to: batch}}
+  - {at: 2s, publish: policy.batch, data: {groups: [{name: a, resources: {cpu: 1}, max: 9}]}}
+  - {at: 3s, publish: policy.batch, data: {groups: [{name: a, resources: {cpu: 1}, max: 9}, {name: b, resources: {cpu: 1}, max: 9}]}}
+  - {at: 4s, publish: scaling.work/b, data: {status: observed, count: 4}}
+  - {at: 4s, expect: {batch/b: {desired: 4}}}

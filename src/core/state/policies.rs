@@ -121,7 +121,11 @@ impl State {
         }
         self.forwards.end_from(name);
         match policy {
-            None => self.delete(name, time, effects),
+            None => {
+                // A group that only leaves its pool's policy may come back, so its old name still leads to it.
+                groups.iter().chain([name]).for_each(|deleted| self.forwards.end_to(deleted));
+                self.delete(name, time, effects);
+            }
             Some(_) if is_change => self.edit_named(name, effects, |target| target.provenance = provenance),
             Some(_) => {}
         }
@@ -141,7 +145,6 @@ impl State {
 
     pub(super) fn delete(&mut self, name: &Name, time: Timestamp, effects: &mut Effects) {
         effects.resettled(name);
-        self.forwards.end_to(name);
         self.edit_named(name, effects, |target| {
             target.clear_orders_and_lessons(time);
             target.deleted_at = Some(time);

@@ -1,9 +1,10 @@
 //! Renaming a service, or a pool with its groups. The target keeps its id and all that is known
 //! of it, so a rename changes no decision.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::pool::{Entry, Moved, Pool, TaskKey};
+use super::pool::{Moved, Pool};
 use super::{Effects, MovedCooldown, State, Target, TargetId};
 use crate::core::input::Accepted;
 use crate::core::name::{Name, Text};
@@ -55,25 +56,26 @@ impl State {
     pub(super) fn rename(&mut self, from: &Name, to: &Name, time: Timestamp, effects: &mut Effects) {
         let (moves, is_pool) = (self.moves(from, to), self.pool(from).is_some());
         self.note_pool_rows(from, effects);
+        self.index_tasks_of(to, -1, effects);
+        let pools = self.pools_of(from);
         // Tasks are indexed under the names of their target and their pool.
-        let entries: Vec<_> = moves
-            .iter()
-            .flat_map(|(old, new)| [old, new])
-            .filter_map(|name| self.targets.named(name))
-            .flat_map(Target::entries)
-            .collect();
-        self.index_all(&entries, -1, effects);
+        self.index_tasks_of(from, -1, effects);
         let displaced: Vec<_> =
             moves.iter().map(|(old, new)| self.move_target(old, new, time, effects)).collect();
         if is_pool {
             self.rename_pool_in_others(from, to, effects);
         }
-        self.rename_in_pools(to, from, &entries, effects);
+        let present = |pool: &Name| if pool == from { to.clone() } else { pool.clone() };
+        for name in pools.keys() {
+            self.edit_pool(&present(name), effects, |pool| rename_member(pool, from, to));
+        }
+        self.index_tasks_of(to, 1, effects);
+        for (name, before) in &pools {
+            self.edit_pool(&present(name), effects, |pool| restore_recent_past(pool, before));
+        }
 
         for ((old, new), displaced) in moves.iter().zip(displaced) {
             let id = self.targets.id_or_add(new);
-            let entries = self.targets.get(id).map(Target::entries).unwrap_or_default();
-            self.index_all(&entries, 1, effects);
             if let Some(displaced) = displaced {
                 self.adopt_reports(id, &displaced, effects);
             }
@@ -86,8 +88,19 @@ impl State {
         self.note_pool_rows(to, effects);
     }
 
-    fn index_all(&mut self, entries: &[(TaskKey, Entry)], sign: i32, effects: &mut Effects) {
-        entries.iter().for_each(|(key, entry)| self.index(key, entry, sign, effects));
+    fn index_tasks_of(&mut self, name: &Name, sign: i32, effects: &mut Effects) {
+        for (key, entry) in self.targets.named(name).map(Target::entries).unwrap_or_default() {
+            self.index(&key, &entry, sign, effects);
+        }
+    }
+
+    /// The pools that know a service, as they are now.
+    fn pools_of(&self, service: &Name) -> BTreeMap<Name, Arc<Pool>> {
+        let knows = |pool: &&Arc<Pool>| pool.services.contains(service) || pool.members.contains_key(service);
+        let pools = self.targets.iter().filter_map(|(_, target)| {
+            Some((target.name.clone(), target.pool.as_ref().filter(knows)?.clone()))
+        });
+        pools.collect()
     }
 
     fn note_pool_rows(&self, name: &Name, effects: &mut Effects) {
@@ -152,24 +165,6 @@ impl State {
         }
     }
 
-    /// Follows a service's rename in the pools that know it. `entries` were its tasks' places.
-    fn rename_in_pools(
-        &mut self,
-        to: &Name,
-        from: &Name,
-        entries: &[(TaskKey, Entry)],
-        effects: &mut Effects,
-    ) {
-        let default = self.targets.named(to).and_then(|target| target.service.default_pool());
-        let pools = entries.iter().map(|(_, entry)| &entry.pool).chain(default);
-        let pools = pools.map(|pool| if pool == from { to } else { pool }).cloned();
-        for pool in pools.collect::<std::collections::BTreeSet<Name>>() {
-            if self.pool(&pool).is_some() {
-                self.edit_pool(&pool, effects, |pool| rename_member(pool, from, to));
-            }
-        }
-    }
-
     /// Where the platform changed to the new name first, what it has reported there is the latest.
     fn adopt_reports(&mut self, id: TargetId, displaced: &Target, effects: &mut Effects) {
         if displaced.deleted_at.is_some_and(|deleted| displaced.heard_at <= deleted) {
@@ -191,6 +186,15 @@ impl State {
         }
         self.edit_target(id, effects, |target| target.adopt_count(&displaced.scaling, now));
     }
+}
+
+/// To a pool, indexing tasks afresh looks like their leaving and coming, and none did.
+fn restore_recent_past(pool: &mut Pool, before: &Pool) {
+    pool.newest_requires.clone_from(&before.newest_requires);
+    pool.newest_is_pinned = before.newest_is_pinned;
+    pool.chosen_at.clone_from(&before.chosen_at);
+    pool.turnover.clone_from(&before.turnover);
+    pool.changed_at = before.changed_at;
 }
 
 fn rename_member(pool: &mut Pool, from: &Name, to: &Name) {
