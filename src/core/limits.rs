@@ -54,6 +54,8 @@ pub const NODES_PER_POOL: usize = 500_000;
 pub const PLANNED_OVERRIDES: usize = 100;
 /// Event ids remembered. Beyond this the oldest are forgotten early.
 pub const IDS: usize = 2_000_000;
+/// The same for events that have a `time`, other than samples.
+pub const DATED_EVENTS: usize = 250_000;
 /// Bytes of names in a command's `remove`, so that NATS always takes the command.
 pub const REMOVE_BYTES: usize = 512 << 10;
 

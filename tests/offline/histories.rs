@@ -1,7 +1,5 @@
 //! Plays a history through the engine, and checks what must hold of any history.
 
-use std::collections::BTreeMap;
-
 use evenkeel::core::input::Message;
 use evenkeel::core::record::{ClusterEvent, Code, Command, Decision, Record};
 use evenkeel::core::time::{Span, Timestamp};
@@ -12,6 +10,9 @@ use serde_json::{Value, json};
 pub fn at(second: i64) -> Timestamp {
     Timestamp::from_micros(1_799_053_200_000_000) + Span::seconds(second)
 }
+
+/// An event takes some time to arrive.
+const TRANSIT: Span = Span::from_micros(1);
 
 #[derive(Clone, Debug)]
 pub enum Move {
@@ -33,6 +34,7 @@ pub enum Disturbance {
     DecideEverySecond,
     RestartFromLog,
     RestartFromSnapshot,
+    /// Every event that has a `time` is sent again, as by a producer that starts over.
     ResendTimed,
 }
 
@@ -49,23 +51,14 @@ pub fn play(
     mut inspect: impl FnMut(&Engine, Timestamp, &[Record]),
 ) -> Vec<Record> {
     let (mut engine, mut log, mut now) = (Engine::new(), Vec::new(), at(0));
-    let mut timed = BTreeMap::new();
+    let mut timed: Vec<(String, String)> = Vec::new();
     for step in moves.iter().chain([&Move::Wait(900)]) {
         match step {
             Move::Publish(subject, data) => {
                 let mut data = data.clone();
-                let time = data.get("time").and_then(Value::as_i64).map(|age| now - Span::seconds(age));
-                if let Some(time) = time {
-                    data["time"] = json!(time);
-                    // Two statements about one thing at one time conflict, and the later must win.
-                    timed.insert((subject.clone(), time), data.to_string());
-                } else {
-                    // An inventory speaks of the same tasks and nodes as their own events do.
-                    let is_listed = |other: &str| other.starts_with("task.") || other.starts_with("node.");
-                    let conflicts = |other: &str| {
-                        other == subject || subject.starts_with("inventory.") && is_listed(other)
-                    };
-                    timed.retain(|(other, time): &(String, Timestamp), _| *time != now || !conflicts(other));
+                if let Some(age) = data.get("time").and_then(Value::as_i64) {
+                    data["time"] = json!(now - Span::seconds(age) - TRANSIT);
+                    timed.push((subject.clone(), data.to_string()));
                 }
                 engine.ingest(Message::new(subject.as_str(), data.to_string(), now), &mut log);
             }
@@ -75,7 +68,7 @@ pub fn play(
                 if let Some(id) = last.map(|command| command.id) {
                     let (subject, data) =
                         (format!("scaling.{target}"), json!({"status": status, "command": id, "time": now}));
-                    timed.insert((subject.clone(), now), data.to_string());
+                    timed.push((subject.clone(), data.to_string()));
                     engine.ingest(Message::new(subject, data.to_string(), now), &mut log);
                 }
             }
@@ -86,9 +79,8 @@ pub fn play(
                     let start = log.len();
                     engine.decide(now, &mut log);
                     inspect(&engine, now, &log[start..]);
-                    let resent = timed
-                        .iter()
-                        .map(|((subject, _), data)| Message::new(subject.as_str(), data.clone(), now));
+                    let resent =
+                        timed.iter().map(|(subject, data)| Message::new(subject.as_str(), data.clone(), now));
                     disturb(&mut engine, &mut log, now, disturbance, resent);
                     let mut next = engine.next_deadline().unwrap_or(end).min(end);
                     assert!(next > now, "the next deadline lies ahead");

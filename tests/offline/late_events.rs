@@ -28,6 +28,34 @@ fn a_busy_event_that_overtakes_an_inventory_keeps_no_task() {
 }
 
 #[test]
+fn a_retry_undoes_nothing_of_the_same_time_but_a_quick_change_back_counts() {
+    let busy = |busy: bool| json!({"task": "a", "state": "running", "busy": busy, "time": at(10)});
+    for (third_arrives, is_busy) in [(11, true), (15, false), (3000, false)] {
+        let mut cluster = cluster();
+        cluster.now = at(10);
+        cluster.publish("task.web", &busy(true));
+        cluster.publish("task.web", &busy(false));
+        cluster.now = at(third_arrives);
+        cluster.publish("task.web", &busy(true));
+        let tasks = &cluster.engine.state().targets.named("web").unwrap().service.tasks;
+        assert_eq!(tasks.iter().all(|(_, task)| task.is_busy()), is_busy);
+    }
+}
+
+#[test]
+fn a_sample_that_replaces_a_peak_brings_back_the_peak_before_it() {
+    let mut cluster = cluster();
+    let check = json!({"exact": {"metric": "load", "window": "5m", "over": "max"}});
+    cluster.publish("policy.web", &json!({"max": 99, "checks": [check]}));
+    cluster.publish("scaling.web", &json!({"status": "observed", "count": 1}));
+    cluster.now = at(30);
+    for (second, value) in [(10, 7), (20, 9), (20, 2)] {
+        cluster.publish("metric.web.load", &json!({"value": value, "time": at(second)}));
+    }
+    assert_eq!(cluster.engine.explain("web", at(30)).unwrap().inputs.wanted, Some(7));
+}
+
+#[test]
 fn a_repeat_from_before_a_stop_revives_nothing_however_late_it_comes() {
     let task = |name: &str, state: &str, second: i64| -> Value {
         json!({"task": name, "state": state, "pool": "p", "resources": {"cpu": 1000}, "time": at(second)})

@@ -14,12 +14,14 @@ fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
 }
 
 impl State {
-    /// Whether this is a repeat of an `id` that was seen lately, or of a rename that has been done.
+    /// Whether this is a repeat of an `id` or a dated event that was seen lately, or of a rename that has been done.
     pub fn is_duplicate(&self, accepted: &Accepted) -> bool {
         let now = self.clock.max(accepted.message.received);
         let repeats_rename = matches!(&accepted.input, Input::Rename(rename)
             if self.forwards.resolve(&accepted.target, now) == Some(&rename.to));
-        repeats_rename || accepted.id.is_some_and(|id| self.ids.contains(id, now))
+        repeats_rename
+            || self.repeats.contains(accepted, now)
+            || accepted.id.is_some_and(|id| self.ids.contains(id, now))
     }
 
     /// An event about what is already known always has room.

@@ -24,6 +24,7 @@ mod prefetch;
 mod reading;
 mod recent;
 mod rename;
+mod repeats;
 pub(crate) mod running;
 mod scaling;
 mod series;
@@ -79,6 +80,7 @@ pub struct State {
     pub cluster_override: Overrides,
     pub targets: Targets,
     pub(crate) ids: Recent,
+    pub(crate) repeats: repeats::Repeats,
     /// Whether the log has a [`ClusterEvent::PlannerStarted`].
     pub(crate) has_planner: bool,
     /// When the first input since the last [`ClusterEvent::Decided`] arrived.
@@ -168,6 +170,8 @@ impl State {
             // These two leave the clock alone: a backlog that is older may follow them.
             Record::Cluster { event: ClusterEvent::Started, .. } => self.touch_all(effects),
             Record::Cluster { event: ClusterEvent::Gap { .. }, .. } => {
+                // What is sent again now may be how the counts become known.
+                self.repeats = repeats::Repeats::default();
                 for id in self.targets.iter().map(|(id, _)| id).collect::<Vec<_>>() {
                     self.targets.edit(id, |target| {
                         target.lose_input();
@@ -215,12 +219,14 @@ impl State {
         if let Some(id) = accepted.id {
             self.ids.insert(id, now + limits::ID_MEMORY, now, limits::IDS);
         }
+        self.repeats.insert(accepted, now);
         self.sweep(effects);
         match &accepted.input {
             Input::Metric(sample) => {
                 return self.edit_named(name, effects, |target| {
                     // With no count to compare it with, a jump is not capped.
-                    target.service.apply_sample(sample, time, target.desired().unwrap_or(limits::COUNT), now)
+                    let desired = target.desired().unwrap_or(limits::COUNT);
+                    target.service.apply_sample(sample, (time, accepted.stated_time.is_some()), desired, now)
                 });
             }
             Input::Task(event) => {
@@ -304,6 +310,7 @@ impl State {
         }
         let now = self.clock;
         self.ids.forget(now, usize::MAX);
+        self.repeats.tidy(now);
         let Some(id) = self.targets.cycle(self.inputs / INPUTS_PER_SWEEP) else { return };
         if self.targets.get(id).is_some_and(|target| now >= target.heard_at + limits::MEMORY) {
             let forgettable = self.targets.edit(id, |target| {

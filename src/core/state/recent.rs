@@ -1,4 +1,4 @@
-//! A set of digests that forgets: event ids, and the names of stopped tasks.
+//! A set of digests that forgets: event ids, repeats, and the names of stopped tasks.
 
 use std::collections::VecDeque;
 
@@ -19,7 +19,11 @@ pub(crate) struct Recent {
 
 impl Recent {
     pub(crate) fn contains(&self, key: u64, now: Timestamp) -> bool {
-        self.expiry.get(&key).is_some_and(|expiry| now < *expiry)
+        self.expiry(key).is_some_and(|expiry| now < expiry)
+    }
+
+    pub(crate) fn expiry(&self, key: u64) -> Option<Timestamp> {
+        self.expiry.get(&key).copied()
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -87,40 +87,54 @@ impl Series {
     }
 
     /// Takes in a sample, or with no `value` retires its source. Tells whether it was news.
-    pub(super) fn record(&mut self, sample: &Sample, time: Timestamp, desired: u32, now: Timestamp) -> bool {
+    pub(super) fn record(
+        &mut self,
+        sample: &Sample,
+        (time, is_dated): (Timestamp, bool),
+        desired: u32,
+        now: Timestamp,
+    ) -> bool {
         let value = sample.value;
-        let slot = self.slot(&sample.source).unwrap_or_else(|| {
+        let known = self.slot(&sample.source);
+        let slot = known.unwrap_or_else(|| {
             self.sources.push(Source { name: sample.source.clone(), time, ..Source::default() });
             self.index(self.sources.len() - 1)
         });
         let source = &mut self.sources[slot];
         let is_newest = time >= source.time;
-        let is_news = is_newest && (time, value) != (source.time, source.value);
+        let is_change = is_newest && (time, value) != (source.time, source.value);
+        // A second value for one stated time replaces the first. It is no second sample, so it confirms
+        // nothing and teaches nothing, and sending both again changes nothing.
+        let is_correction = is_change && is_dated && time == source.time && known.is_some();
+        let is_news = is_change && !is_correction;
         if self.last_seen.is_none() {
             self.first_seen = time;
         }
-        let is_first_round = source.value.is_none() && time < self.first_seen + FIRST_ROUND;
-        if let Some(value) = value.filter(|_| is_news && !is_first_round) {
-            source.note_jump(time, value, self.keep, desired);
-        }
-        if is_news {
-            source.previous = source.value;
+        let before = if is_correction { source.previous } else { source.value };
+        let is_first_round = before.is_none() && time < self.first_seen + FIRST_ROUND;
+        if let Some(value) =
+            value.filter(|_| is_change && !is_first_round && !(is_correction && source.has_jump_at(time)))
+        {
+            source.note_jump(time, (before.unwrap_or(0.0), value), self.keep, desired);
         }
         if is_newest {
+            if is_change {
+                source.previous = before;
+            }
             if source.value != value {
-                self.changed_at = now;
+                self.changed_at = if is_correction { self.changed_at.max(time) } else { now };
             }
             (source.time, source.value, source.ceiling) = (time, value, sample.ceiling);
             self.last_seen = self.last_seen.max(value.and(Some(time)));
             self.departed.retain(|(at, _)| Some(*at) >= self.last_seen);
         }
-        source.retired_at = source.retired_at.max(value.is_none().then_some(time));
+        source.window_after = source.window_after.max(value.is_none().then_some(time));
         match (source.value, value) {
             (None, _) => source.window = None,
             // It has come back since.
             (Some(_), None) => source.window.iter_mut().for_each(|window| window.forget_until(time)),
             (Some(_), Some(value))
-                if self.keep > Span::ZERO && (is_newest || Some(time) > source.retired_at) =>
+                if self.keep > Span::ZERO && (is_newest || Some(time) > source.window_after) =>
             {
                 let window = source.window.get_or_insert_default();
                 window.insert(time, value);
@@ -134,9 +148,15 @@ impl Series {
 
     /// Starts keeping `keep` of history, from each source's newest sample.
     pub(super) fn keep(&mut self, keep: Span) {
-        self.keep = keep;
+        let has_grown = keep > std::mem::replace(&mut self.keep, keep);
         self.gauges.clear();
         for source in &mut self.sources {
+            if has_grown && source.value.is_some() {
+                // What has been forgotten must not come back only because it is sent again.
+                let oldest = source.window.as_ref().and_then(|window| window.entries.front());
+                let oldest = oldest.map_or(source.time, |entry| entry.time);
+                source.window_after = source.window_after.max(Some(oldest - Span::from_micros(1)));
+            }
             match source.value.filter(|_| keep > Span::ZERO) {
                 Some(value) => source.window.get_or_insert_default().insert(source.time, value),
                 None => source.window = None,

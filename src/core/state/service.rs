@@ -194,7 +194,13 @@ impl Service {
             signals.map(|mut signals| self.forecasts.carried_over(&mut signals)).unwrap_or_default();
     }
 
-    pub(super) fn apply_sample(&mut self, sample: &Sample, time: Timestamp, desired: u32, now: Timestamp) {
+    pub(super) fn apply_sample(
+        &mut self,
+        sample: &Sample,
+        (time, is_dated): (Timestamp, bool),
+        desired: u32,
+        now: Timestamp,
+    ) {
         if !sample.source.is_empty() && self.tasks.has_stopped(&sample.source, now) {
             return;
         }
@@ -204,7 +210,7 @@ impl Service {
             self.series.push(Series::new(sample.metric.clone(), keep));
             self.series.len() - 1
         });
-        if !self.series[at].record(sample, time, desired, now) {
+        if !self.series[at].record(sample, (time, is_dated), desired, now) {
             return;
         }
         self.series[at].is_per_task = !sample.source.is_empty() && self.tasks.get(&sample.source).is_some();

@@ -29,9 +29,9 @@ pub(crate) struct Source {
     pub value: Option<f64>,
     /// The value before that.
     pub previous: Option<f64>,
-    /// When it was last retired. No sample from before then enters its window.
+    /// No sample up to this time enters its window: the source was retired then, or such samples were not kept.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub retired_at: Option<Timestamp>,
+    pub window_after: Option<Timestamp>,
     pub ceiling: Option<f64>,
     pub window: Option<Box<Window>>,
     /// The last jump that was not confirmed.
@@ -62,9 +62,12 @@ enum Evidence {
 }
 
 impl Source {
-    /// Compares a new `value` with the newest so far. `keep` is how long a window holds a sample.
-    pub(super) fn note_jump(&mut self, time: Timestamp, value: f64, keep: Span, desired: u32) {
-        let last = self.value.unwrap_or(0.0);
+    pub(super) fn has_jump_at(&self, time: Timestamp) -> bool {
+        self.jump.as_ref().is_some_and(|jump| jump.time == time)
+    }
+
+    /// Compares a new `value` with the `last` before it. `keep` is how long a window holds a sample.
+    pub(super) fn note_jump(&mut self, time: Timestamp, (last, value): (f64, f64), keep: Span, desired: u32) {
         let confirms = |jump: &Jump| jump.time == self.time && value * JUMP >= last;
         // Confirming the newest jump says nothing for an earlier one.
         let open = self.jump.take().and_then(|jump| match confirms(&jump) {

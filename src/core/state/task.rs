@@ -104,6 +104,9 @@ impl Task {
         }
         // For a task with no state, `since` is when it was left out, perhaps by a pool that it has left.
         let is_listed = self.state.is_some() || time >= omitted_at.max(self.since);
+        if !is_listed {
+            self.since = self.since.max(omitted_at);
+        }
         let is_newest = self.precedence.yields_to(event.revision, time) && is_listed;
         if let Some(state) = event.state {
             self.stated_at = self.stated_at.max(time);

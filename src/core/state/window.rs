@@ -59,6 +59,24 @@ impl Window {
         self.entries.range_mut(at + 1..).for_each(|entry| entry.before = entry.before.wrapping_add(change));
         self.total = self.total.wrapping_add(change);
 
+        let peak = self.peaks.partition_point(|(peak, _)| *peak < time);
+        if self.peaks.get(peak).is_some_and(|(was_at, was)| *was_at == time && *was > value) {
+            self.withdraw_peak(peak, at);
+        }
+        self.offer_peak(time, value);
+    }
+
+    /// Takes out the peak that the `entry`th sample was, and brings back those that it had hidden.
+    fn withdraw_peak(&mut self, peak: usize, entry: usize) {
+        self.peaks.remove(peak);
+        let earlier = peak.checked_sub(1).map(|earlier| self.peaks[earlier].0);
+        for at in self.entries.partition_point(|hidden| Some(hidden.time) <= earlier)..entry {
+            let (hidden, next) = (self.entries[at], self.entries[at + 1]);
+            self.offer_peak(hidden.time, next.before.wrapping_sub(hidden.before) as f64 / UNIT);
+        }
+    }
+
+    fn offer_peak(&mut self, time: Timestamp, value: f64) {
         let at = self.peaks.partition_point(|(peak, _)| *peak < time);
         if self.peaks.get(at).is_none_or(|(_, later)| *later < value) {
             let end = self.peaks.partition_point(|(peak, _)| *peak <= time);
