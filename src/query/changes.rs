@@ -21,6 +21,9 @@ const NAMED: usize = 8;
 /// The characters of a value that it shows. A script can be long.
 const LONGEST_VALUE: usize = 60;
 const LONGEST_NOTE: usize = 200;
+/// Repeats the positions of [`WITHIN`] in the form that skips whole chunks.
+const CHUNKS_WITHIN: &str =
+    "first_position > $2 - evenkeel.chunk_span() AND first_position <= $3 AND last_position > $2";
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct ChangeRow {
@@ -106,7 +109,7 @@ impl View {
                          FROM evenkeel.policy_changes r
                          WHERE r.cluster = $1 AND r.kind = 'rename' AND r.renamed_to = e.target AND r.position < e.position
                      ) earlier ORDER BY position + 0 DESC LIMIT 1) AS before
-             FROM (SELECT * FROM evenkeel.policy_changes WHERE {newest}) e"
+             FROM (SELECT * FROM evenkeel.policy_changes WHERE {CHUNKS_WITHIN} AND {newest}) e"
         );
         let policies = self.within(policies, filter).rows().await?.into_iter().map(
             |Signed { logged, byline, renamed_to }| {
@@ -131,8 +134,9 @@ impl View {
     /// report, whichever is later. A report that had not yet seen an open command says nothing new.
     pub(super) async fn counts_set_by_others(&mut self, filter: &DecisionFilter) -> Result<Vec<ChangeRow>> {
         let reports = "
-            SELECT position, cluster, time, target, kind, (data ->> 'count')::numeric::integer AS after
-            FROM evenkeel.events e
+            SELECT position, cluster, time, target, kind, (data ->> 'count')::numeric::integer AS after,
+                   first_position, last_position
+            FROM evenkeel.record_log e
             WHERE CASE WHEN kind = 'scaling' THEN data ->> 'status' = 'observed' AND data ->> 'count' ~ '^[0-9.]+$' END
               AND kind = 'scaling' AND NOT EXISTS (
                 SELECT FROM evenkeel.commands c
@@ -147,9 +151,10 @@ impl View {
                                   ELSE coalesce((SELECT after FROM ({reports}) b
                                                  WHERE b.cluster = $1 AND b.target = r.target
                                                    AND b.position > coalesce(d.position, 0) AND b.position < r.position
+                                                   AND b.last_position > coalesce(d.position, 0) AND b.first_position < r.position
                                                  ORDER BY b.position + 0 DESC LIMIT 1), d.count) END AS before
                  FROM (SELECT *, lag(position) OVER own AS previous_position, lag(after) OVER own AS previous
-                       FROM ({reports}) r WHERE {WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7))
+                       FROM ({reports}) r WHERE {WITHIN} AND {CHUNKS_WITHIN} AND (cardinality($7) = 0 OR target = ANY ($7))
                        WINDOW own AS (PARTITION BY target ORDER BY position) ORDER BY position DESC) r
                  LEFT JOIN LATERAL (
                      SELECT position, CASE WHEN shadow THEN from_count ELSE to_count END AS count

@@ -85,9 +85,23 @@ impl View {
             unanswered(&format!("for {name} to go to {to}"), &format!("{} {tense}", rough(*time - sent)))
         });
 
-        let sql = "SELECT data ->> 'workload' FROM evenkeel.events
-                   WHERE cluster = $1 AND target = $2 AND kind = 'scaling' AND time <= $3
-                     AND data ->> 'status' = 'observed' ORDER BY position DESC LIMIT 1";
+        // Chunks are unpacked from the newest back, and only until one has such a report.
+        let sql = "SELECT workload FROM (
+                       (SELECT position, data ->> 'workload' AS workload
+                        FROM (SELECT position, payload FROM evenkeel.records
+                              WHERE cluster = $1 AND target = $2 AND kind = 'scaling' AND time <= $3
+                              ORDER BY position + 0 DESC OFFSET 0) r,
+                             LATERAL (SELECT convert_from(payload, 'UTF8')::jsonb AS data) parsed
+                        WHERE data ->> 'status' = 'observed' LIMIT 1)
+                       UNION ALL
+                       (SELECT e.* FROM (SELECT position FROM evenkeel.chunks
+                                         WHERE cluster = $1 AND target = $2 AND kind = 'scaling' AND earliest <= $3
+                                         ORDER BY position + 0 DESC OFFSET 0) c,
+                             LATERAL (SELECT position, text::jsonb ->> 'workload' FROM evenkeel.packed_events
+                                      WHERE cluster = $1 AND chunk_position = c.position AND time <= $3
+                                        AND text::jsonb ->> 'status' = 'observed' ORDER BY position DESC LIMIT 1) e
+                        LIMIT 1)
+                       LIMIT 1) newest";
         context.workload = self.sql(sql).bind(target.as_str()).bind_time(Some(*time)).value().await?;
         Ok(context)
     }

@@ -138,7 +138,10 @@ pub(super) async fn fold_pool(
     let (mut engine, mut has_newcomer) = (plugins::engine_from(state), !members.contains(pool));
     if !has_newcomer {
         let (through, until) = (bearings.through, Some(time));
-        let selection = Selection { through, until, without_samples: true, ..Selection::after(position) };
+        let others = view.targets_that_mention(&names, position, through).await?;
+        let targets = members.iter().cloned().chain(others).collect();
+        let selection =
+            Selection { through, until, targets, without_samples: true, ..Selection::after(position) };
         let scan = reader.scan(&selection, |Entry { record, .. }| {
             match &record {
                 Record::Input(Accepted { target, input, .. }) => {
@@ -206,6 +209,35 @@ impl View {
         let query =
             self.sql(sql).bind_time(Some(scope.from)).bind_time(samples_since).bind_time(Some(scope.to));
         query.bind(texts(&scope.targets)).row().await?.ok_or_else(|| anyhow::anyhow!("the cluster is gone"))
+    }
+
+    /// Searches the text of a stretch of the log, which is far quicker than reading its events. It
+    /// gives the pools' groups, every target that may have joined one, and perhaps some more.
+    async fn targets_that_mention(
+        &mut self,
+        pools: &[Name],
+        after: i64,
+        through: Option<i64>,
+    ) -> Result<Vec<Name>> {
+        // A chunk may cut a name before its first letter. An escape or base64 can hide one anywhere.
+        let words = pools.iter().map(|pool| pool.trim_start_matches(|c: char| !c.is_ascii_alphanumeric()));
+        let patterns: Vec<String> = words.chain([r"\\", "base64"]).map(|word| format!("%{word}%")).collect();
+        let groups: Vec<String> = pools.iter().map(|pool| format!("{pool}/%")).collect();
+        let sql = "
+            WITH mentioning AS MATERIALIZED (
+                SELECT id FROM evenkeel.texts WHERE cluster = $1 AND needed_through IS NULL AND body LIKE ANY ($4))
+            SELECT target FROM evenkeel.records
+            WHERE cluster = $1 AND position > $2 AND position <= $3
+              AND (kind = 'rename' OR target LIKE ANY ($5) OR target = ANY ($6)
+                   OR kind IN ('task', 'inventory', 'policy') AND payload LIKE ANY ($7))
+            UNION
+            SELECT target FROM evenkeel.chunks
+            WHERE cluster = $1 AND position > $2 - evenkeel.chunk_span() AND position <= $3 AND last_position > $2
+              AND (target LIKE ANY ($5) OR target = ANY ($6) OR kind IN ('task', 'inventory', 'policy')
+                   AND (lines LIKE ANY ($4) OR templates && ARRAY(SELECT id FROM mentioning)))";
+        let query = self.sql(sql).bind(after).bind(through.unwrap_or(i64::MAX));
+        let bytes: Vec<Vec<u8>> = patterns.iter().map(|pattern| pattern.clone().into_bytes()).collect();
+        query.bind(patterns).bind(groups).bind(texts(pools)).bind(bytes).values().await
     }
 
     /// The pools whose inventories may be how `name`'s tasks were reported. A pool's inventory is

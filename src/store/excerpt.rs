@@ -1,41 +1,55 @@
 //! Cutting a snapshot down to the targets that a question is about, before it is decoded. Skipping
 //! MessagePack is many times quicker than building the state that it stands for.
 
-use anyhow::{Result, anyhow};
+use std::io::Read;
+
+use anyhow::{Result, bail, ensure};
 use memchr::memmem::Finder;
-use rmp::decode::{MessageLen, read_array_len, read_map_len};
+use rmp::decode::{LenError, MessageLen, read_array_len, read_map_len};
 use rmp::encode::{write_array_len, write_map_len, write_nil, write_str};
 
 use crate::core::name::Name;
 
+/// What is read at a time. It stays in the processor's cache, as the whole would not.
+const BLOCK: usize = 1 << 18;
+/// The longest head of a map or an array.
+const HEAD: usize = 5;
+
 /// Keeps the targets that mention one of `names`, or a group of one: those themselves, and whatever
 /// has a policy or a task in such a pool. Each other target's slot is left empty, so ids stand.
-pub(crate) fn excerpt(mut state: &[u8], names: &[Name]) -> Result<Vec<u8>> {
+pub(crate) fn excerpt(state: impl Read, names: &[Name]) -> Result<Vec<u8>> {
     let mut needles = Vec::new();
     for name in names {
         needles.extend([encoded(name)?, format!("{name}/").into_bytes()]);
     }
     let finders: Vec<Finder<'_>> = needles.iter().map(Finder::new).collect();
-    let (mut out, targets) = (Vec::new(), encoded("targets")?);
-    let fields = read_map_len(&mut state)?;
+    let (mut state, mut out) = (Values { source: state, buffer: Vec::new(), taken: 0 }, Vec::new());
+    let (targets, digests) = (encoded("targets")?, [encoded("ids")?, encoded("repeats")?]);
+    let fields = state.head(|bytes| Ok(read_map_len(bytes)?))?;
     write_map_len(&mut out, fields)?;
     for _ in 0..fields {
-        let key = take_value(&mut state)?;
-        out.extend(key);
+        let key = state.value()?.to_vec();
+        out.extend(&key);
         if key == targets {
             // A pair: the slots, and then those that are free.
-            write_array_len(&mut out, read_array_len(&mut state)?)?;
-            let slots = read_array_len(&mut state)?;
+            write_array_len(&mut out, state.head(|bytes| Ok(read_array_len(bytes)?))?)?;
+            let slots = state.head(|bytes| Ok(read_array_len(bytes)?))?;
             write_array_len(&mut out, slots)?;
             for _ in 0..slots {
-                match take_value(&mut state)? {
+                match state.value()? {
                     slot if finders.iter().any(|finder| finder.find(slot).is_some()) => out.extend(slot),
                     _ => write_nil(&mut out)?,
                 }
             }
         }
-        out.extend(take_value(&mut state)?);
+        match state.value()? {
+            // Only new input is checked against these.
+            _ if digests.contains(&key) => drop(write_array_len(&mut out, 0)?),
+            value => out.extend(value),
+        }
     }
+    // The checksum is at the end.
+    while state.read_more()? {}
     Ok(out)
 }
 
@@ -45,9 +59,44 @@ fn encoded(text: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn take_value<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
-    let length = MessageLen::len_of(bytes).map_err(|error| anyhow!("it is not MessagePack: {error:?}"))?;
-    bytes.split_off(..length).ok_or_else(|| anyhow!("it is cut short"))
+/// MessagePack, a value at a time.
+struct Values<R> {
+    source: R,
+    buffer: Vec<u8>,
+    taken: usize,
+}
+
+impl<R: Read> Values<R> {
+    /// At least doubles what is unread, so that a large value is not scanned many times. False at the end.
+    fn read_more(&mut self) -> Result<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.taken));
+        let wanted = BLOCK.max(self.buffer.len());
+        self.buffer.reserve(wanted);
+        Ok(self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? > 0)
+    }
+
+    fn head(&mut self, read: impl FnOnce(&mut &[u8]) -> Result<u32>) -> Result<u32> {
+        if self.buffer.len() - self.taken < HEAD {
+            self.read_more()?;
+        }
+        let mut rest = &self.buffer[self.taken..];
+        let length = read(&mut rest)?;
+        self.taken = self.buffer.len() - rest.len();
+        Ok(length)
+    }
+
+    fn value(&mut self) -> Result<&[u8]> {
+        loop {
+            match MessageLen::len_of(&self.buffer[self.taken..]) {
+                Ok(length) if self.taken + length <= self.buffer.len() => {
+                    self.taken += length;
+                    return Ok(&self.buffer[self.taken - length..self.taken]);
+                }
+                Ok(_) | Err(LenError::Truncated(_)) => ensure!(self.read_more()?, "it is cut short"),
+                Err(LenError::ParseError) => bail!("it is not MessagePack"),
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -68,10 +117,17 @@ mod tests {
         ] {
             engine.ingest(Message::new(subject, payload, Timestamp::EPOCH), &mut Vec::new());
         }
-        let mut whole = Vec::new();
+        // One target alone is longer than a block.
+        for task in 0..2000 {
+            let payload =
+                format!(r#"{{"task": "{task}", "state": "pending", "pool": "batch", "id": "{task}"}}"#);
+            engine.ingest(Message::new("task.jobs", payload, Timestamp::EPOCH), &mut Vec::new());
+        }
+        let (mut whole, names) = (Vec::new(), ["batch".parse().unwrap()]);
         snapshot::write(engine.state(), &mut whole).unwrap();
-        let part = snapshot::read(snapshot::FORMAT, &*excerpt(&whole, &["batch".parse().unwrap()]).unwrap())
-            .unwrap();
+        assert!(whole.len() > BLOCK && excerpt(&whole[..whole.len() - 1], &names).is_err());
+        let part = snapshot::read(snapshot::FORMAT, &*excerpt(&*whole, &names).unwrap()).unwrap();
+        assert_eq!(part.targets.named("jobs").unwrap().counts().pending, 2001);
         let kept =
             ["batch", "batch/small", "jobs", "web", "other"].map(|name| part.targets.named(name).is_some());
         assert_eq!(kept, [true, true, true, true, false]);

@@ -50,7 +50,7 @@ impl Snapshot {
 
     fn decode(position: Position, format: i32, bytes: &[u8], about: &[Name]) -> anyhow::Result<Self> {
         if format == FORMAT && (1..=MOST_NAMES).contains(&about.len()) {
-            let part = excerpt(&zstd::decode_all(bytes)?, about)?;
+            let part = excerpt(zstd::Decoder::with_buffer(bytes)?, about)?;
             return Ok(Self { position, state: snapshot::read(format, &*part)? });
         }
         let mut source = BufReader::with_capacity(1 << 17, zstd::Decoder::with_buffer(bytes)?);
