@@ -14,6 +14,7 @@ const PROBES: usize = 500;
 /// The pool changes this often, so that it is never done planning.
 const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
 const DECLARED_SERVICES: usize = 3000;
+const MAX_PAYLOAD: &str = "max_payload: 65536";
 
 const CLOSURE_CHAIN: &str = "let f = || 1; for i in 0..24000 { let g = f; f = || g; } #{}";
 const CURRYING: &str = "let f = || 1; loop { f = f.curry(f) }";
@@ -66,6 +67,14 @@ fn declared_services() -> Vec<Event> {
     (0..DECLARED_SERVICES).flat_map(service).collect()
 }
 
+/// Each scale-in names nearly all of its 2,000 pods, which is more than [`MAX_PAYLOAD`] holds.
+fn large_service() -> Vec<Event> {
+    let pace = json!({"debounce": "0s", "cooldown": "0s"});
+    let policy = json!({"max": 2000, "checks": [{"exact": {"metric": "load"}}], "up": pace, "down": pace});
+    let pod = |n| event("task.large", &json!({"task": format!("{n:064}"), "state": "running"}));
+    (0..2000).map(pod).chain([event("policy.large", &policy)]).collect()
+}
+
 /// Gives the pool's `n`th change.
 type Change = fn(usize) -> Event;
 
@@ -77,6 +86,7 @@ pub async fn run() -> Result<()> {
         )
     };
     let sample: Change = |n| event(&format!("metric.s{}.load", n % DECLARED_SERVICES), &json!(2 + n % 7));
+    let swing: Change = |n| event("metric.large.load", &json!([1, 2000][n / 3 % 2]));
     let own_nodes = (0..5000).map(|n| pending(n, &json!({"host": format!("n{n}")}))).collect();
     let cases = [
         ("no pool", vec![], sample),
@@ -87,6 +97,7 @@ pub async fn run() -> Result<()> {
         ("5,000 tasks that each require a node", vec![pool(1, 0, None), nodes(5000), own_nodes], small_task),
         ("100 groups and 500 unlike tasks", vec![pool(100, 0, None), unlike(500)], small_task),
         ("3,000 declared services", vec![pool(1, 0, None), declared_services()], sample),
+        ("commands over max_payload", vec![large_service()], swing),
         ("100 long labels and 3,500 nodes", vec![pool(1, 100, None), nodes(3500)], small_task),
         (
             "5,000 nodes and 10,000 unlike tasks",
@@ -95,7 +106,8 @@ pub async fn run() -> Result<()> {
         ),
     ];
     for (what, events, change) in cases {
-        let rig = Rig::start().await?;
+        let is_about_payload = what.ends_with("max_payload");
+        let rig = Rig::with_nats_config(if is_about_payload { MAX_PAYLOAD } else { "" }).await?;
         rig.publish(events.concat()).await?;
         let _serve = rig.serve("/leaderz").await?;
         rig.until_committed().await?;

@@ -28,10 +28,14 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start() -> Result<Self> {
+        Self::with_nats_config("").await
+    }
+
+    pub async fn with_nats_config(config: &str) -> Result<Self> {
         let folder = TempDir::with_prefix("evenkeel-bench-")?;
         fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         let postgres = start_postgres(folder.path(), &["shared_buffers=512MB", "max_wal_size=4GB"])?;
-        let nats = start_nats(folder.path(), "")?;
+        let nats = start_nats(folder.path(), config)?;
         let cluster = "default".parse().map_err(anyhow::Error::msg)?;
         store::Settings::new(postgres.url()).connect_and_migrate(&cluster).await?;
         let bus = bus::Settings::new(nats.url(), cluster).connect().await?;
