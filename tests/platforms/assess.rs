@@ -7,8 +7,9 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use crate::rigs::kubernetes::{HPAS, Kubernetes};
+use crate::rigs::nomad::Nomad;
 use crate::rigs::prometheus::Prometheus;
-use crate::support::{evenkeel, run};
+use crate::support::{Stack, evenkeel, run};
 
 const TICK: i64 = 15;
 const HOURS: i64 = 36;
@@ -102,7 +103,7 @@ fn scrape(
     time: i64,
 ) {
     if let Scaler::Nomad(_) = scaler {
-        let group = format!(r#"namespace="default",job="nomad",exported_job="{name}",task_group="{name}""#);
+        let group = format!(r#"namespace="retail",job="nomad",exported_job="{name}",task_group="{name}""#);
         for (state, count) in [("running", ready), ("starting", pods.len() - ready), ("queued", 0)] {
             page.add(format!("nomad_nomad_job_summary_{state}{{{group}}}"), count as f64, time);
         }
@@ -151,9 +152,15 @@ fn cpu(percent: u32) -> Value {
 }
 
 const NOMAD_JOB: &str = r#"job "batch" {
+  namespace = "retail"
   group "batch" {
+    count = 0
+    task "app" {
+      driver = "raw_exec"
+      config { command = "true" }
+    }
     scaling {
-      min = 2
+      min = 0
       max = 40
       policy {
         cooldown = "10m"
@@ -250,13 +257,20 @@ async fn a_backfilled_fleet_is_assessed_from_files_and_from_the_cluster() {
     for hpa in [&hpas[0], &hpas[3]] {
         cluster.api.post(HPAS, hpa.clone()).await;
     }
-    let query = format!(
-        r#"{}.rps=requests{{service="adapted"}}"#,
-        named(&report, "adapted")["name"].as_str().unwrap()
-    );
+    let query = r#"default/adapted.rps=requests{service="adapted"}"#;
     let listed =
-        run(assess("/prom", &["--query", &query]).env("KUBECONFIG", folder.path().join("admin.kubeconfig")))
+        run(assess("/prom", &["--query", query]).env("KUBECONFIG", folder.path().join("admin.kubeconfig")))
             .json();
     assert_eq!(named(&listed, "web")["recorded"], web["recorded"]);
     assert_eq!(named(&listed, "adapted")["model"]["agrees"], true, "{listed}");
+    drop(cluster);
+
+    // And from Nomad, with no more rights than the manual names.
+    let _turn = crate::nomad::ONE_AT_A_TIME.lock().await;
+    let stack = Stack::start().await;
+    let nomad = Nomad::start(&stack).await;
+    nomad.run(&["job", "run", "-detach", folder.path().join("batch.nomad.hcl").to_str().unwrap()]).ok();
+    let rights = r#"namespace "retail" { capabilities = ["list-scaling-policies", "read-scaling-policy"] }"#;
+    let listed = run(assess("/prom", &["--nomad"]).envs(nomad.variables_with(rights))).json();
+    assert_eq!(named(&listed, "batch")["model"], named(&report, "batch")["model"]);
 }
