@@ -6,6 +6,7 @@ mod beside_hpa;
 #[allow(dead_code)]
 #[path = "../live/browser.rs"]
 mod browser;
+mod chart;
 mod clouds;
 mod cluster;
 mod dashboard;
