@@ -85,6 +85,9 @@ pub(crate) struct DecisionFilter {
     pub limit: u32,
 }
 
+/// The most that one plan can give a group.
+const COMMANDS_A_PLAN: u32 = 16;
+
 pub(super) const WITHIN: &str = "
     cluster = $1 AND position > $2 AND position <= $3
     AND ($4::timestamptz IS NULL OR time >= $4) AND ($5::timestamptz IS NULL OR time <= $5)";
@@ -101,10 +104,17 @@ impl View {
                         WHERE e.cluster = $1 AND e.position = d.position AND e.kind = 'scaling.commanded'
                     ) END, '[]') AS remove
              FROM (SELECT * FROM ({chosen}) d ORDER BY position DESC LIMIT $6) d
-             LEFT JOIN LATERAL (SELECT status, answered_at, error FROM evenkeel.commands c
-                                WHERE c.cluster = $1 AND c.target = d.target AND c.id = d.command
-                                  AND c.generation >= floor(extract(epoch FROM d.time) * 1000)::bigint
-                                ORDER BY generation LIMIT 1) c ON d.command IS NOT NULL
+             -- A generation is the command's time, or a little later. In a plan made apart it is the plan's start.
+             LEFT JOIN LATERAL (
+                 SELECT status, answered_at, error
+                 FROM (SELECT floor(extract(epoch FROM d.time) * 1000)::bigint AS millis) sent, LATERAL (
+                     (SELECT * FROM evenkeel.commands WHERE cluster = $1 AND target = d.target AND generation <= millis
+                      ORDER BY generation DESC LIMIT {COMMANDS_A_PLAN})
+                     UNION ALL
+                     (SELECT * FROM evenkeel.commands
+                      WHERE cluster = $1 AND target = d.target AND generation > millis AND id = d.command
+                      ORDER BY generation LIMIT 1)) near
+                 WHERE d.command IS NOT NULL AND id = d.command LIMIT 1) c ON true
              ORDER BY position DESC LIMIT $6"
         );
         self.within(sql, filter).bind(filter.only_commands).rows().await

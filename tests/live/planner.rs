@@ -47,6 +47,9 @@ async fn plans_made_apart_outlast_a_bad_script_and_a_kill_and_are_made_again_fro
         LEFT JOIN evenkeel.events start ON start.position = (ended.data ->> 'rests_on')::bigint
         WHERE ended.kind = 'plan.ended'";
     assert!(stack.scalar::<bool>(each_names_its_start).await);
+    let history = stack.run(&["history", "lab/std", "--commands", "--json"]).json();
+    let commands = history.as_array().unwrap();
+    assert!(commands.len() >= 3 && commands.iter().all(|command| command["status"].is_string()), "{history}");
     for step in ["verify", "compact", "verify"] {
         stack.run(&[step]).ok();
     }
