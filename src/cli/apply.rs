@@ -78,6 +78,10 @@ pub(crate) fn run(Args { set, max_deletions, changing }: Args) -> Result<()> {
             true => set.kept_and_pruned(changing::needed(view.as_deref_mut(), "--prune")?, &written).await?,
             false => Default::default(),
         };
+        let stale_name = match view.as_deref_mut().filter(|_| !pruned.is_empty()) {
+            Some(view) => stale_name(view, &written, &pruned).await?,
+            None => None,
+        };
         let present = match view {
             Some(view) if set.owner.is_none() => in_force(view, &written).await?,
             _ => HashMap::new(),
@@ -102,9 +106,20 @@ pub(crate) fn run(Args { set, max_deletions, changing }: Args) -> Result<()> {
             events,
             verb: "Applied",
             object,
-            objection: objection(kept.len(), pruned.len(), max_deletions),
+            objection: stale_name.or_else(|| objection(kept.len(), pruned.len(), max_deletions)),
         })
     })
+}
+
+/// A file that still has a renamed policy's old name would have it deleted, with all that was learned.
+async fn stale_name(view: &mut View, written: &[PolicyInFile], pruned: &[Version]) -> Result<Option<String>> {
+    let names: Vec<Name> = written.iter().map(|found| found.policy.name().clone()).collect();
+    let renamed = view.present_names(&names).await?;
+    Ok(written.iter().find_map(|PolicyInFile { policy, file, .. }| {
+        let old = policy.name();
+        let new = renamed.get(old).filter(|new| pruned.iter().any(|row| row.target == **new))?;
+        Some(format!("{old} has been renamed to {new}, which --prune would delete. Nothing was applied: change the name in {file}"))
+    }))
 }
 
 /// A wrong folder or owner looks like a wish to delete most of a fleet. Pipelines always pass `--yes`,

@@ -7,6 +7,9 @@ use super::sending;
 use crate::core::input::{Authorship, Rename};
 use crate::core::name::Name;
 
+/// How the owners of shadows and of policy resources start.
+const CONNECTORS_OWNERS: &str = "kubernetes/";
+
 /// Rename a service, or a pool with its groups, and keep all that was learned
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -40,6 +43,11 @@ pub(crate) fn run(Args { from, to, changing }: Args) -> Result<()> {
                 (change.events, change.verb) = (Vec::new(), "Already renamed");
             } else {
                 view.must_have_own_name(&from).await?;
+                let policy = view.policies(std::slice::from_ref(&from), None).await?.pop();
+                let owner = policy.and_then(|policy| policy.byline.owner);
+                change.objection = owner.filter(|owner| owner.starts_with(CONNECTORS_OWNERS)).map(|owner| {
+                    format!("{from} is named after its Kubernetes object ({owner}), and nothing would scale it as {to}")
+                });
             }
         }
         Ok(change)

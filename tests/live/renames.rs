@@ -96,3 +96,15 @@ async fn a_renamed_service_and_pool_go_on_as_they_were_and_the_log_agrees() {
         "{replayed}"
     );
 }
+
+#[tokio::test]
+async fn pruning_by_a_file_with_the_old_name_is_refused() {
+    let stack = Stack::start().await;
+    let _server = stack.serve(&[]).await;
+    let (fleet, flags) =
+        ("[{service: web, max: 9}, {service: api, max: 9}]", ["--owner", "shop", "--prune", "--yes"]);
+    with_file(&stack, "apply", fleet, &flags).ok();
+    stack.run(&["rename", "web", "front", "--yes"]).ok();
+    assert!(with_file(&stack, "apply", fleet, &flags).fails(2).contains("web has been renamed to front"));
+    assert!(with_file(&stack, "apply", &fleet.replace("web", "front"), &flags).ok().contains("Applied 2"));
+}
