@@ -133,6 +133,15 @@ async fn a_plain_target_follows_its_policy_within_the_groups_bounds() {
     assert_eq!(aws.asked(TERMINATE, "InstanceId"), instances[2..3]);
     let left = aws.instances("workers").await;
     assert!(left.len() == 2 && left.contains(&instances[0]), "{left:?}");
+
+    // It grows as far as it may.
+    let too_far = json!({
+        "id": uuid::Uuid::new_v4(), "target": "jobs", "generation": LATER + 1, "direction": "up", "from": 2, "to": 9,
+        "remove": [], "reason": {"code": "demand", "text": ""}, "time": chrono::Utc::now(),
+    });
+    stack.publish("command.jobs", too_far).await;
+    assert!(answer(&stack, LATER + 1).await.contains("maximum of 5"));
+    assert_eq!(aws.instances("workers").await.len(), 5);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -109,6 +109,25 @@ impl Fleets {
         Ok(ledger)
     }
 
+    async fn resize(&self, group: &Group, command: &Command) -> Result<()> {
+        group.admit(command)?;
+        let mut size = group.size.unwrap_or(command.from);
+        // Termination by name overrides protection, which a worker may have set while it is busy.
+        let is_named = |machine: &&Machine| {
+            !machine.is_protected && command.remove.iter().any(|task| **task == machine.id)
+        };
+        if command.direction == Direction::Down {
+            for machine in group.counted().filter(is_named).take((size - command.to) as usize).collect_vec() {
+                self.client.terminate(&machine.id, true).await?;
+                size -= 1;
+            }
+        }
+        if size != command.to {
+            self.client.set_size(&group.id, command.to).await?;
+        }
+        Ok(())
+    }
+
     fn name_of(&self, target: &Name) -> Result<&String> {
         self.targets.get(target).context("it is not opted in")
     }
@@ -149,21 +168,13 @@ impl Platform for Fleets {
         if setting(&group).as_ref() != expected {
             return Ok(Written::Conflict);
         }
-        group.admit(command)?;
-        let mut size = group.size.unwrap_or(command.from);
-        // Termination by name overrides protection, which a worker may have set while it is busy.
-        let is_named = |machine: &&Machine| {
-            !machine.is_protected && command.remove.iter().any(|task| **task == machine.id)
-        };
-        if command.direction == Direction::Down {
-            for machine in group.counted().filter(is_named).take((size - command.to) as usize).collect_vec() {
-                self.client.terminate(&machine.id, true).await?;
-                size -= 1;
-            }
+        // A target must not stay where it is because it wants more than its group allows.
+        let to = command.to.max(group.min).min(group.max.unwrap_or(u32::MAX));
+        if to != command.to
+            && group.size.and_then(|size| Direction::between(size, to)) == Some(command.direction)
+        {
+            self.resize(&group, &Command { to, ..command.clone() }).await?;
         }
-        if size != command.to {
-            self.client.set_size(&group.id, command.to).await?;
-        }
-        Ok(Written::Done)
+        self.resize(&group, command).await.map(|()| Written::Done)
     }
 }
