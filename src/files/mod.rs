@@ -9,6 +9,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+pub(crate) use self::policies::check_scale_in_script;
 pub use self::policies::{PolicyInFile, read_policies};
 pub use self::yaml::{Documents, YAML_BYTES};
 

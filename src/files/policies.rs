@@ -39,13 +39,7 @@ pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<PolicyInFile>, BadFile> {
             {
                 Script(source).check().map_err(|cause| Problem::at("script", cause).under("evaluator"))?;
             }
-            if let Policy::Pool(pool) = &policy
-                && let Some(rule) = &pool.scale_in
-            {
-                Script(&rule.script)
-                    .check()
-                    .map_err(|cause| Problem::at("script", cause).under("scale_in"))?;
-            }
+            check_scale_in_script(&policy)?;
             if let Some(other) = files_by_name.insert(policy.name().clone(), file.clone()) {
                 return Err(Problem::new(format!("{} already has a policy in {other}", policy.name())));
             }
@@ -57,4 +51,11 @@ pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<PolicyInFile>, BadFile> {
         }
     }
     Ok(found)
+}
+
+/// One that does not parse keeps every node, which could pass for what it was meant to do.
+pub(crate) fn check_scale_in_script(policy: &Policy) -> Result<(), Problem> {
+    let Policy::Pool(pool) = policy else { return Ok(()) };
+    let parses = pool.scale_in.iter().try_for_each(|rule| Script(&rule.script).check());
+    parses.map_err(|cause| Problem::at("script", cause).under("scale_in"))
 }

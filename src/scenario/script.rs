@@ -125,6 +125,7 @@ impl Script {
             _ => vec![(Policy::from_value(written)?, written.to_string())],
         };
         for (policy, text) in found {
+            files::check_scale_in_script(&policy)?;
             self.note_groups(&policy);
             self.policies.push((policy.name().clone(), text));
         }

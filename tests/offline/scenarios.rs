@@ -60,3 +60,11 @@ fn a_scenario_can_test_the_real_policy_file() {
     std::fs::write(&scenario, text).unwrap();
     assert_has(&evenkeel(&["test", scenario.to_str().unwrap()], "").stdout, &["1 passed, 0 failed"]);
 }
+
+#[test]
+fn a_scale_in_script_that_does_not_parse_cannot_pass_for_a_veto() {
+    let pool = r#"{pool: p, groups: [{name: std, max: 3}], scale_in: {script: "nodes.map("}}"#;
+    let steps = "[{at: 1m, expect: {rejected: 0}}]";
+    let run = evenkeel(&["test", "-"], format!("{{name: veto, policies: [{pool}], steps: {steps}}}"));
+    assert!(run.code == 2 && run.stderr.contains("scale_in.script"), "{}", run.stderr);
+}
