@@ -1,18 +1,23 @@
 //! The writes that park and restore an autoscaler.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use backon::Retryable;
+use itertools::Itertools;
 use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::objects::{Family, Object};
+use super::status::EVENKEEL;
 use super::{Settings, autoscaler};
 use crate::bus::Cluster;
 use crate::connect::kubernetes::Target;
-use crate::connect::kubernetes::api::{Api, NOT_FOUND, is_status};
+use crate::connect::kubernetes::api::{Api, FORBIDDEN, NOT_FOUND, is_status};
 use crate::connect::one_line;
 use crate::connect::retry::a_few_times;
+use crate::core::name::Name;
 
 /// It fails if the autoscaler has changed since it was seen, as it may be another workload's by now.
 async fn change(api: &Api, other: &Object, mut patch: Value) -> Result<DynamicObject> {
@@ -56,10 +61,41 @@ async fn wake(api: &Api, Target { workload, kind, .. }: &Target, hpa: &Object) -
 }
 
 /// Restores every autoscaler that this cluster has parked, with no need of NATS. A connector that is running yields.
+/// It fails if a workload is left that has none, which stops an uninstall.
 pub(crate) async fn hand_back(namespaces: Vec<String>, cluster: &Cluster) -> Result<()> {
     let (api, scopes) = (Api::infer().await?, Settings { namespaces, ..Settings::default() }.scopes());
     // A controller may write to an autoscaler between its read and its restoring.
-    (|| restore_all(&api, &scopes, cluster)).retry(a_few_times()).await
+    (|| restore_all(&api, &scopes, cluster)).retry(a_few_times()).await?;
+    let orphans = with_no_other_autoscaler(&api, &scopes).await?;
+    ensure!(
+        orphans.is_empty(),
+        "only evenkeel scales {}: give each an HPA or a ScaledObject, or delete its ScalingPolicy to leave it at its count",
+        orphans.iter().join(", ")
+    );
+    Ok(())
+}
+
+async fn with_no_other_autoscaler(api: &Api, scopes: &[Option<String>]) -> Result<BTreeSet<Name>> {
+    let mut orphans = BTreeSet::new();
+    for (family, scope) in
+        itertools::iproduct!([Family::ScalingPolicy, Family::Hpa, Family::ScaledObject], scopes)
+    {
+        let listed = match api.list(&family.kind(), scope.as_deref(), &ListParams::default()).await {
+            Err(error) if is_status(&error, NOT_FOUND) => continue,
+            // An account that may not see them scales none.
+            Err(error) if family.is_resource() && is_status(&error, FORBIDDEN) => continue,
+            listed => listed?,
+        };
+        for object in listed.into_iter().map(|object| Object::new(family, object)) {
+            let Ok((name, _)) = object.subject else { continue };
+            if !family.is_resource() {
+                orphans.remove(&name);
+            } else if object.value["status"]["scaledBy"] == EVENKEEL {
+                orphans.insert(name);
+            }
+        }
+    }
+    Ok(orphans)
 }
 
 async fn restore_all(api: &Api, scopes: &[Option<String>], cluster: &Cluster) -> Result<()> {

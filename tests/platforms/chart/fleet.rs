@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::release::{Admin, namespace};
 use super::take_holder;
 use crate::rigs::kubernetes::{Api, DEPLOYMENTS, HPAS, Kubernetes, PODS, condition, workload};
-use crate::support::{Stack, until, until_ok};
+use crate::support::{Stack, run, until, until_ok};
 
 const FLEET: usize = 200;
 /// Each has workloads of the same names.
@@ -133,6 +133,7 @@ async fn one_install_shadows_a_fleet_and_one_apply_takes_a_workload_over_or_give
     take_holder(&mut connectors).await.stop().unwrap();
     until_carried(9).await;
     until("the second replica's command", async || applied().await > before).await;
+    assert!(stack.run(&["rename", "default/app-0", "other", "--yes"]).fails(2).contains("Kubernetes object"));
     let listed = admin.kubectl("get scalingpolicies").ok();
     assert!(listed.contains(NAME) && listed.contains("evenkeel"), "{listed}");
 
@@ -149,7 +150,18 @@ async fn one_install_shadows_a_fleet_and_one_apply_takes_a_workload_over_or_give
 
     admin.apply([policy("active")]);
     until_scaled_by("evenkeel").await;
-    admin.uninstall().await;
+    admin.kubectl("delete hpa app-1").ok();
+    let mut alone = policy("active");
+    (alone["metadata"]["name"], alone["spec"]["workload"]["name"]) = (json!("app-1"), json!("app-1"));
+    admin.apply([alone]);
+    let scaled_by = "get scalingpolicy app-1 -o jsonpath={.status.scaledBy}";
+    until("a workload with no HPA", async || admin.kubectl(scaled_by).stdout == "evenkeel").await;
+    let run_hook = |mut hook| {
+        assert!(run(&mut hook).fails(1).contains("only evenkeel scales default/app-1:"));
+        admin.kubectl("delete scalingpolicy app-1").ok();
+        run(&mut hook).ok();
+    };
+    admin.uninstall(run_hook).await;
     assert_eq!(
         api.get(&format!("{HPAS}/{NAME}")).await["spec"],
         original["spec"],

@@ -47,15 +47,15 @@ impl Admin {
         run(self.tool("helm", &words).arg(CHART))
     }
 
-    /// Uninstalls it, and stands in for the pod of the hook that Helm waits for.
-    pub async fn uninstall(&self) {
+    /// Uninstalls it, with `run_hook` in place of the pod of the hook that Helm waits for.
+    pub async fn uninstall(&self, run_hook: impl FnOnce(Command)) {
         let mut helm = self.tool("helm", &format!("uninstall -n {NAMESPACE} evenkeel"));
         let helm = tokio::task::spawn_blocking(move || run(&mut helm));
         let job = "evenkeel-hand-back";
         until(job, async || self.kubectl(&format!("get -n {NAMESPACE} job {job}")).code == Some(0)).await;
         let mut command = evenkeel();
         self.as_container("job", job, &mut command);
-        run(&mut command).ok();
+        run_hook(command);
         let met = |kind: &str| json!({"type": kind, "status": "True"});
         let (now, conditions) = (timestamp(), [met("SuccessCriteriaMet"), met("Complete")]);
         let done = json!({"status": {"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions}});
