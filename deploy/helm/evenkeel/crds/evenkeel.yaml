@@ -2004,6 +2004,41 @@ spec:
                     x-kubernetes-int-or-string: true
                     description: "The most that one command may add or remove: `4` or `50%`."
                 description: "Scaling in. Default: a debounce of 5m, a cooldown of 1m and a step of 20%."
+              replace:
+                type: object
+                properties:
+                  enabled:
+                    type: boolean
+                    description: With `false`, no node is replaced.
+                  budget:
+                    x-kubernetes-int-or-string: true
+                    description: "The most nodes that are replaced at a time: `2`, or `10%` of the pool's and at least one. Default: 10%."
+                  during:
+                    type: object
+                    properties:
+                      start:
+                        type: string
+                        description: a cron time such as "0 8 * * MON-FRI"
+                      end:
+                        type: string
+                        description: a cron time such as "0 8 * * MON-FRI"
+                      timezone:
+                        type: string
+                        description: "An IANA name such as Europe/Lisbon. Default: UTC."
+                    description: "The hours in which nodes may be replaced. Default: all."
+                    required:
+                    - start
+                    - end
+                description: "Replacing nodes with cheaper ones. Default: on, at any hour, for 10% of the nodes at a time."
+              scale_in:
+                type: object
+                properties:
+                  script:
+                    type: string
+                    description: A Rhai script that returns the names of the nodes that may go, first to go first.
+                description: "A say in which nodes are removed. Default: none."
+                required:
+                - script
               timeout:
                 x-kubernetes-preserve-unknown-fields: true
                 description: "How long ordered nodes may take to join. Default: 10m."
