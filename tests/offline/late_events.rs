@@ -43,6 +43,28 @@ fn a_retry_undoes_nothing_of_the_same_time_but_a_quick_change_back_counts() {
 }
 
 #[test]
+fn a_repeat_does_not_undo_an_older_event_that_won_by_its_revision() {
+    let mut cluster = cluster();
+    cluster.now = at(4);
+    let stopping = json!({"task": "a", "state": "stopping", "time": at(4)});
+    cluster.publish("task.web", &json!({"task": "a", "state": "pending", "revision": 1, "time": at(0)}));
+    cluster.publish("task.web", &stopping);
+    cluster.publish("task.web", &json!({"task": "a", "state": "pending", "revision": 2, "time": at(1)}));
+    cluster.publish("task.web", &stopping);
+    assert_eq!(live(&cluster, "web"), 1);
+}
+
+#[test]
+fn a_quick_repeat_does_not_undo_an_inventory_of_the_same_time() {
+    let mut cluster = cluster();
+    let stopping = json!({"task": "a", "state": "stopping", "time": at(0)});
+    cluster.publish("task.web", &stopping);
+    cluster.publish("inventory.web", &json!({"tasks": [{"task": "a", "state": "running"}], "time": at(0)}));
+    cluster.publish("task.web", &stopping);
+    assert_eq!(live(&cluster, "web"), 1);
+}
+
+#[test]
 fn a_sample_that_replaces_a_peak_brings_back_the_peak_before_it() {
     let mut cluster = cluster();
     let check = json!({"exact": {"metric": "load", "window": "5m", "over": "max"}});

@@ -20,7 +20,7 @@ impl State {
         let repeats_rename = matches!(&accepted.input, Input::Rename(rename)
             if self.forwards.resolve(&accepted.target, now) == Some(&rename.to));
         repeats_rename
-            || self.repeats.contains(accepted, now)
+            || self.repeats.contains(accepted, &self.targets, now)
             || accepted.id.is_some_and(|id| self.ids.contains(id, now))
     }
 

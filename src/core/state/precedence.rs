@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::time::Timestamp;
+use crate::core::time::{Span, Timestamp};
 
 /// The event that a task's or a node's state comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +25,8 @@ impl Precedence {
     pub(crate) fn note(&mut self, revision: Option<u64>, time: Timestamp, has_won: bool) {
         self.revision = self.revision.max(revision);
         if has_won {
-            self.time = self.time.max(time);
+            // One that won by its revision counts as just later, so that a repeat of the loser loses too.
+            self.time = if time < self.time { self.time + Span::from_micros(1) } else { time };
         }
     }
 }

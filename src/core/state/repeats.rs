@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::Targets;
 use super::recent::Recent;
 use crate::core::input::{Accepted, Input};
 use crate::core::limits;
@@ -20,13 +21,13 @@ const SAME_SECOND: Span = Span::millis(1500);
 pub(crate) struct Repeats(Recent);
 
 impl Repeats {
-    pub(super) fn contains(&self, accepted: &Accepted, now: Timestamp) -> bool {
+    pub(super) fn contains(&self, accepted: &Accepted, targets: &Targets, now: Timestamp) -> bool {
         // A time that lies ahead stands for the arrival, so each copy is news.
         let is_past = accepted.stated_time.is_some_and(|time| time <= accepted.message.received);
-        let may_flip = matches!(accepted.input, Input::Task(_) | Input::Node(_) | Input::Override(_));
-        let grace = if may_flip { SAME_SECOND } else { Span::ZERO };
         let expiry = digest(accepted).filter(|_| is_past).and_then(|digest| self.0.expiry(digest));
-        expiry.is_some_and(|expiry| now < expiry && now >= expiry - limits::MEMORY + grace)
+        expiry.filter(|expiry| now < *expiry).is_some_and(|expiry| {
+            now >= expiry - limits::MEMORY + SAME_SECOND || !may_flip(accepted, targets)
+        })
     }
 
     pub(super) fn insert(&mut self, accepted: &Accepted, now: Timestamp) {
@@ -37,6 +38,27 @@ impl Repeats {
 
     pub(super) fn tidy(&mut self, now: Timestamp) {
         self.0.forget(now, usize::MAX);
+    }
+}
+
+/// An inventory of the same time has had the last word on a task or a node.
+fn may_flip(accepted: &Accepted, targets: &Targets) -> bool {
+    let (own, time) = (targets.named(&accepted.target), Some(accepted.time()));
+    match &accepted.input {
+        Input::Override(_) => true,
+        Input::Node(_) => own.and_then(|own| own.pool.as_ref()?.nodes_at) < time,
+        Input::Task(event) => {
+            let known = own.and_then(|own| own.service.tasks.get(&event.task)?.pool.as_ref());
+            let pools = known.into_iter().chain(own.and_then(|own| own.service.default_pool()));
+            let mut listers = pools.filter_map(|pool| targets.named(pool)).chain(own);
+            listers.all(|lister| lister.inventories.tasks_at < time)
+        }
+        Input::Metric(_)
+        | Input::Inventory(_)
+        | Input::Scaling(_)
+        | Input::Policy(_)
+        | Input::Forecast(_)
+        | Input::Rename(_) => false,
     }
 }
 

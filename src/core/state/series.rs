@@ -134,7 +134,7 @@ impl Series {
             // It has come back since.
             (Some(_), None) => source.window.iter_mut().for_each(|window| window.forget_until(time)),
             (Some(_), Some(value))
-                if self.keep > Span::ZERO && (is_newest || Some(time) > source.window_after) =>
+                if self.keep > Span::ZERO && (is_newest || Some(time) >= source.window_after) =>
             {
                 let window = source.window.get_or_insert_default();
                 window.insert(time, value);
@@ -155,7 +155,7 @@ impl Series {
                 // What has been forgotten must not come back only because it is sent again.
                 let oldest = source.window.as_ref().and_then(|window| window.entries.front());
                 let oldest = oldest.map_or(source.time, |entry| entry.time);
-                source.window_after = source.window_after.max(Some(oldest - Span::from_micros(1)));
+                source.window_after = source.window_after.max(Some(oldest));
             }
             match source.value.filter(|_| keep > Span::ZERO) {
                 Some(value) => source.window.get_or_insert_default().insert(source.time, value),

@@ -29,7 +29,7 @@ pub(crate) struct Source {
     pub value: Option<f64>,
     /// The value before that.
     pub previous: Option<f64>,
-    /// No sample up to this time enters its window: the source was retired then, or such samples were not kept.
+    /// No sample from before this time enters its window: the source was retired then, or such samples were not kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window_after: Option<Timestamp>,
     pub ceiling: Option<f64>,
